@@ -13,10 +13,10 @@ _PUBLIC = {
     "InputError": "autotune.core.errors",
     "Space": "autotune.core.space",
     "Tuner": "autotune.search.tuner",
-    "best_config": "autotune.search.best",
+    "best_config": "autotune.jobs.best",
     "param_space": "autotune.cluster.searcher",
     "register": "autotune.workloads.functions",
-    "sweep": "autotune.cluster.api",
+    "sweep": "autotune.api.sessions",
 }
 __all__ = list(_PUBLIC)
 

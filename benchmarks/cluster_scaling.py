@@ -7,10 +7,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from autotune.api.sessions import run_session
 from autotune.cluster.agent import agent
-from autotune.cluster.api import run_session
 from autotune.cluster.runtime import ray_session
-from autotune.search.request import Request
+from autotune.session.request import Request
 
 from .overhead import Stopwatch
 

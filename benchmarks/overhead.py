@@ -11,12 +11,12 @@ from itertools import pairwise
 from typing import Any
 
 import autotune
-from autotune.cluster.api import run_session
+from autotune.api.sessions import run_session
 from autotune.cluster.runtime import ray_session
 from autotune.core.run import Run
 from autotune.core.values import format_seconds
-from autotune.search.request import Request
-from autotune.search.watcher import Watcher
+from autotune.session.request import Request
+from autotune.session.watcher import Watcher
 
 _ROUNDS = 9
 _TUNE_TRIALS = 10

@@ -27,8 +27,8 @@ import numpy as np
 import platformdirs
 
 from autotune.core.values import Config, digest_of, key_of
-from autotune.search.replay import RANDOM_SEEDS, Score, Strategy, random_search, score
-from autotune.search.replay_spaces import RecordedSpace, read_spaces
+from autotune.learning.replay import RANDOM_SEEDS, Score, Strategy, random_search, score
+from autotune.learning.replay_spaces import RecordedSpace, read_spaces
 
 BUDGET = 100
 # After this many free proposals in a row, Optuna is given a random new configuration to get it unstuck.

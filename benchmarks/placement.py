@@ -13,9 +13,9 @@ from pathlib import Path
 
 from autotune.core.run import Run
 from autotune.core.values import key_of
-from autotune.search.jobs import open_job
-from autotune.search.placement import Offer, forecast, rank
-from autotune.store.formats.reading import read_file
+from autotune.fleet.placement import Offer, forecast, rank
+from autotune.formats.reading import read_file
+from autotune.jobs.jobs import open_job
 from autotune.store.store import Store
 
 _TASKS, _RUNS_OF_HISTORY, _SEEDS = 200, 20, 5

@@ -14,15 +14,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune.core.home import home_folder
 from autotune.core.job import Job
 from autotune.core.run import Run, one_per_config
 from autotune.core.values import Config, format_config
+from autotune.files.home import home_folder
+from autotune.formats.reading import read_file
+from autotune.formats.recorded import Recorded
+from autotune.jobs.jobs import OpenJob, open_job
 from autotune.questions.answer import Answer, ask
 from autotune.questions.intents import classifier
-from autotune.search.jobs import OpenJob, open_job
-from autotune.store.formats.reading import read_file
-from autotune.store.formats.recorded import Recorded
 from autotune.store.store import Store
 
 from .questions_truth import KINDS, Check, DoesNotApply, Table, kind_of

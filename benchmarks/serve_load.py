@@ -24,7 +24,7 @@ import psutil
 
 from autotune.bundled.serve_apps.launch import Listener, serving
 from autotune.bundled.serve_apps.settings import Settings
-from autotune.store.formats.importing import import_file
+from autotune.formats.importing import import_file
 from autotune.store.store import Store
 
 _CLIENTS = 16

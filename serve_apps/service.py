@@ -17,9 +17,9 @@ from autotune.core.values import Inputs
 from autotune.facility.audit import Actor
 from autotune.facility.facility import Facility
 from autotune.facility.state import Event, Session, SessionOptions
+from autotune.jobs.jobs import OpenJob, find_workload, job_on, known_names, open_job
+from autotune.jobs.listing import list_workloads
 from autotune.measure.machine import this_machine
-from autotune.search.jobs import OpenJob, find_workload, job_on, known_names, open_job
-from autotune.search.listing import list_workloads
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
 
@@ -89,7 +89,7 @@ class Service:
 
     def runs(self, workload: str | None, inputs: Mapping[str, str], machine: str | None) -> list[Run]:
         """The runs that match whatever is given."""
-        from autotune.store.formats.exporting import select_runs
+        from autotune.formats.exporting import select_runs
 
         recorded = [record.name for record in self.store.workloads() if workload in (None, record.name)]
         if workload is not None and not recorded and workload not in (names := known_names(self.store)):
@@ -99,7 +99,7 @@ class Service:
         )
 
     def export(self, runs: list[Run], format: str) -> bytes:
-        from autotune.store.formats.exporting import export_runs
+        from autotune.formats.exporting import export_runs
 
         if not runs:
             raise AutotuneError("there are no such runs to export")
@@ -111,7 +111,7 @@ class Service:
     def import_upload(
         self, content: bytes, file_name: str, workload: str | None, machine: str | None, by: Actor
     ) -> dict[str, Any]:
-        from autotune.store.formats.importing import import_file
+        from autotune.formats.importing import import_file
 
         with _temporary_file(file_name) as path:
             path.write_bytes(content)
@@ -125,13 +125,13 @@ class Service:
         return {**report.to_json(), "files": files}
 
     def learn(self, by: Actor) -> None:
-        from autotune.search.learn import learn
+        from autotune.learning.learn import learn
 
         learn(self.store)
         self.facility.record(Event.LEARNED, by, summary="retrained on everything recorded")
 
     def fleet(self) -> dict[str, Any]:
-        from autotune.cluster.fleet import fleet_status
+        from autotune.fleet.fleet import fleet_status
 
         return fleet_status(self.store)
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from autotune.core.home import home_folder
 from autotune.facility.policy import ApprovalPolicy
+from autotune.files.home import home_folder
 
 
 class Settings(BaseModel):

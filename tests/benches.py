@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from autotune.core.run import Status
 from autotune.core.trial import Outcome
+from autotune.jobs.jobs import open_job
+from autotune.jobs.recorded import remember
 from autotune.measure.machine import allowed_cores, this_machine
-from autotune.measure.runner import Runner
-from autotune.search.bench import Finished
-from autotune.search.jobs import open_job
-from autotune.search.recorded import remember
-from autotune.search.request import Request
-from autotune.search.session import Session
-from autotune.search.watcher import Watcher
+from autotune.measure.process.runner import Runner
+from autotune.session.bench import Finished
+from autotune.session.request import Request
+from autotune.session.session import Session
+from autotune.session.watcher import Watcher
 from autotune.workloads.trials import Place, make_trial
 
 

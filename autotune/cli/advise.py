@@ -49,7 +49,7 @@ def predict(
     target: Target, inputs: InputOption = None, machine: MachineOption = None, json: JsonOption = False
 ) -> None:
     """Pick a configuration from recorded runs (System 1). Runs nothing."""
-    from autotune.search.jobs import open_job
+    from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
     decision = job.tuner().predict()
@@ -78,7 +78,7 @@ def decide(
     json: JsonOption = False,
 ) -> None:
     """Advise the next single change from a configuration, or to stop (System 2). Runs nothing."""
-    from autotune.search.jobs import open_job
+    from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
     start = job.space.complete(parse_pairs(values, "--set"))
@@ -128,7 +128,7 @@ def show_evaluation(evaluation: dict[str, Any]) -> None:
 
 def learn(json: JsonOption = False) -> None:
     """Retrain and calibrate on everything recorded, and print held-out scores."""
-    from autotune.search.learn import learn as learn_from
+    from autotune.learning.learn import learn as learn_from
     from autotune.store.store import Store
 
     evaluation = learn_from(Store())

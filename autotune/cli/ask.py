@@ -35,8 +35,8 @@ def ask(
 
     The question starts from the default configuration, changed by any --set.
     """
+    from autotune.jobs.jobs import open_job
     from autotune.questions import answer
-    from autotune.search.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
     result = answer.ask(job, " ".join(question), parse_pairs(values, "--set"), options or ())

@@ -24,7 +24,7 @@ from autotune.core.errors import InputError
 from autotune.core.values import format_value, parse_value
 
 if TYPE_CHECKING:
-    from autotune.store.formats.importing import ImportedFile, ImportReport
+    from autotune.formats.importing import ImportedFile, ImportReport
     from autotune.store.store import Store
 
 _MOST_NAMES_SHOWN = 12
@@ -69,8 +69,8 @@ def import_command(
     Reads Kernel Tuner caches, T4 results, T1 spaces, HPC-DS1 measurements, ML.ENERGY tasks, power trace
     manifests, and any CSV, Parquet or JSON table. Importing a file again adds only its new runs.
     """
+    from autotune.formats.importing import import_files
     from autotune.measure.machine import this_machine
-    from autotune.store.formats.importing import import_files
     from autotune.store.store import Store
 
     fixed = parse_pairs([pair for pair in inputs or () if "=" in pair], "--input")
@@ -141,7 +141,7 @@ def _show(report: "ImportReport") -> None:
 
 
 def _workload_name(target: str, store: "Store") -> str:
-    from autotune.search.jobs import find_workload
+    from autotune.jobs.jobs import find_workload
 
     if store.workload(target):
         return target
@@ -171,7 +171,7 @@ def export_command(
     as_json: JsonOption = False,
 ) -> None:
     """Write recorded runs as CSV, Parquet, T4, or a manifest with power traces."""
-    from autotune.store.formats.exporting import choose_format, export_runs, select_runs
+    from autotune.formats.exporting import choose_format, export_runs, select_runs
     from autotune.store.store import Store
 
     format = choose_format(output or Path("runs.csv"), format)

@@ -21,7 +21,7 @@ from autotune.core.errors import InputError, shorten
 from autotune.core.values import format_config, format_count, format_metric, format_seconds
 
 if TYPE_CHECKING:
-    from autotune.search.task_queue import Task
+    from autotune.fleet.task_queue import Task
 
 
 def _count(what: str) -> Any:
@@ -86,9 +86,9 @@ def submit(
 ) -> None:
     """Run a job once, tuned, on the machine that suits it best."""
     from autotune.cli.progress import Notes
-    from autotune.cluster.fleet import Fleet, new_task
     from autotune.cluster.runtime import ray_session
-    from autotune.store.formats.prices import read_prices
+    from autotune.fleet.fleet import Fleet, new_task
+    from autotune.formats.prices import read_prices
     from autotune.store.store import Store
 
     if cheapest and prices is None:
@@ -142,8 +142,8 @@ def fleet(
 ) -> None:
     """Show the machines, their queues and the latest tasks."""
     from autotune.cli.progress import Notes
-    from autotune.cluster.fleet import Fleet, fleet_status
     from autotune.cluster.runtime import ray_session
+    from autotune.fleet.fleet import Fleet, fleet_status
     from autotune.store.store import Store
 
     with ray_session(address) if address or run else contextlib.nullcontext():

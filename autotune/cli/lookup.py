@@ -24,7 +24,7 @@ from autotune.core.values import format_config, format_metric
 
 if TYPE_CHECKING:
     from autotune.core.objective import Objective
-    from autotune.search.jobs import OpenJob
+    from autotune.jobs.jobs import OpenJob
 
 _RUNS_SHOWN = 40
 
@@ -53,8 +53,8 @@ def best(
 ) -> None:
     """Show the best recorded configuration. Runs nothing."""
     from autotune.cli.summary import print_runs, shown_metrics
-    from autotune.search.best import best_run, trade_off
-    from autotune.search.jobs import open_job
+    from autotune.jobs.best import best_run, trade_off
+    from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
     objective = job.objective.changed(minimize, maximize, limits or ())
@@ -92,8 +92,8 @@ def best(
 
 
 def _rank_machines(job: "OpenJob", objective: "Objective", prices: Path | None, json_output: bool) -> None:
-    from autotune.search.cost import rank_machines
-    from autotune.store.formats.prices import read_prices
+    from autotune.formats.prices import read_prices
+    from autotune.jobs.cost import rank_machines
 
     ranking = rank_machines(job, objective, read_prices(prices) if prices else None)
     if json_output:
@@ -126,7 +126,7 @@ def runs(
     json_output: JsonOption = False,
 ) -> None:
     """List recorded runs, oldest first."""
-    from autotune.search.listing import list_runs
+    from autotune.jobs.listing import list_runs
 
     found = list_runs(target, parse_pairs(inputs, "--input"), machine, repeats=everything)
     if json_output:
@@ -153,7 +153,7 @@ def runs(
 
 def tasks(json_output: JsonOption = False) -> None:
     """List the known workloads."""
-    from autotune.search.listing import list_workloads
+    from autotune.jobs.listing import list_workloads
 
     found = list_workloads()
     if json_output:
@@ -175,8 +175,8 @@ def tasks(json_output: JsonOption = False) -> None:
 def info(json_output: JsonOption = False) -> None:
     """Describe this machine and the store."""
     from autotune import __version__
+    from autotune.jobs.listing import describe_store
     from autotune.measure.machine import this_machine
-    from autotune.search.listing import describe_store
 
     machine, store = this_machine(), describe_store()
     if json_output:

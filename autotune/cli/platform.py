@@ -17,8 +17,8 @@ def platform(
     as_json: JsonOption = False,
 ) -> None:
     """Show what a cloud instance type has, and the NCCL settings that its trials get."""
-    from autotune.cluster.platforms import platform_for
     from autotune.measure import machine
+    from autotune.measure.platforms import platform_for
 
     found = platform_for(instance_type or machine.instance_type())
     if not found.instance_type:

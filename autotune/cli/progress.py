@@ -7,8 +7,8 @@ from autotune.cli.common import console, printable, say
 from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import Config, format_config, format_metric
-from autotune.search.jobs import OpenJob
-from autotune.search.watcher import Watcher
+from autotune.jobs.jobs import OpenJob
+from autotune.session.watcher import Watcher
 
 
 class Notes(Watcher):

@@ -53,8 +53,8 @@ def replay(
     Each job in the files is searched in turn: with no history, and with the other jobs of its workload as
     history. The score is the best found so far, as a percent of the best recorded.
     """
-    from autotune.search import replay as replaying
-    from autotune.search.replay_spaces import read_spaces
+    from autotune.learning import replay as replaying
+    from autotune.learning.replay_spaces import read_spaces
     from autotune.store.store import Store
 
     if plot is not None:
@@ -85,7 +85,7 @@ def replay(
     else:
         _print_scores(result)
     if plot is not None:
-        from autotune.search.replay_plot import replay_page
+        from autotune.reports.replay_plot import replay_page
 
         plot.write_text(replay_page(result), encoding="utf-8")
         say(f"Wrote {plot}", stderr=as_json)

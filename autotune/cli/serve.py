@@ -76,8 +76,8 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a job's results and plots as one HTML file."""
-    from autotune.facility.report import default_path, write_report
-    from autotune.search.jobs import open_job
+    from autotune.jobs.jobs import open_job
+    from autotune.reports.report import default_path, write_report
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
     path = (output or default_path(job.job)).absolute()

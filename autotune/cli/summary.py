@@ -18,7 +18,7 @@ from autotune.core.values import (
 )
 
 if TYPE_CHECKING:
-    from autotune.search.result import Result
+    from autotune.session.result import Result
 
 _ROWS = 5
 _OUTPUT_LINES = 20

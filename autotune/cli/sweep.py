@@ -23,8 +23,8 @@ from autotune.core.errors import InputError
 from autotune.core.values import parse_duration, parse_value
 
 if TYPE_CHECKING:
-    from autotune.search.request import Request
-    from autotune.search.result import Result
+    from autotune.session.request import Request
+    from autotune.session.result import Result
 
 Budget = Annotated[
     int | None, typer.Option(metavar="N", help="The most configurations to measure. Default: 30.")
@@ -95,7 +95,7 @@ def sweep(
     \b
       autotune sweep -k level=1..19 -k threads=1,2 -- zstd -f -{level} -T{threads} big.log
     """
-    from autotune.search.request import DEMO, Request
+    from autotune.session.request import DEMO, Request
     from autotune.workloads.one_line import one_line_workload
 
     given = parse_pairs(inputs, "--input")
@@ -159,7 +159,7 @@ def plan(
     json_output: JsonOption = False,
 ) -> None:
     """Run System 1's pick once, and step on only if needed."""
-    from autotune.search.request import Request
+    from autotune.session.request import Request
 
     options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "address": address}
     given = parse_pairs(inputs, "--input")
@@ -180,7 +180,7 @@ def tune(
     json_output: JsonOption = False,
 ) -> None:
     """Improve a configuration one change at a time (System 2)."""
-    from autotune.search.request import Request
+    from autotune.session.request import Request
 
     options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "address": address}
     given, config = parse_pairs(inputs, "--input"), parse_pairs(start, "--set")
@@ -195,8 +195,8 @@ def _seconds(time: str | None) -> float | None:
 
 
 def _run(request: "Request", json_output: bool) -> None:
+    from autotune.api.sessions import run_session
     from autotune.cli.progress import Progress
-    from autotune.cluster.api import run_session
 
     try:
         with Progress() as progress:

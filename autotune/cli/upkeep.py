@@ -29,9 +29,9 @@ def setup(
     json_output: JsonOption = False,
 ) -> None:
     """Measure the built-ins on this machine, then learn. Resumable."""
+    from autotune.api.upkeep import run_setup, setup_requests
     from autotune.cli.progress import Notes
-    from autotune.cluster.upkeep import run_setup, setup_requests
-    from autotune.search.learn import learn
+    from autotune.learning.learn import learn
     from autotune.store.store import Store
 
     requests, jobs = setup_requests(names or (), quick=quick, machine=machine), []
@@ -60,9 +60,9 @@ def check(
     json_output: JsonOption = False,
 ) -> None:
     """For CI: exit 1 if the stored best is stale, wrong or slower."""
+    from autotune.api import upkeep
     from autotune.cli.progress import Notes
-    from autotune.cluster import upkeep
-    from autotune.search.request import Request
+    from autotune.session.request import Request
 
     checked = upkeep.check(Request(target, parse_pairs(inputs, "--input"), machine, address=address), Notes())
     passed = checked.status == "ok"

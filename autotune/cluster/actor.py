@@ -8,16 +8,16 @@ from pathlib import Path
 
 import ray
 
-from autotune.cluster.platforms import platform_for
 from autotune.core.errors import InputError
 from autotune.core.job import Machine
 from autotune.core.objective import Objective
 from autotune.core.trial import Outcome
 from autotune.core.values import Inputs
-from autotune.measure.cores import CoreClaim
+from autotune.measure.platforms import platform_for
 from autotune.measure.power import missing_meter
-from autotune.measure.runner import Runner
-from autotune.search.bench import Order
+from autotune.measure.process.cores import CoreClaim
+from autotune.measure.process.runner import Runner
+from autotune.session.bench import Order
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import Place, make_trial
 from autotune.workloads.workload import POWER_METRICS

@@ -13,9 +13,9 @@ from autotune.cluster.actor import Assignment
 from autotune.cluster.nodes import Node, Roster
 from autotune.cluster.slot import Share, Slot, SlotLost
 from autotune.core.errors import AutotuneError
-from autotune.search.bench import Finished, Order
-from autotune.search.fitting import largest_need
-from autotune.search.jobs import OpenJob
+from autotune.jobs.fitting import largest_need
+from autotune.jobs.jobs import OpenJob
+from autotune.session.bench import Finished, Order
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import writes_in_its_folder
 

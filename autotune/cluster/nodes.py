@@ -13,8 +13,8 @@ from autotune.cluster import ray_hooks
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.job import Machine
 from autotune.core.values import Inputs
+from autotune.jobs.fitting import objection
 from autotune.measure.machine import this_machine
-from autotune.search.fitting import objection
 from autotune.workloads.workload import Workload
 
 _PROBE_SECONDS = 120.0

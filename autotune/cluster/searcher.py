@@ -16,7 +16,7 @@ from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
 from autotune.core.values import Config
-from autotune.search.jobs import open_job
+from autotune.jobs.jobs import open_job
 from autotune.search.tuner import Tuner
 from autotune.workloads.catalog import Target
 

@@ -15,8 +15,8 @@ from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.run import Status
 from autotune.core.trial import Outcome
-from autotune.measure.runner import RunnerLost
-from autotune.search.bench import Finished, Order
+from autotune.measure.process.runner import RunnerLost
+from autotune.session.bench import Finished, Order
 
 _CLOSE_SECONDS = 15.0
 _Actor = ray.remote(TrialActor)

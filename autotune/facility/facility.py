@@ -13,13 +13,13 @@ from filelock import FileLock, Timeout
 
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError, InputError, shorten
-from autotune.core.home import home_folder
 from autotune.facility.audit import SERVER, Actor, AuditLog, Entry, timestamp
 from autotune.facility.policy import ApprovalPolicy
 from autotune.facility.state import Approval, Ending, Event, Session, SessionOptions, State
+from autotune.files.home import home_folder
 
 if TYPE_CHECKING:
-    from autotune.search.jobs import OpenJob
+    from autotune.jobs.jobs import OpenJob
 
 MOST_OPEN_SESSIONS = 32
 MOST_BUDGET = 10_000

@@ -12,9 +12,9 @@ from autotune.facility.audit import SERVER
 from autotune.facility.facility import Facility, evidence_of
 from autotune.facility.policy import Level
 from autotune.facility.state import Approval, Event, Session
-from autotune.search.jobs import OpenJob
-from autotune.search.request import Request
-from autotune.search.watcher import Watcher
+from autotune.jobs.jobs import OpenJob
+from autotune.session.request import Request
+from autotune.session.watcher import Watcher
 
 _POLL_SECONDS = 0.1
 # Others hold a claim for a moment, to see whether the session is attended.
@@ -112,7 +112,7 @@ def run_to_end(home: Path, session_id: str) -> None:
 
 def _run(facility: Facility, session: Session) -> None:
     facility.record(Event.SESSION_STARTED, SERVER, session, resumed=session.started is not None)
-    from autotune.cluster.api import run_session
+    from autotune.api.sessions import run_session
 
     supervisor, result, error = Supervisor(facility, session), None, None
     try:

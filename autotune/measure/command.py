@@ -12,11 +12,12 @@ from typing import Any
 from autotune.core.run import Status
 from autotune.core.trial import Build, Check, Command, Outcome, Trial, TrialFailed
 from autotune.core.values import format_seconds
-from autotune.measure import logs, processes, repeats, results
+from autotune.measure import logs, repeats, results
 from autotune.measure.failures import describe_exit, failure_of_exit
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.power import PowerMeter
-from autotune.measure.watchdog import Watchdog
+from autotune.measure.process import processes
+from autotune.measure.process.watchdog import Watchdog
 
 _MOST_REPEATS = 10
 _MOST_VERIFIED_MATCHES = 100_000

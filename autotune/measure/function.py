@@ -14,17 +14,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autotune.core.loading import import_file
 from autotune.core.run import Status
 from autotune.core.trial import Function, Outcome, Trial, TrialFailed
 from autotune.core.values import format_seconds
-from autotune.measure import children, logs, processes, repeats, results
+from autotune.files.modules import import_file
+from autotune.measure import logs, repeats, results
 from autotune.measure.devices import Call, Cpu, device_of
-from autotune.measure.environment import use_cores
 from autotune.measure.failures import failure_of_exception
 from autotune.measure.power import PowerMeter
+from autotune.measure.process import children, processes
+from autotune.measure.process.environment import use_cores
+from autotune.measure.process.watchdog import Watchdog
 from autotune.measure.ranks import OneRank, Ranks
-from autotune.measure.watchdog import Watchdog
 
 _MOST_REPEATS = 200
 # Caches, allocators and clocks settle over the first few calls.

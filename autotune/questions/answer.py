@@ -12,6 +12,7 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.objective import Objective
 from autotune.core.values import Config, digest_of, format_config, format_value
+from autotune.jobs.jobs import OpenJob, find_workload
 from autotune.measure.machine import this_machine
 from autotune.questions import comparisons, outlook
 from autotune.questions.changes import Unclear, applied
@@ -22,7 +23,6 @@ from autotune.questions.names import Names
 from autotune.questions.reading import GAINS, LOSSES, Reader, Reading
 from autotune.questions.reply import UNCLEAR, Refused, Reply, Source
 from autotune.questions.text import bare_words
-from autotune.search.jobs import OpenJob, find_workload
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
 

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from autotune.core.home import home_folder
 from autotune.core.job import Job, Machine
 from autotune.core.run import Run
 from autotune.core.values import digest_of
+from autotune.files.home import home_folder
 from autotune.store import journal
 from autotune.store.files import (
     NewerFormatError,

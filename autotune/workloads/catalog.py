@@ -9,7 +9,7 @@ from typing import Any
 
 from autotune.bundled import ROOT
 from autotune.core.errors import InputError, unknown_name
-from autotune.core.home import home_folder
+from autotune.files.home import home_folder
 from autotune.workloads.functions import REGISTERED, SetUp
 from autotune.workloads.python_source import (
     importing,

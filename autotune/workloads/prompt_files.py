@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
-from autotune.core.text_files import read_text
 from autotune.core.values import is_number, parse_value
+from autotune.files.text import read_text
 from autotune.workloads.spec import naming
 
 # Where a record has several, the first is the prompt.

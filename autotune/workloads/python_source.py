@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.loading import import_file
+from autotune.files.modules import import_file
 from autotune.workloads.functions import SPEC_ATTRIBUTE, SetUp
 from autotune.workloads.workload import Workload
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from autotune.search.replay import drive, held_out_tuner
-from autotune.search.replay_spaces import RecordedSpace, read_spaces
-from autotune.store.formats.reading import read_file
+from autotune.formats.reading import read_file
+from autotune.learning.replay import drive, held_out_tuner
+from autotune.learning.replay_spaces import RecordedSpace, read_spaces
 
 from .common import best_percent, data_file, percent, show, store_of
 from .laptop import session

@@ -10,7 +10,7 @@ import numpy as np
 
 from autotune.core.job import Machine
 from autotune.core.values import Config, key_of
-from autotune.search.replay_spaces import RecordedSpace
+from autotune.learning.replay_spaces import RecordedSpace
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 

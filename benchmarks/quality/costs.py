@@ -16,8 +16,8 @@ from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config
-from autotune.search.learn import learn
-from autotune.search.replay import held_out_tuner, score, tuner_strategy
+from autotune.learning.learn import learn
+from autotune.learning.replay import held_out_tuner, score, tuner_strategy
 from autotune.search.tuner import Tuner
 
 from ..peers import BUDGET, PEERS

@@ -8,7 +8,7 @@ import numpy as np
 
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
-from autotune.search.replay_spaces import RecordedSpace
+from autotune.learning.replay_spaces import RecordedSpace
 
 # A column of values for each knob, and each configuration's seconds, with NaN for a failure.
 Table = tuple[dict[str, np.ndarray], np.ndarray]

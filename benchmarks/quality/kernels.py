@@ -10,9 +10,9 @@ import numpy as np
 
 from autotune.core.run import Run
 from autotune.core.values import Config
+from autotune.learning.replay import drive, held_out_tuner, random_search
+from autotune.learning.replay_spaces import RecordedSpace, history_for, read_spaces
 from autotune.search.policies import make_policy
-from autotune.search.replay import drive, held_out_tuner, random_search
-from autotune.search.replay_spaces import RecordedSpace, history_for, read_spaces
 from autotune.search.system1 import expected_speeds
 from autotune.search.tuner import Tuner
 

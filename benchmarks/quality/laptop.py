@@ -8,14 +8,14 @@ import numpy as np
 
 from autotune.core.run import Run
 from autotune.core.values import Config
+from autotune.formats.reading import read_file
+from autotune.learning.learn import learn
+from autotune.learning.lessons import KnownJob
+from autotune.learning.replay import drive, held_out_tuner, random_search
+from autotune.learning.replay_spaces import RecordedSpace, read_spaces
 from autotune.models.calibration import auroc, calibration_error
 from autotune.models.quantities import NEAR_BEST
-from autotune.search.learn import learn
-from autotune.search.lessons import KnownJob
 from autotune.search.policies import make_policy
-from autotune.search.replay import drive, held_out_tuner, random_search
-from autotune.search.replay_spaces import RecordedSpace, read_spaces
-from autotune.store.formats.reading import read_file
 from autotune.store.store import Store
 
 from .common import best_percent, data_file, geometric_mean, percent, show, store_of

@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from markupsafe import Markup
 from starlette.responses import RedirectResponse, Response
 
-from autotune.facility import markup
 from autotune.facility.audit import Actor
-from autotune.search.request import DEMO
+from autotune.reports import markup
+from autotune.session.request import DEMO
 
 from ..schemas import SessionBody
 from ..service import Service

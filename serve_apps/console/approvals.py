@@ -6,11 +6,11 @@ import gradio as gr
 from markupsafe import Markup
 
 from autotune.core.values import format_config
-from autotune.facility import markup
 from autotune.facility.audit import Actor
 from autotune.facility.policy import ApprovalPolicy, Level
 from autotune.facility.state import Approval
 from autotune.facility.wording import clock, expectation
+from autotune.reports import markup
 
 from .page import Page, Updates, Values, View, button, clickable_html
 

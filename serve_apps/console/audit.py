@@ -2,8 +2,8 @@
 
 import gradio as gr
 
-from autotune.facility import markup
 from autotune.facility.wording import clock, describe
+from autotune.reports import markup
 
 from .page import Nothing, Page, Updates, Values, View
 

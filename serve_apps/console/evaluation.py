@@ -9,9 +9,9 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from autotune.core.values import format_count
-from autotune.facility import markup, plots
 from autotune.facility.audit import Actor
-from autotune.search.replay import last_replays
+from autotune.learning.replay import last_replays
+from autotune.reports import markup, plots
 
 from .events import show_meanwhile
 from .page import Page, Updates, Values, View, new_plot, plot_or_hide
@@ -105,7 +105,7 @@ def build(page: Page) -> None:
         curves = new_plot()
 
     def draw(values: Values) -> Updates:
-        from autotune.search.learn import last_evaluation
+        from autotune.learning.learn import last_evaluation
 
         evaluation = last_evaluation(store)
         replays = {_replay_name(replay): replay for replay in reversed(last_replays(store))}

@@ -6,7 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from autotune.facility import markup
+from autotune.reports import markup
 
 
 def listen(

@@ -10,7 +10,7 @@ from plotly.subplots import make_subplots
 from autotune.core.errors import AutotuneError, shorten
 from autotune.core.job import Job
 from autotune.core.values import Config, format_config
-from autotune.facility import markup, plots
+from autotune.reports import markup, plots
 
 from .events import listen
 from .knobs import KnobForm

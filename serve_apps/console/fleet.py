@@ -9,7 +9,7 @@ from markupsafe import Markup
 from autotune.core.errors import shorten
 from autotune.core.job import Machine
 from autotune.core.values import format_config, format_seconds
-from autotune.facility import markup
+from autotune.reports import markup
 
 from .events import hidden_text, listen
 from .machine import accelerators

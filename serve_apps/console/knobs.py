@@ -10,7 +10,7 @@ from autotune.core.errors import InputError
 from autotune.core.knobs import Choice, Knob
 from autotune.core.space import Space
 from autotune.core.values import Config, format_value
-from autotune.facility import markup
+from autotune.reports import markup
 
 from .events import hidden_text
 from .page import Values

@@ -8,8 +8,8 @@ from autotune import __version__
 from autotune.core.errors import shorten
 from autotune.core.job import Machine
 from autotune.core.values import format_seconds
-from autotune.facility import markup
 from autotune.measure.machine import this_machine
+from autotune.reports import markup
 
 from ..settings import Settings
 from .page import Page, Updates, Values, View

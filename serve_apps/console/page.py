@@ -11,8 +11,8 @@ from plotly.graph_objects import Figure
 from pydantic import ValidationError
 
 from autotune.core.errors import AutotuneError
-from autotune.facility import markup
 from autotune.facility.audit import Actor
+from autotune.reports import markup
 
 from ..api import describe_problem
 from ..service import Service, actor

@@ -8,10 +8,10 @@ import gradio as gr
 
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.values import format_value
-from autotune.facility import markup
+from autotune.jobs.jobs import OpenJob, find_workload, known_names
 from autotune.measure.machine import this_machine
-from autotune.search.jobs import OpenJob, find_workload, known_names
-from autotune.search.request import DEMO
+from autotune.reports import markup
+from autotune.session.request import DEMO
 
 from ..schemas import JobBody
 from ..service import Service

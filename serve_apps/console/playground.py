@@ -7,10 +7,10 @@ from markupsafe import Markup
 
 from autotune.core.decision import Decision
 from autotune.core.values import Config
-from autotune.facility import markup
 from autotune.facility.policy import ApprovalPolicy, Level
 from autotune.facility.wording import expectation
-from autotune.search.jobs import OpenJob
+from autotune.jobs.jobs import OpenJob
+from autotune.reports import markup
 
 from ..schemas import AskBody
 from .events import show_meanwhile

@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from autotune.core.job import Job
 from autotune.core.values import format_value
-from autotune.facility import markup
-from autotune.facility.results import Results
+from autotune.reports import markup
+from autotune.reports.results import Results
 
 from .events import listen
 from .page import Nothing, Page, Updates, Values, View, new_plot, plot_or_hide

@@ -9,11 +9,11 @@ from markupsafe import Markup
 from autotune.core.errors import InputError
 from autotune.core.run import Run
 from autotune.core.values import format_config, format_metric
-from autotune.facility import markup, plots
-from autotune.facility.results import runs_table
-from autotune.facility.tradeoff import TradeOff, metrics_of
 from autotune.facility.wording import metric_name
-from autotune.search.jobs import OpenJob
+from autotune.jobs.jobs import OpenJob
+from autotune.reports import markup, plots
+from autotune.reports.results import runs_table
+from autotune.reports.tradeoff import TradeOff, metrics_of
 
 from .events import hidden_text
 from .page import Nothing, Page, Updates, Values, View, new_plot, plot_or_hide

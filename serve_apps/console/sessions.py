@@ -7,10 +7,10 @@ from markupsafe import Markup
 
 from autotune.core.run import Run, Status
 from autotune.core.values import format_config, format_metric
-from autotune.facility import markup, plots
 from autotune.facility.audit import Actor
 from autotune.facility.state import Session
 from autotune.facility.wording import clock, metric_name, verdict
+from autotune.reports import markup, plots
 
 from ..schemas import SessionBody
 from .events import hidden_text

@@ -7,7 +7,7 @@ import pytest
 import torch
 from applications import FOLDER
 
-from autotune.core.loading import import_file
+from autotune.files.modules import import_file
 
 
 @pytest.mark.parametrize("defer", [False, True])

@@ -5,7 +5,7 @@ import pytest
 from ray import tune
 
 import autotune
-from autotune.search.jobs import open_job
+from autotune.jobs.jobs import open_job
 
 SCRIPT = """
 import os, sys, autotune

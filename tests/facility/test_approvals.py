@@ -16,7 +16,7 @@ from autotune.facility.facility import Conflict, Facility
 from autotune.facility.policy import ApprovalPolicy
 from autotune.facility.state import Event, SessionOptions
 from autotune.facility.supervisor import Supervisor
-from autotune.search.jobs import open_job
+from autotune.jobs.jobs import open_job
 from autotune.store.files import StoreError
 
 ALICE = Actor("alice", "api")

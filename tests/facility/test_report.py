@@ -9,10 +9,10 @@ from commandline import autotune, autotune_json
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.facility import plots
-from autotune.facility.tradeoff import TradeOff
-from autotune.search.jobs import open_job
-from autotune.store.formats.importing import import_file
+from autotune.formats.importing import import_file
+from autotune.jobs.jobs import open_job
+from autotune.reports import plots
+from autotune.reports.tradeoff import TradeOff
 from autotune.store.store import Store
 
 HOSTILE = '</script><a href="x">a</a><img src=x onerror=alert(1)>'

@@ -12,7 +12,7 @@ import pytest
 from autotune.core.job import Machine
 from autotune.core.run import Status
 from autotune.measure import results
-from autotune.measure.runner import Runner
+from autotune.measure.process.runner import Runner
 from autotune.workloads.catalog import SEARCH_SPACES, find_installed
 from autotune.workloads.trials import Place, make_trial
 

@@ -9,7 +9,7 @@ import torch
 from autotune.bundled import ROOT
 from autotune.core.run import Status
 from autotune.core.trial import Check, Function, Trial
-from autotune.measure.runner import Runner
+from autotune.measure.process.runner import Runner
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")]
 

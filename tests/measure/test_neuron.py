@@ -9,7 +9,7 @@ import pytest
 from autotune.core.trial import Function, Trial, TrialFailed
 from autotune.measure.devices import device_of
 from autotune.measure.machine import this_machine
-from autotune.measure.runner import Runner
+from autotune.measure.process.runner import Runner
 
 TRIAL = Trial(Function("", {}, {}), ".", ".", neuron_ids=("0",))
 

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from autotune.bundled import ROOT
-from autotune.cluster.platforms import platform_for
 from autotune.cluster.runtime import NODE_SETTINGS
+from autotune.measure.platforms import platform_for
 
 EKS = ROOT / "configs" / "aws" / "eks"
 PARALLELCLUSTER = ROOT / "configs" / "aws" / "parallelcluster"

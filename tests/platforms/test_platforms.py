@@ -3,9 +3,9 @@ import json
 import pytest
 from commandline import autotune
 
-from autotune.cluster.platforms import platform_for
 from autotune.core.errors import InputError
 from autotune.measure import machine
+from autotune.measure.platforms import platform_for
 
 P4_ENV = {"NCCL_BUFFSIZE": "8388608", "NCCL_P2P_NET_CHUNKSIZE": "524288"}
 P5_ENV = P4_ENV | {

@@ -8,8 +8,8 @@ from commandline import autotune, autotune_json
 
 from autotune.core.errors import InputError
 from autotune.core.run import Run, Status
+from autotune.jobs.jobs import open_job
 from autotune.questions.answer import ask
-from autotune.search.jobs import open_job
 
 SPEC = """
 name = "solver"

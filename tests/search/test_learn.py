@@ -3,10 +3,10 @@ from commandline import autotune, autotune_json
 from histories import BEST, SIZES, record, tuner
 
 from autotune.core.errors import AutotuneError
+from autotune.learning import learn as learning
+from autotune.learning.learn import last_evaluation, learn
 from autotune.models.learned import Learned, load_learned
 from autotune.models.step_model import StepModel
-from autotune.search import learn as learning
-from autotune.search.learn import last_evaluation, learn
 from autotune.store.store import Store
 
 JOB = ["job", "--input", "size=400"]

@@ -8,7 +8,7 @@ from commandline import autotune, autotune_json
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.search.replay import (
+from autotune.learning.replay import (
     NO_HISTORY,
     RANDOM,
     WITH_HISTORY,
@@ -17,7 +17,7 @@ from autotune.search.replay import (
     score,
     tuner_strategy,
 )
-from autotune.search.replay_spaces import RecordedSpace, history_for, read_spaces
+from autotune.learning.replay_spaces import RecordedSpace, history_for, read_spaces
 from autotune.store.store import Store
 
 GRID = list(itertools.product([1, 2, 4, 8, 16, 32, 64], [1, 2, 3, 4, 5, 6]))

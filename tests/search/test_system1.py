@@ -5,7 +5,7 @@ from histories import BEST, SPACE, record, run_of, search, seconds, tuner
 
 from autotune import Space, Tuner
 from autotune.core.job import Machine
-from autotune.search.jobs import open_job
+from autotune.jobs.jobs import open_job
 from autotune.store.store import Store
 
 

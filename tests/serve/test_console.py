@@ -7,10 +7,10 @@ from live_server import TOKENS
 from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
 from autotune.core.run import Run
+from autotune.fleet.placement import Offer
+from autotune.fleet.task_queue import Task, TaskQueue
+from autotune.learning.learn import learn
 from autotune.questions import encoder, intents
-from autotune.search.learn import learn
-from autotune.search.placement import Offer
-from autotune.search.task_queue import Task, TaskQueue
 from autotune.store.store import Store
 
 expect = pytest.importorskip("playwright.sync_api").expect

@@ -6,8 +6,8 @@ from autotune.bundled.serve_apps.picks import Picks
 from autotune.bundled.serve_apps.schemas import JobBody
 from autotune.core.job import Job
 from autotune.core.run import Run
+from autotune.jobs.jobs import open_job
 from autotune.models.learned import Learned
-from autotune.search.jobs import open_job
 from autotune.store.store import Store
 
 

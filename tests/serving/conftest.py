@@ -1,9 +1,9 @@
 import pytest
 
-from autotune.measure.runner import Runner
+from autotune.measure.process.runner import Runner
 
 
 @pytest.fixture(scope="session")
 def runner():
-    with Runner(preload=["autotune.measure.server"]) as started:
+    with Runner(preload=["autotune.measure.server.serving"]) as started:
         yield started

@@ -10,7 +10,7 @@ from server_trials import measure, server_workload
 from autotune.bundled import ROOT
 from autotune.core.run import Status
 from autotune.core.trial import TrialFailed
-from autotune.measure.load_tools import read_results
+from autotune.measure.server.load_tools import read_results
 from autotune.workloads.workload import Workload
 
 EXAMPLES = ROOT / "configs" / "llm" / "tools"

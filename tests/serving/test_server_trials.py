@@ -8,7 +8,7 @@ import pytest
 from server_trials import measure, requests_seen, server_workload
 
 from autotune.core.run import Status
-from autotune.measure.runner import Runner
+from autotune.measure.process.runner import Runner
 from autotune.workloads.servers import SERVER_METRICS
 
 SMALL = {"concurrency": 2, "requests": 4, "output_tokens": 4, "warmup": 1}

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from autotune.measure.load import load_metrics
-from autotune.measure.load_stream import Reply
+from autotune.measure.server.load import load_metrics
+from autotune.measure.server.load_stream import Reply
 
 ROLE = {"choices": [{"delta": {"role": "assistant", "content": ""}}]}
 FINISH = {"choices": [{"delta": {"content": ""}, "finish_reason": "stop"}]}

@@ -13,8 +13,8 @@ from autotune.core.errors import InputError
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.store.formats.exporting import export_runs, select_runs
-from autotune.store.formats.reading import read_file
+from autotune.formats.exporting import export_runs, select_runs
+from autotune.formats.reading import read_file
 from autotune.store.store import Store
 
 

@@ -9,8 +9,8 @@ from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.space import Space
-from autotune.store.formats.importing import import_file, import_files
-from autotune.store.formats.reading import read_file
+from autotune.formats.importing import import_file, import_files
+from autotune.formats.reading import read_file
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 

@@ -10,12 +10,12 @@ import pytest
 
 from autotune.core import limits
 from autotune.core.errors import InputError
-from autotune.core.text_files import read_text
-from autotune.store.formats.reading import read_file
+from autotune.files.text import read_text
+from autotune.formats.reading import read_file
 
 CAPPED = """
 import resource, sys
-from autotune.store.formats.reading import read_file
+from autotune.formats.reading import read_file
 resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 for path in sys.argv[1:]:

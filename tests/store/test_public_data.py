@@ -8,8 +8,8 @@ from autotune.core.objective import Objective
 from autotune.core.run import one_per_config
 from autotune.core.space import Space
 from autotune.core.values import key_of
-from autotune.store.formats.prices import read_prices
-from autotune.store.formats.reading import read_file
+from autotune.formats.prices import read_prices
+from autotune.formats.reading import read_file
 
 
 def test_a_cache_its_t4_twin_and_their_t1_space_agree(data):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
-from autotune.store.formats.exporting import export_runs
-from autotune.store.formats.reading import read_file
+from autotune.formats.exporting import export_runs
+from autotune.formats.reading import read_file
 from autotune.store.store import Store
 
 quick = settings(

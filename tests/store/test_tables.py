@@ -6,8 +6,8 @@ import pytest
 
 from autotune.core.errors import InputError
 from autotune.core.objective import Objective
-from autotune.store.formats.prices import read_prices
-from autotune.store.formats.reading import read_file
+from autotune.formats.prices import read_prices
+from autotune.formats.reading import read_file
 
 CLEAN = "machine,tile,flags,status,time_ms\na,8,-O2,ok,1250.5\na,16,-O3 -g,ok,980\nb,16,-O2,timeout,\n"
 EXPECTED = [

@@ -1,7 +1,7 @@
 import pytest
 from commandline import autotune, autotune_json
 
-from autotune.search.placement import Offer, rank
+from autotune.fleet.placement import Offer, rank
 
 
 def test_the_fastest_and_the_cheapest_instance_for_hpcg(data):

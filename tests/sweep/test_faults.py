@@ -8,11 +8,11 @@ from benches import process_bench, statuses, sweep_here
 from clusters import is_alive, lines_of
 
 import autotune
+from autotune.jobs.jobs import open_job
 from autotune.measure.machine import allowed_cores
-from autotune.search.check import recheck, staleness
-from autotune.search.jobs import open_job
-from autotune.search.measuring import Measuring
-from autotune.search.watcher import Watcher
+from autotune.session.check import recheck, staleness
+from autotune.session.measuring import Measuring
+from autotune.session.watcher import Watcher
 
 needs_two_cores = pytest.mark.skipif(len(allowed_cores()) < 2, reason="needs two cores")
 

@@ -7,8 +7,8 @@ import pytest
 from benches import FormulaBench, run_on
 
 import autotune
-from autotune.search.jobs import open_job
-from autotune.search.watcher import Watcher
+from autotune.jobs.jobs import open_job
+from autotune.session.watcher import Watcher
 from autotune.workloads.workload import Workload
 
 

@@ -6,7 +6,7 @@ import pytest
 from commandline import autotune, autotune_json
 
 from autotune import InputError
-from autotune.search.jobs import open_job
+from autotune.jobs.jobs import open_job
 from autotune.workloads.one_line import one_line_workload, parse_knob
 
 GOOD = 'run = "echo {tile} {n}"\n[inputs]\nn = 4\n[knobs]\ntile = [8, 16]\n'

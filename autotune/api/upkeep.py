@@ -1,0 +1,67 @@
+"""Keeps a machine's record useful: measures the built-ins, and checks a stored best."""
+
+from collections.abc import Iterator, Sequence
+
+from autotune.api.sessions import job_on_cluster, run_session
+from autotune.cluster.runtime import ray_session
+from autotune.core.errors import InputError, unknown_name
+from autotune.jobs.fitting import objection
+from autotune.jobs.jobs import find_workload, job_on
+from autotune.measure.machine import this_machine
+from autotune.session.check import Checked, recheck, staleness
+from autotune.session.measuring import Measuring
+from autotune.session.request import Request
+from autotune.session.result import Result
+from autotune.session.watcher import Watcher
+from autotune.store.store import Store
+from autotune.workloads.catalog import built_in_workloads
+
+_QUICK_SIZES, _QUICK_BUDGET, _FULL_BUDGET = 2, 8, 24
+
+
+def setup_requests(names: Sequence[str], *, quick: bool, machine: str | None) -> list[Request]:
+    """Small sizes first, so that a set-up which is cut short has seen every workload."""
+    built_ins = {workload.name: workload for workload in built_in_workloads()}
+    for name in names:
+        if name not in built_ins:
+            raise unknown_name("built-in workload", name, built_ins)
+    budget, most = (_QUICK_BUDGET, _QUICK_SIZES) if quick else (_FULL_BUDGET, None)
+    ranked = [
+        (rank, Request(workload, {"size": size}, machine, budget=budget, early_stop=False, confirm=False))
+        for workload in (built_ins[name] for name in names or built_ins)
+        for rank, size in enumerate(workload.spec.inputs["size"].examples[:most])
+    ]
+    return [request for _, request in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def run_setup(requests: Sequence[Request], address: str | None, watcher: Watcher) -> Iterator[Result]:
+    with ray_session(address):
+        for request in requests:
+            try:
+                result = run_session(request, watcher)
+            except InputError as error:
+                if request is requests[0]:
+                    raise
+                # The largest sizes may not fit a small machine.
+                watcher.note(f"skipped: {error}")
+                continue
+            if result.interrupted:
+                raise KeyboardInterrupt
+            yield result
+
+
+def check(request: Request, watcher: Watcher) -> Checked:
+    if request.address is None:
+        # A stale best shows without starting Ray.
+        store, here = Store(), this_machine()
+        workload = find_workload(request.target, store)
+        inputs = workload.resolve_inputs(request.inputs)
+        if lack := objection(workload, inputs, here, nodes=1):
+            return Checked("stale", f"the hardware changed: on {here.name} the job {lack}")
+        if stale := staleness(job_on(workload, inputs, here, store, label=request.machine)):
+            return stale
+    with job_on_cluster(request, watcher) as (job, bench):
+        try:
+            return staleness(job) or recheck(job, Measuring(job, bench, watcher))
+        finally:
+            job.store.seal()

@@ -1,0 +1,1 @@
+"""Places single runs of jobs on the nodes that suit them."""

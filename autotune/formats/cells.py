@@ -1,0 +1,166 @@
+"""The values of a table's cells, and the text that a value is exported as."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from autotune.core.errors import InputError, shorten
+from autotune.core.values import format_value, is_number, parse_value, plain
+from autotune.formats.json_files import BrokenJsonError, parse_json
+from autotune.formats.numbers import looks_numeric
+from autotune.formats.recorded import is_finite
+from autotune.formats.tables import Table
+from autotune.formats.vocabulary import UNIT_SECONDS, never_ran, status_named
+from autotune.store.files import to_json_text
+
+T = TypeVar("T")
+
+# A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe comes first.
+_FORMULA_START = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+_SPLIT_FORMULA = re.compile(rf""";[\s"]*[{re.escape("".join(_FORMULA_START))}]""")
+_RESERVED = re.compile(r"|null|sum|average|(.* |sub)?totals?:?", re.IGNORECASE)
+_MISSING = re.compile(
+    r"|-+|\u2013|\u2014|\?|n/?a|#n/a|[+-]?nan|null|none|[+-]?inf(inity)?|#\w+(/0)?[!?]", re.I
+)
+_NO_VALUE = re.compile(r"#?n/a|na|nan|#\w+(/0)?[!?]", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]+)")
+_TRAILING_UNIT = re.compile(r"\s*(%|[^\W\d]+(/s)?)$")
+_LEADING_ZERO = re.compile(r"[+-]?0\d")
+
+
+def is_empty(cell: Any) -> bool:
+    return cell is None or cell == "" or cell != cell
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is empty, or what a spreadsheet or a data frame writes in place of a value."""
+    return is_empty(value) or (isinstance(value, str) and _NO_VALUE.fullmatch(value) is not None)
+
+
+def convert(table: Table, column: str, read: Callable[[Any], T]) -> list[T]:
+    """`read` of each cell. An error names the cell's place."""
+    known: dict[str, T] = {}
+    values: list[T] = []
+    try:
+        for cell in table.columns[column]:
+            if not isinstance(cell, str):
+                values.append(read(cell))
+            elif cell in known:
+                values.append(known[cell])
+            else:
+                values.append(known.setdefault(cell, read(cell)))
+    except InputError as error:
+        raise InputError(f"{table.place(len(values))}, column {column!r}: {error}") from None
+    return values
+
+
+def to_cell(value: Any) -> str:
+    """Text for a CSV cell that is no formula, and that `values` reads back as the same value."""
+    value = plain(value)
+    if isinstance(value, int | float):
+        return format_value(value)
+    # A spreadsheet that is set to split at semicolons starts a new cell after each.
+    if (
+        not isinstance(value, str)
+        or not value.isprintable()
+        or value != value.strip()
+        or _SPLIT_FORMULA.search(value)
+    ):
+        return to_json_text(value).replace(";", "\\u003b")
+    misread = (
+        looks_numeric(value) or parse_value(value.lower()) != value.lower() or _RESERVED.fullmatch(value)
+    )
+    return f"'{value}" if misread or value.startswith((*_FORMULA_START, "'", "[", "{", '"', "#")) else value
+
+
+def to_heading(name: str) -> str:
+    return _SPLIT_FORMULA.sub(lambda match: f",{match[0][1:]}", " ".join(name.split()))
+
+
+def _exported_value(cell: str) -> Any:
+    if cell.startswith("'"):
+        return cell[1:]
+    try:
+        return parse_json(cell)
+    except BrokenJsonError:
+        return cell
+
+
+def _value(cell: str, table: Table, exported: bool) -> Any:
+    if exported and (cell.startswith(("'", "[", "{", '"')) or cell == "null"):
+        return _exported_value(cell)
+    if cell.startswith("'") and cell[1:].startswith(_FORMULA_START):
+        return cell[1:]
+    if cell.lower() in ("true", "false"):
+        return cell.lower() == "true"
+    number = None if _LEADING_ZERO.match(cell) else table.numbers.read(cell)
+    return number if is_finite(number) else parse_value(cell)
+
+
+def values(table: Table, column: str, *, exported: bool = False) -> list[Any]:
+    """The values of a knob or an input. `exported` is for a table that autotune wrote."""
+    if column in table.encoded:
+        return convert(table, column, lambda cell: None if cell is None else parse_json(str(cell)))
+    if table.typed:
+        return convert(table, column, _typed_value)
+    return convert(table, column, lambda cell: _value(cell, table, exported))
+
+
+def _typed_value(cell: Any) -> Any:
+    if isinstance(cell, list | tuple):
+        return [_typed_value(item) for item in cell]
+    if isinstance(cell, dict):
+        return {name: _typed_value(item) for name, item in cell.items()}
+    return cell if cell is None or isinstance(cell, str | int | float) else str(cell)
+
+
+def texts(table: Table, column: str, *, exported: bool = False) -> list[str]:
+    def read(cell: Any) -> str:
+        if exported and (column in table.encoded or not table.typed) and str(cell).startswith(("'", '"')):
+            return str(_exported_value(cell))
+        return "" if is_empty(cell) else format_value(cell)
+
+    return convert(table, column, read)
+
+
+def measurements(table: Table, column: str, seconds_each: float | None = None) -> list[float | str]:
+    """Numbers; in place of a missing one, the word that says why, or "". A time may carry its own unit."""
+
+    def read(cell: Any) -> float | str:
+        if not isinstance(cell, str):
+            if isinstance(cell, bool) or not isinstance(cell, int | float | None):
+                raise InputError(f"{shorten(str(cell))} is not a number")
+            return float(cell) * (seconds_each or 1) if cell is not None and is_finite(cell) else ""
+        text, scale = cell.removesuffix("%").strip(), seconds_each or 1.0
+        timed = (
+            _WITH_UNIT.fullmatch(text) if seconds_each and text[-1:].isalpha() and len(text) < 100 else None
+        )
+        if timed and timed[2].lower() in UNIT_SECONDS:
+            text, scale = timed[1], UNIT_SECONDS[timed[2].lower()]
+        if (number := table.numbers.read(text)) is not None:
+            return float(number) * scale if is_finite(number) else ""
+        if _MISSING.fullmatch(text):
+            return ""
+        if never_ran(text) or status_named(text) not in (None, "ok"):
+            return cell
+        mark = f" with {table.numbers.decimal!r} as the decimal mark" if looks_numeric(text) else ""
+        raise InputError(f"{shorten(cell)!r} is not a number{mark}")
+
+    return convert(table, column, read)
+
+
+def holds_numbers(table: Table, column: str) -> bool:
+    """Whether any cell is a number, with or without a unit."""
+    return any(
+        is_number(cell) or (isinstance(cell, str) and looks_numeric(_TRAILING_UNIT.sub("", cell[:100])))
+        for cell in table.columns[column]
+    )
+
+
+def numbers(table: Table, column: str) -> list[float]:
+    """A column that must be all numbers."""
+    found = measurements(table, column)
+    for row, number in enumerate(found):
+        if isinstance(number, str):
+            raise InputError(f"{table.place(row)}, column {column!r}: a number is missing")
+    return [float(number) for number in found]

@@ -1,0 +1,173 @@
+"""Works out what each column of a table of runs is."""
+
+import re
+from dataclasses import dataclass, field
+
+from autotune.core.errors import InputError
+from autotune.core.values import is_number
+from autotune.formats import cells
+from autotune.formats.recorded import ReadOptions
+from autotune.formats.tables import Table
+from autotune.formats.vocabulary import is_metric, is_setting, normal_name
+
+# Ray Tune writes config/tile, Optuna params_tile, and hyperfine parameter_tile.
+_KNOB_PREFIX = re.compile(r"(?:config[/.]|knobs?[/.]|params[/._]|param(?:eter)?_)(.+)", re.IGNORECASE)
+_INPUT_PREFIX = re.compile(r"inputs?[/.](.+)", re.IGNORECASE)
+_METRIC_PREFIX = re.compile(r"metrics?[/.](.+)", re.IGNORECASE)
+_SINGLE_ROLES = {
+    "status": "status state outcome ok success passed valid failed invalidity exit_code returncode",
+    "machine": "machine instance instance_type host hostname hardware gpu_model gpu_name device_name",
+    "reason": "reason error_message message error",
+    "workload": "workload",
+    "timestamp": "timestamp measured_at datetime",
+}
+_INPUTS = re.compile(r"((problem|input|matrix|data)_)?size|n|dataset|model(_id|_name|_label)?")
+_BOOKKEEPING = re.compile(
+    r"|unnamed_\d+|(run|trial|job|row|test)?_?(id|index|idx|no|number)|run|trial|row|rep|repeat|repetition|"
+    r"replicate|iteration|attempt|seed|date(time)?(_.*)?|(start|end)_time|notes?|comments?|remarks?|command|"
+    r"index_level_\d+"
+)
+
+
+@dataclass
+class Columns:
+    """Knobs, inputs and metrics map their names to their columns; `single` maps a role to its column."""
+
+    knobs: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, str] = field(default_factory=dict)
+    single: dict[str, str] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
+
+    def taken(self) -> list[str]:
+        groups = (self.knobs, self.inputs, self.metrics, self.single)
+        return [column for group in groups for column in group.values()] + self.ignored
+
+
+def find_columns(table: Table, options: ReadOptions) -> Columns:
+    found = _named_by_user(table, options)
+    taken = set(found.taken())
+    free = [column for column in table.columns if column not in taken]
+    knobs_are_named = bool(options.knobs) or any(map(_KNOB_PREFIX.fullmatch, free))
+    free = _take_single_roles(free, found, table)
+    unplaced = []
+    for column in free:
+        if (prefixed := _KNOB_PREFIX.fullmatch(column)) and not options.knobs:
+            found.knobs[prefixed[1]] = column
+        elif prefixed := _INPUT_PREFIX.fullmatch(column):
+            found.inputs[prefixed[1]] = column
+        elif prefixed := _METRIC_PREFIX.fullmatch(column):
+            found.metrics[prefixed[1]] = column
+        elif is_bookkeeping(column) or all(map(cells.is_empty, table.columns[column])):
+            found.ignored.append(column)
+        elif is_metric(column) and cells.holds_numbers(table, column):
+            found.metrics[column] = column
+            if not knobs_are_named and _looks_chosen(table, column):
+                table.warnings.append(
+                    f"the column {column!r} is taken for a metric; if it was set, give --knob"
+                )
+        elif is_metric(column) and _starts_with_digits(table, column):
+            # Such as a time of day.
+            found.ignored.append(column)
+        else:
+            unplaced.append(column)
+
+    inputs = [] if options.input_columns else _likely_inputs(unplaced, knobs_are_named)
+    for column in unplaced:
+        if column in inputs:
+            found.inputs[column] = column
+        elif knobs_are_named:
+            found.ignored.append(column)
+        elif len(unplaced) - len(inputs) > 1 and _looks_measured(table, column):
+            raise InputError(
+                f"the column {column!r} may be a knob or a measurement; "
+                f"give --metric {column}, --ignore {column}, or --knob for each knob"
+            )
+        else:
+            found.knobs[column] = column
+    listed = ", ".join(list(table.columns)[:20])
+    if not found.metrics:
+        raise InputError(
+            f"none of its columns ({listed}) is a known metric; give --minimize or --maximize COLUMN"
+        )
+    if not found.knobs:
+        raise InputError(f"none of its columns ({listed}) is left to be a knob; give --knob COLUMN")
+    return found
+
+
+def _named_by_user(table: Table, options: ReadOptions) -> Columns:
+    def named(names: tuple[str, ...]) -> dict[str, str]:
+        prefixed = {match[1]: match[0] for match in map(_KNOB_PREFIX.fullmatch, table.columns) if match}
+        return {name: table.find(name) or prefixed.get(name) or table.require(name) for name in names}
+
+    found = Columns(named(options.knobs), named(options.input_columns), named(options.metrics))
+    found.ignored = list(named(options.ignore).values())
+    # `seconds` need not be a column: any column of times becomes that metric.
+    if options.goal and (options.goal != "seconds" or table.find("seconds")):
+        column = table.require(options.goal)
+        if column not in found.metrics.values():
+            found.metrics[options.goal] = column
+    for role, name in (("machine", options.machine_column), ("status", options.status_column)):
+        if name:
+            found.single[role] = table.require(name)
+    taken = found.taken()
+    if twice := [column for column in taken if taken.count(column) > 1]:
+        raise InputError(f"the options give the column {twice[0]!r} two roles; keep one")
+    return found
+
+
+def _take_single_roles(free: list[str], found: Columns, table: Table) -> list[str]:
+    for role, names in _SINGLE_ROLES.items():
+        matches = [column for column in free if normal_name(column) in names.split()]
+        if role == "reason":
+            matches = [column for column in matches if not cells.holds_numbers(table, column)]
+        if len(matches) > 1 and role in ("status", "machine") and role not in found.single:
+            raise InputError(
+                f"both {matches[0]!r} and {matches[1]!r} may be the {role}; give --{role}-column"
+            )
+        if matches and role not in found.single:
+            found.single[role] = matches[0]
+        found.ignored += [column for column in matches if column != found.single[role]]
+        free = [column for column in free if column not in matches]
+    return free
+
+
+def _likely_inputs(columns: list[str], knobs_are_named: bool) -> list[str]:
+    """Were a problem's size taken for a knob, the smallest problem would be called the best setting."""
+    names = {normal_name(column) for column in columns}
+    matrix_sides = ("m", "k") if {"m", "n"} <= names else ()
+    inputs = [c for c in columns if _INPUTS.fullmatch(normal_name(c)) or normal_name(c) in matrix_sides]
+    return inputs if knobs_are_named or len(inputs) < len(columns) else []
+
+
+def is_bookkeeping(column: str) -> bool:
+    return _BOOKKEEPING.fullmatch(normal_name(column)) is not None
+
+
+def _starts_with_digits(table: Table, column: str) -> bool:
+    return any(isinstance(cell, str) and cell[:1].isdigit() for cell in table.columns[column])
+
+
+def _looks_measured(table: Table, column: str) -> bool:
+    """Settings repeat from row to row, or are round; measurements are neither."""
+    if is_setting(column):
+        return False
+    values = [value for value in cells.values(table, column) if not cells.is_empty(value)]
+    distinct = set(values) if all(map(is_number, values)) else set()
+    uneven = [value for value in distinct if not _is_round(value)]
+    if len(values) < 2 or len(uneven) <= len(values) / 2:
+        return False
+    if all(value == int(value) for value in uneven):
+        table.warnings.append(f"the column {column!r} is taken for a knob; if it was measured, give --metric")
+        return False
+    return True
+
+
+def _looks_chosen(table: Table, column: str) -> bool:
+    """As an encoder's `speed` is: a few whole numbers, each in several rows."""
+    texts = [str(cell) for cell in table.columns[column]]
+    return all(map(str.isdecimal, texts)) and 1 < len(set(texts)) <= len(texts) / 2
+
+
+def _is_round(value: float) -> bool:
+    return value == float(f"{value:.2g}") or value % 8 == 0 or (abs(value) < 10 and value * 8 % 1 == 0)

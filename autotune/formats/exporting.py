@@ -1,0 +1,92 @@
+"""Writes recorded runs to a file that other tools, and `import`, can read."""
+
+import gzip
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from autotune.core.errors import AutotuneError, InputError, unknown_name
+from autotune.core.objective import Objective
+from autotune.core.run import Run
+from autotune.core.values import format_value, key_of, parse_value
+from autotune.formats.own_table import write_csv, write_parquet
+from autotune.formats.t4 import write_t4
+from autotune.formats.traces import MANIFEST_NAME, write_traces
+from autotune.store.files import replacing
+from autotune.store.store import Store
+
+_WRITERS = {"csv": write_csv, "parquet": write_parquet, "t4": write_t4}
+FORMATS = (*_WRITERS, "traces")
+_SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet", ".json": "t4", ".t4": "t4"}
+
+
+def choose_format(path: Path, format: str | None) -> str:
+    chosen = format.lower() if format else _SUFFIXES.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    if chosen is None:
+        raise InputError(
+            f"the name {path} shows no format; end it in .csv, .parquet or .json, or give --format"
+        )
+    if chosen not in FORMATS:
+        raise unknown_name("format", chosen, FORMATS)
+    return chosen
+
+
+def export_runs(
+    runs: Iterable[Run],
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    objectives: Mapping[str, Objective] | None = None,
+) -> int:
+    """Returns how many runs were written. With no `format`, the file's suffix decides.
+
+    For the format `traces`, `path` is a folder or the manifest. `objectives` are by workload.
+    """
+    path, runs = Path(path), list(runs)
+    format = choose_format(path, format)
+    if format == "traces":
+        return write_traces(runs, path if path.suffix.lower() == ".csv" else path / MANIFEST_NAME)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file; name a file to write")
+    packed = path.suffix.lower() == ".gz"
+    if packed and format == "parquet":
+        raise InputError("Parquet is compressed already; leave out .gz")
+    goals = {run.job.workload: Objective() for run in runs} | dict(objectives or {})
+    with replacing(path.resolve()) as temporary:
+        _WRITERS[format](runs, temporary, goals)
+        if packed:
+            _pack(temporary)
+    return len(runs)
+
+
+def _pack(path: Path) -> None:
+    with path.open("rb") as source:
+        path.unlink()
+        with path.open("wb") as file, gzip.GzipFile("", "wb", 6, file) as packed:
+            shutil.copyfileobj(source, packed)
+
+
+def select_runs(
+    store: Store, workload: str | None, inputs: Mapping[str, Any] | None = None, machine: str | None = None
+) -> list[Run]:
+    """The stored runs that match. Whatever is left out matches everything; input values may be text."""
+    names = [record.name for record in store.workloads()] if workload is None else [workload]
+    jobs = [count.job for name in names for count in store.jobs(name)]
+    if not jobs:
+        raise AutotuneError(f"{workload or 'the store'} has no recorded runs")
+    if machine is not None:
+        if machine not in (machines := sorted({job.machine for job in jobs})):
+            raise unknown_name("machine", machine, machines)
+        jobs = [job for job in jobs if job.machine == machine]
+    for name, value in (inputs or {}).items():
+        recorded = [job for job in jobs if name in job.inputs]
+        if not recorded:
+            raise unknown_name("input", name, sorted({known for job in jobs for known in job.inputs}))
+        spellings = (key_of(value), key_of(parse_value(str(value))))
+        jobs = [job for job in recorded if key_of(job.inputs[name]) in spellings]
+        if not jobs:
+            values = dict.fromkeys(format_value(job.inputs[name]) for job in recorded)
+            raise unknown_name(f"value of {name}", value, values)
+    return [run for name in names for run in store.runs(name, [job for job in jobs if job.workload == name])]

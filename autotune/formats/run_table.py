@@ -1,0 +1,182 @@
+"""Any table with one run in each row."""
+
+from typing import Any
+
+from autotune.core.errors import InputError, shorten
+from autotune.core.objective import Objective
+from autotune.core.run import Status
+from autotune.formats import cells, vocabulary
+from autotune.formats.columns import Columns, find_columns
+from autotune.formats.recorded import Recorded, read_timestamp
+from autotune.formats.tables import Table
+
+# Values that some tools write as the time of a failure start here.
+_FAILED_SECONDS = 1e9
+_YES, _NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
+_WORKED_WHEN = {
+    **dict.fromkeys(("ok", "success", "passed", "valid"), _YES),
+    **dict.fromkeys(("failed", "exit_code", "returncode"), _NO),
+}
+
+
+def read_runs(table: Table, recorded: Recorded) -> None:
+    options = recorded.options
+    columns = find_columns(table, options)
+    recorded.ignored_columns = columns.ignored
+    measured, timed_by = _read_metrics(table, columns, recorded)
+    objective = _objective(list(measured), timed_by, columns, recorded)
+    knobs, inputs = (_rows_of(table, group) for group in (columns.knobs, columns.inputs))
+    text = {role: cells.texts(table, column) for role, column in columns.single.items()}
+    blank = [""] * len(table.lines)
+    for role in ("machine", "workload"):
+        if "" in text.get(role, ()):
+            raise InputError(f"{table.place(text[role].index(''))} has no {columns.single[role]}")
+    several = len(set(text.get("workload", ()))) > 1
+
+    for row, config in enumerate(knobs):
+        values = {name: column[row] for name, column in measured.items()}
+        metrics = {name: value for name, value in values.items() if not isinstance(value, str)}
+        word, reason = text.get("status", blank)[row], text.get("reason", blank)[row]
+        try:
+            status, reason = _outcome(word, reason, values[objective.metric], columns, recorded)
+        except InputError as error:
+            raise InputError(f"{table.place(row)}: {error}") from None
+        if status == Status.OK and not metrics:
+            recorded.warnings.append(
+                f"{table.place(row)} says that it worked but has no result; it is left out"
+            )
+            continue
+        if status is None:
+            recorded.skipped += 1
+            continue
+        workload = recorded.workload_name(
+            text.get("workload", blank)[row] or recorded.file_stem, one_of_many=several
+        )
+        job = recorded.job(workload, inputs[row], text.get("machine", blank)[row] or options.default_machine)
+        when = read_timestamp(text["timestamp"][row]) if "timestamp" in text else None
+        recorded.add(job, config, status, metrics, when, reason=reason)
+    for workload in dict.fromkeys(run.job.workload for run in recorded.runs):
+        recorded.describe(workload, objective)
+
+
+def _rows_of(table: Table, columns: dict[str, str]) -> list[dict[str, Any]]:
+    """An empty cell is the empty text, as for a knob of optional flags; among numbers it is a mistake."""
+    read = []
+    for column in columns.values():
+        values = ["" if cells.is_empty(value) else value for value in cells.values(table, column)]
+        missing = [
+            row for row, value in enumerate(values) if isinstance(value, str) and cells.is_missing(value)
+        ]
+        if missing and len(missing) == sum(isinstance(value, str) for value in values):
+            raise InputError(
+                f"{table.place(missing[0])} has no {column!r}; fill it in, or give --ignore {column}"
+            )
+        read.append(values)
+    if not columns:
+        return [{}] * len(table.lines)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*read, strict=True)]
+
+
+def _time_metric(columns: Columns, recorded: Recorded) -> str | None:
+    """The metric that becomes `seconds`."""
+    options = recorded.options
+    times = [name for name in columns.metrics if vocabulary.is_time(name)]
+    whole = [name for name in times if vocabulary.is_whole_time(name)]
+    if options.minimize in (whole or times) or (
+        options.unit and not whole and options.minimize in columns.metrics
+    ):
+        return "seconds" if "seconds" in times else options.minimize
+    if "seconds" in times:
+        return "seconds"
+    if len(whole or times) > 1 and not options.goal:
+        first, second, *_ = whole or times
+        raise InputError(
+            f"both {first!r} and {second!r} may be the time to minimise; give --minimize with one"
+        )
+    return (whole or times)[0] if len(whole or times) == 1 else None
+
+
+def _read_metrics(
+    table: Table, columns: Columns, recorded: Recorded
+) -> tuple[dict[str, list[float | str]], str | None]:
+    timed_by, stated = _time_metric(columns, recorded), recorded.options.unit
+    measured = {}
+    if timed_by is not None:
+        column = columns.metrics[timed_by]
+        unit = vocabulary.unit_in(column)
+        if unit and stated and vocabulary.unit_seconds(unit) != vocabulary.unit_seconds(stated):
+            raise InputError(f"--unit is {stated}, but the column is named {column!r}")
+        times = cells.measurements(table, column, vocabulary.unit_seconds(stated or unit or "s"))
+        if not (unit or stated or any(str(cell).endswith("s") for cell in table.columns[column][:10])):
+            recorded.warnings.append(
+                f"the column {column!r} names no unit and is read as seconds; "
+                "if that is wrong, import it again with --unit and --replace"
+            )
+        measured["seconds"] = [t if isinstance(t, str) or 0 < t < _FAILED_SECONDS else "" for t in times]
+    elif stated:
+        raise InputError("--unit is given, but no column is a time; name it with --minimize")
+    for name, column in columns.metrics.items():
+        # A limit such as `latency_ms <= 50` needs the metric under its own name too.
+        if name != timed_by or not (vocabulary.is_whole_time(name) or stated):
+            measured[name] = cells.measurements(table, column)
+    return measured, timed_by
+
+
+def _objective(metrics: list[str], timed_by: str | None, columns: Columns, recorded: Recorded) -> Objective:
+    options = recorded.options
+    if options.goal:
+        if options.goal == "seconds" and timed_by is None:
+            raise InputError("no one column is the time; give --minimize with the column's name")
+        goal = next(
+            (n for n in columns.metrics if vocabulary.normal_name(n) == vocabulary.normal_name(options.goal)),
+            "",
+        )
+        return Objective("seconds" if goal in (timed_by, "") else goal, bool(options.maximize))
+    if timed_by and vocabulary.is_whole_time(timed_by):
+        return Objective()
+    named = [name for name in columns.metrics if vocabulary.more_is_better(name) is not None]
+    known = ["seconds" if name == timed_by else name for name in named]
+    if not known:
+        raise InputError(f"say what is best, with --minimize or --maximize and one of: {', '.join(metrics)}")
+    objective = Objective(known[0], bool(vocabulary.more_is_better(known[0])))
+    if len(known) > 1:
+        recorded.warnings.append(
+            f"the objective is taken to be the {objective}; see --minimize and --maximize"
+        )
+    return objective
+
+
+def _outcome(
+    word: str,
+    reason: str,
+    result: float | str,
+    columns: Columns,
+    recorded: Recorded,
+) -> tuple[Status | None, str]:
+    """A row's status, None if it was never run, and the reason for a failure."""
+    if vocabulary.never_ran(word) or (isinstance(result, str) and vocabulary.never_ran(result)):
+        return None, ""
+    worked = _says_worked(word, columns, recorded) if word else None
+    if worked is False:
+        named = vocabulary.failure_named(word)
+        return (vocabulary.failure_named(reason) if named == Status.CRASHED else named), reason or word
+    if isinstance(result, str) and (result or not worked):
+        why = reason or result or word or "it has no result"
+        return vocabulary.failure_named(why), why
+    if word and worked is None:
+        raise InputError(
+            f"the status {shorten(word)!r} is unknown; give --ok with the status of the runs that worked"
+        )
+    return Status.OK, ""
+
+
+def _says_worked(word: str, columns: Columns, recorded: Recorded) -> bool | None:
+    word = word.lower()
+    if recorded.options.ok_status is not None:
+        return word == recorded.options.ok_status.lower()
+    if (status := vocabulary.status_named(word)) is not None:
+        return status == Status.OK
+    good = _WORKED_WHEN.get(vocabulary.normal_name(columns.single["status"]))
+    if good is not None:
+        return word in good
+    return {"true": True, "false": False}.get(word)

@@ -1,0 +1,1 @@
+"""A workload with its inputs, its stored runs and its verdicts."""

@@ -1,0 +1,81 @@
+"""What is known, as `tasks`, `runs` and `info` show it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from autotune.core.errors import InputError, unknown_name
+from autotune.core.run import Run
+from autotune.core.values import format_value, key_of, parse_value
+from autotune.jobs.jobs import find_target
+from autotune.jobs.recorded import recorded_knobs
+from autotune.store.store import Store
+from autotune.workloads import catalog
+from autotune.workloads.workload import Workload
+
+
+def list_workloads(store: Store | None = None) -> list[dict[str, Any]]:
+    store = store or Store()
+    installed = {workload.name: workload for workload in catalog.installed_workloads()}
+    records = {record.name: record for record in store.workloads()}
+    listed = []
+    for name in sorted(installed.keys() | records.keys()):
+        workload: Workload | None = installed.get(name)
+        if workload is None and (source := records[name].source):
+            try:
+                workload = catalog.reload(source)
+            except InputError:
+                workload = None
+        counts = store.jobs(name) if name in records else []
+        entry = {
+            "name": name,
+            "kind": "recorded",
+            "description": "",
+            "runs": sum(count.runs for count in counts),
+        }
+        if workload is not None:
+            entry |= {"kind": workload.kind, "description": workload.spec.description}
+            entry |= {"knobs": list(workload.spec.knobs), "inputs": workload.default_inputs}
+        elif counts:
+            entry |= {
+                "knobs": recorded_knobs(counts[0].job, store),
+                "inputs": dict.fromkeys(counts[0].job.inputs),
+            }
+        else:
+            entry |= {"knobs": list((records[name].space or {}).get("knobs", ())), "inputs": {}}
+        listed.append(entry)
+    return listed
+
+
+def list_runs(
+    target: str | None,
+    inputs: Mapping[str, Any],
+    machine: str | None,
+    *,
+    repeats: bool = False,
+    store: Store | None = None,
+) -> list[Run]:
+    """An input or machine that is not given matches any. `repeats` adds the confirmations' runs."""
+    store = store or Store()
+    workload = None if target is None else find_target(target, store)
+    names = (
+        [record.name for record in store.workloads()]
+        if target is None
+        else [workload.name if workload else target]
+    )
+    jobs = [count.job for name in names for count in store.jobs(name)]
+    known = {*(workload.spec.inputs if workload else ()), *(name for job in jobs for name in job.inputs)}
+    for name, value in inputs.items():
+        if name not in known:
+            raise unknown_name("input", name, sorted(known))
+        spellings = {key_of(value), key_of(parse_value(format_value(value)))}
+        jobs = [job for job in jobs if key_of(job.inputs.get(name)) in spellings]
+    jobs = [job for job in jobs if machine in (None, job.machine)]
+    found = [run for name in names for run in store.runs(name, [job for job in jobs if job.workload == name])]
+    return sorted((run for run in found if repeats or run.phase == "search"), key=lambda run: run.timestamp)
+
+
+def describe_store(store: Store | None = None) -> dict[str, Any]:
+    store = store or Store()
+    records = store.workloads()
+    counts = [count.runs for record in records for count in store.jobs(record.name)]
+    return {"home": str(store.home), "workloads": len(records), "jobs": len(counts), "runs": sum(counts)}

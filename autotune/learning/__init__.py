@@ -1,0 +1,1 @@
+"""Replays recorded jobs, to score the search and to train its models."""

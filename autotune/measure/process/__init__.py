@@ -1,0 +1,1 @@
+"""The processes that trials run in: starting, pinning, watching and ending them."""

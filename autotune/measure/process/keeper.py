@@ -1,0 +1,134 @@
+"""The long-lived parent of every trial, started by a Runner.
+
+It forks a fresh worker for each trial, enforces its time and memory limits, and ends all that the
+trial started. It never computes, because a fork after OpenMP or CUDA work hangs. When its owner dies
+in any way the socket closes, and the keeper cleans up and leaves.
+"""
+
+import contextlib
+import importlib
+import os
+import select
+import shutil
+import signal
+import sys
+import time
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from autotune.core.run import Status
+from autotune.core.trial import Command, Function, Outcome, Trial
+from autotune.measure import logs
+from autotune.measure.command import empty_scratch, ensure_built, measure_command
+from autotune.measure.function import measure_function
+from autotune.measure.process import children, environment, processes
+from autotune.measure.process.watchdog import Watchdog
+
+_POLL_SECONDS = 0.05
+_WEIGH_SECONDS = 0.25
+
+
+def _work(trial: Trial, watchdog: Watchdog, owner: Connection) -> Outcome:
+    owner.close()
+    os.setsid()
+    processes.adopt_orphans()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    log = os.open(logs.log_path(trial.scratch), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    environment.enter(trial)
+    if trial.build:
+        ensure_built(trial.build, trial, watchdog)
+    environment.apply_variables(trial)
+    if isinstance(trial.program, Command):
+        return measure_command(trial, trial.program, watchdog)
+    if isinstance(trial.program, Function):
+        return measure_function(trial, trial.program, watchdog)
+    from autotune.measure.server.serving import measure_server
+
+    watchdog.arm(trial.timeout, "the server's start and load did not end within the timeout")
+    return measure_server(trial)
+
+
+def _memory_problem(trial: Trial) -> str | None:
+    if processes.memory_nearly_gone():
+        return "stopped before it used up the machine's memory"
+    if (
+        trial.memory_limit_gb
+        and (used := sum(processes.descendants().values()) / 2**30) > trial.memory_limit_gb
+    ):
+        return f"it used {used:.2g} GB, more than the memory_limit_gb of {trial.memory_limit_gb:g}"
+    return None
+
+
+def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
+    """None when the owner spoke or died, either of which calls the trial off."""
+    log, watchdog = logs.log_path(trial.scratch), Watchdog()
+    answer = log.with_name("answer")
+    empty_scratch(trial)
+    # The worker holds the other end, so that its exit wakes the keeper at once.
+    exited, held = os.pipe()
+    worker = children.fork(lambda: _work(trial, watchdog, owner), answer)
+    os.close(held)
+    weighed = time.monotonic()
+    try:
+        while True:
+            ready = select.select([owner.fileno(), exited], [], [], _POLL_SECONDS)[0]
+            if owner.fileno() in ready:
+                return None
+            process, status = os.waitpid(worker, os.WNOHANG)
+            if process:
+                return children.collect(status, answer, log)
+            if ready:
+                time.sleep(0.0005)
+            if expired := watchdog.expired():
+                return Outcome(expired[0], reason=expired[1], output=logs.tail(log))
+            if time.monotonic() - weighed > _WEIGH_SECONDS:
+                weighed = time.monotonic()
+                if problem := _memory_problem(trial):
+                    return Outcome(Status.OUT_OF_MEMORY, reason=problem, output=logs.tail(log))
+    finally:
+        os.close(exited)
+        processes.kill_descendants()
+
+
+def _serve(owner: Connection, preload: list[str]) -> None:
+    for module in preload:
+        # A trial that needs the module fails with the reason.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+    owner.send("ready")
+    while True:
+        if (trial := owner.recv()) is None:
+            continue
+        began = time.perf_counter()
+        if (outcome := _supervise(trial, owner)) is not None:
+            outcome = replace(
+                outcome, telemetry={**outcome.telemetry, "cost_seconds": time.perf_counter() - began}
+            )
+        owner.send(outcome)
+
+
+def main() -> None:
+    owner, work = Connection(int(sys.argv[1])), Path(sys.argv[2])
+    # Ray kills a dying worker's direct children outright, which would leave no one to clean up.
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    os.set_inheritable(owner.fileno(), False)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit())
+    processes.adopt_orphans()
+    try:
+        _serve(owner, sys.argv[3:])
+    except (EOFError, ConnectionError):
+        pass
+    finally:
+        processes.kill_descendants()
+        shutil.rmtree(work, ignore_errors=True)
+        os._exit(0)

@@ -1,0 +1,92 @@
+"""Runs trials, one at a time, each in a fresh process that can be killed."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from autotune.core.errors import AutotuneError
+from autotune.core.trial import Outcome, Trial
+
+_PACKAGE_PARENT = Path(__file__).resolve().parents[2]
+# The keeper finds this very copy of the package, and leaves the path of the trials as it was.
+_START = (
+    f"import sys; sys.path.append({str(_PACKAGE_PARENT)!r}); from autotune.measure.process.keeper import main; "
+    "sys.path.pop(); main()"
+)
+_CLEAN_UP_SECONDS = 15.0
+
+
+class RunnerLost(AutotuneError):
+    """The process that keeps the trials died, through no fault of the configuration."""
+
+
+class Runner:
+    """`preload` names modules that are imported once, instead of in every trial."""
+
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        # Removed by the keeper, which outlives even a killed owner.
+        self.work = Path(tempfile.mkdtemp(prefix="autotune-"))
+        ours, theirs = socket.socketpair()
+        with theirs, (self.work / "keeper.log").open("wb") as log:
+            subprocess.run(
+                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(self.work), *preload],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                check=False,
+            )
+        self._keeper = Connection(ours.detach())
+        self._sending = threading.Lock()
+        self._ready = False
+
+    def wait_until_ready(self) -> None:
+        if not self._ready:
+            self._ready = self._receive() == "ready"
+
+    def run(self, trial: Trial) -> Outcome | None:
+        """None when `cancel` ended it."""
+        self.wait_until_ready()
+        self._send(trial)
+        outcome: Outcome | None = self._receive()
+        return outcome
+
+    def cancel(self) -> None:
+        """Ends the trial that is running, if any. For another thread to call."""
+        self._send(None)
+
+    def _send(self, message: Trial | None) -> None:
+        with self._sending, contextlib.suppress(OSError):
+            self._keeper.send(message)
+
+    def _receive(self) -> Any:
+        try:
+            return self._keeper.recv()
+        except (EOFError, OSError):
+            raise RunnerLost("the process that runs the trials died") from None
+
+    def close(self) -> None:
+        """Returns once nothing that a trial started is left."""
+        if self._keeper.closed:
+            return
+        with socket.socket(fileno=os.dup(self._keeper.fileno())) as line, contextlib.suppress(OSError):
+            line.shutdown(socket.SHUT_WR)
+            line.settimeout(_CLEAN_UP_SECONDS if self._ready else 0)
+            while line.recv(1 << 16):
+                pass
+        self._keeper.close()
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

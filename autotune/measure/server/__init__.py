@@ -1,0 +1,1 @@
+"""Starts a server, and measures it under load."""

@@ -1,0 +1,127 @@
+"""Measures a server: starts it, waits until it is healthy, warms it up, loads it and stops it."""
+
+import contextlib
+import os
+import random
+import resource
+import statistics
+import subprocess
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from autotune.core.run import Status
+from autotune.core.trial import Command, Outcome, Server, Trial, TrialFailed
+from autotune.measure import logs, repeats
+from autotune.measure.command import verified_result
+from autotune.measure.failures import failure_of_exit
+from autotune.measure.metrics import OutputFiles, read_metrics
+from autotune.measure.power import PowerMeter
+from autotune.measure.process import processes
+from autotune.measure.server import load, load_tools
+from autotune.measure.server.server_process import ServerProcess
+
+_POLL_SECONDS = 0.05
+_SPARE_FILES = 1024
+
+
+def measure_server(trial: Trial) -> Outcome:
+    server = trial.program
+    assert isinstance(server, Server)
+    _allow_connections(server)
+    log = logs.log_path(trial.scratch)
+    rules: Command = server.load_command or server.settings["output_rules"]
+    patterns = [*(rule.file for rule in rules.metrics.values()), trial.check.file if trial.check else None]
+    files = OutputFiles(Path(trial.folder), patterns)
+    running = ServerProcess(server, log)
+    try:
+        startup_seconds = running.wait_until_healthy()
+        if server.load_command:
+            passes = [_run_tool(trial, server, rules, running) for _ in range(trial.repeats or 1)]
+        else:
+            model = server.load["model"] or running.model_name()
+            load.warm_up(server, model, running.check_alive)
+            passes = [_run_load(trial, server, model, running) for _ in range(trial.repeats or 1)]
+        running.check_healthy()
+        outcome = _merged(passes)
+        own = {} if server.load_command else read_metrics(rules, log, Path(trial.folder), files)
+        printed = _tool_log(trial) if server.load_command else log
+        result = verified_result(trial, trial.check, printed, files) if trial.check else None
+    except TrialFailed as failure:
+        raise running.explained(failure) from None
+    finally:
+        running.stop()
+    return replace(
+        outcome, metrics={**outcome.metrics, "startup_seconds": startup_seconds, **own}, result=result
+    )
+
+
+def _allow_connections(server: Server) -> None:
+    """Each request in flight is an open file, here and in the server, and the usual limit is 1,024."""
+    needed = (server.load["concurrency"] or server.load["requests"] or 0) + _SPARE_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < needed:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, hard) if hard > 0 else needed, hard))
+
+
+def _run_load(trial: Trial, server: Server, model: str, running: ServerProcess) -> Outcome:
+    cpu_seconds = time.process_time()
+    with PowerMeter(trial.gpu_ids) as meter:
+        replies, seconds = load.apply_load(server, model, running.check_alive)
+    telemetry = {"client_busy": (time.process_time() - cpu_seconds) / seconds}
+    return replace(_metered(load.load_metrics(replies, seconds), meter), telemetry=telemetry)
+
+
+def _tool_log(trial: Trial) -> Path:
+    return logs.log_path(trial.scratch).with_name("load.log")
+
+
+def _run_tool(trial: Trial, server: Server, command: Command, running: ServerProcess) -> Outcome:
+    log, folder, tool = _tool_log(trial), Path(trial.folder), server.load["tool"]
+    results = tool and load_tools.result_pattern(tool, server.load["results"], trial.scratch)
+    files = OutputFiles(folder, [results, *(rule.file for rule in command.metrics.values())])
+    seed = str(random.SystemRandom().randrange(1, 2**31))
+    argv = tuple(word.replace("{seed}", seed) for word in command.argv)
+    started_at = time.perf_counter()
+    try:
+        with PowerMeter(trial.gpu_ids) as meter:
+            code = _wait_for_tool(argv, log, running)
+        metrics = {"seconds": time.perf_counter() - started_at}
+        if code:
+            ended = failure_of_exit(code, logs.tail(log)).outcome
+            raise TrialFailed(Status.CRASHED, f"the load command failed: {ended.reason}")
+        if tool:
+            metrics |= load_tools.read_results(tool, files.newest(results), server.load["max_failed_share"])
+        return _metered(metrics | read_metrics(command, log, folder, files), meter)
+    except TrialFailed as failure:
+        raise TrialFailed(failure.outcome.status, failure.outcome.reason, logs.tail(log)) from None
+
+
+def _wait_for_tool(argv: tuple[str, ...], log: Path, running: ServerProcess) -> int:
+    exempt = ",".join(
+        filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])
+    )
+    try:
+        tool = processes.start(argv, log, {**os.environ, "no_proxy": exempt, "NO_PROXY": exempt})
+    except OSError as error:
+        raise TrialFailed(Status.CRASHED, f"cannot start {argv[0]}: {error.strerror}") from None
+    while True:
+        running.check_alive()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return tool.wait(_POLL_SECONDS)
+
+
+def _metered(metrics: dict[str, float], meter: PowerMeter) -> Outcome:
+    metrics = meter.metrics() | metrics
+    if "joules" in metrics and metrics.get("total_output_tokens"):
+        metrics.setdefault("joules_per_token", metrics["joules"] / metrics["total_output_tokens"])
+    return Outcome(metrics=metrics, samples=(metrics["seconds"],), power_trace=meter.trace)
+
+
+def _merged(passes: list[Outcome]) -> Outcome:
+    last, samples = passes[-1], tuple(outcome.samples[0] for outcome in passes)
+    names = [name for name in last.metrics if all(name in outcome.metrics for outcome in passes)]
+    metrics = {name: statistics.median(outcome.metrics[name] for outcome in passes) for name in names}
+    telemetry = last.telemetry | ({"noise": repeats.noise(samples)} if len(samples) > 1 else {})
+    return replace(last, metrics=metrics, samples=samples, telemetry=telemetry)

@@ -1,0 +1,75 @@
+"""Two metrics against each other under a limit, such as a model server's energy and latency."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from plotly.graph_objects import Figure
+
+from autotune.core.objective import Objective, comparison_sides
+from autotune.core.run import Run
+from autotune.formats.vocabulary import more_is_better
+from autotune.jobs.best import frontier
+from autotune.reports import plots
+
+# What to show first, when the objective does not say.
+_COSTS = (r"(energy|joules)_per_token", "throughput|per_sec", "joules", "^seconds$", "")
+_LATENCIES = (r"median_itl", r"itl|tpot|ttft|latency", "seconds", "watts", "")
+
+
+def metrics_of(runs: Sequence[Run]) -> list[str]:
+    return sorted({name for run in runs if run.ok for name in run.metrics})
+
+
+def _direction(metric: str, stated: Objective) -> bool:
+    return stated.maximize if metric == stated.metric else bool(more_is_better(metric))
+
+
+def _first_match(patterns: Sequence[str], names: Sequence[str]) -> str:
+    return next(name for pattern in patterns for name in names if re.search(pattern, name))
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    metric: str
+    limited: str
+    limit: float | None
+    # The job's own objective, which says which way its metric is better.
+    stated: Objective
+
+    @classmethod
+    def suggested(cls, runs: Sequence[Run], stated: Objective) -> "TradeOff | None":
+        """The objective against its first limit, or else the likeliest pair; None without two metrics."""
+        names = metrics_of(runs)
+        if len(names) < 2:
+            return None
+        says_little = stated.metric not in names or (stated.metric == "seconds" and not stated.limits)
+        metric = _first_match(_COSTS, names) if says_little else stated.metric
+        names.remove(metric)
+        for sides in filter(None, map(comparison_sides, stated.limits)):
+            for name, bound in (sides, sides[::-1]):
+                with suppress(ValueError):
+                    if name in names and _direction(name, stated) == (name == sides[1]):
+                        return cls(metric, name, float(bound), stated)
+        return cls(metric, _first_match(_LATENCIES, names), None, stated)
+
+    @property
+    def against(self) -> Objective:
+        return Objective(self.limited, _direction(self.limited, self.stated))
+
+    @property
+    def objective(self) -> Objective:
+        """Keeps the job's own limits on other metrics."""
+        limits = [
+            text for text in self.stated.limits if self.limited not in Objective("", limits=(text,)).names
+        ]
+        if self.limit is not None:
+            limits.append(f"{self.limited} {'>=' if self.against.maximize else '<='} {self.limit:.12g}")
+        return Objective(self.metric, _direction(self.metric, self.stated), tuple(limits))
+
+    def frontier(self, runs: Sequence[Run]) -> list[Run]:
+        return frontier(runs, Objective(self.metric, self.objective.maximize), self.against)
+
+    def plot(self, runs: Sequence[Run]) -> Figure:
+        return plots.frontier(runs, self.frontier(runs), self.objective, self.against, self.limit)

@@ -1,0 +1,1 @@
+"""One tuning session: measure, confirm, check; and the local runner."""

@@ -1,0 +1,96 @@
+"""Whether a job's stored best is still current, correct and as fast as it was."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from autotune.core.run import Run
+from autotune.core.values import Config, format_config
+from autotune.jobs.jobs import OpenJob
+from autotune.jobs.verdicts import StoredVerdict, load_verdict
+from autotune.session.confirm import Confirmation
+from autotune.session.measuring import Measuring
+from autotune.session.speedup import Speedup
+from autotune.workloads.sources import fingerprint_parts
+
+_HARDWARE = ("cpu_model", "cores", "gpus", "gpu_model", "neuron_cores", "instance_type")
+_ALLOWANCE_SECONDS = 30.0
+# Two days' intervals can differ by a little more than either of them says.
+_SLACK = 0.95
+
+
+@dataclass(frozen=True)
+class Checked:
+    status: Literal["ok", "missing", "stale", "wrong", "slower"]
+    reason: str
+    config: Config | None = None
+    # Against the baseline: now, and when it was tuned.
+    speedup: Speedup | None = None
+    stored_speedup: Speedup | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": self.status == "ok", **asdict(self)}
+
+
+def staleness(job: OpenJob) -> Checked | None:
+    """What is wrong with the stored best that shows without running it."""
+    assert job.workload is not None and job.machine is not None
+    stored = load_verdict(job)
+    if stored is None or stored.finding.best is None:
+        others = [count.job for count in job.store.jobs(job.job.workload) if count.job != job.job]
+        if stored is None and (
+            machines := [other.machine for other in others if other.inputs == job.job.inputs]
+        ):
+            return Checked(
+                "stale",
+                f"the hardware changed: it was tuned on {', '.join(machines)}, and this is {job.job.machine}",
+            )
+        return Checked("missing", f"{job.job} has no confirmed best; run `autotune sweep` first")
+    config, parts, machine = (
+        stored.finding.best.config,
+        fingerprint_parts(job.workload),
+        job.machine.to_json(),
+    )
+    changed = [name for name in {**stored.parts, **parts} if stored.parts.get(name) != parts.get(name)]
+    changed += [f"the hardware ({key})" for key in _HARDWARE if stored.machine[key] != machine[key]]
+    if changed:
+        return Checked("stale", f"changed since the sweep: {', '.join(changed)}", config)
+    if config not in job.space:
+        return Checked("stale", f"the spec no longer allows {format_config(config)}", config)
+    return None
+
+
+def recheck(job: OpenJob, measuring: Measuring) -> Checked:
+    """For a job that is not stale: runs its best again, against the baseline that it once beat."""
+    stored = load_verdict(job)
+    assert stored is not None and stored.finding.best is not None
+    config, before = stored.finding.best.config, stored.finding.baseline
+    confirmation = Confirmation(measuring, stored.objective, _ALLOWANCE_SECONDS)
+    measuring.forget_reference()
+    if measuring.needs_default_first and not (run := measuring.measure(job.space.default, allowance=0)).ok:
+        return _fallen(run, config, stored)
+    baseline = (
+        before.config
+        if before and before.ok and before.config != config and before.config in job.space
+        else None
+    )
+    finding = confirmation.duel(config, baseline)
+    if finding is None:
+        return _fallen(next(iter(confirmation.fallen.values())), config, stored)
+    now, then = finding.speedup, stored.finding.speedup
+    if now is None or then is None:
+        return Checked("ok", f"{format_config(config)} is current and correct", config)
+    comparison = (
+        f"{format_config(config)} is {now.estimate:.2f}x the default "
+        f"(95% interval {now.low:.2f} to {now.high:.2f}), and was {then.estimate:.2f}x"
+    )
+    return Checked("slower" if now.high < then.low * _SLACK else "ok", comparison, config, now, then)
+
+
+def _fallen(run: Run, config: Config, stored: StoredVerdict) -> Checked:
+    which = "the best" if run.config == config else "the default"
+    if run.ok:
+        broken = " and ".join(stored.objective.broken_limits(run))
+        return Checked("slower", f"{which} ({format_config(run.config)}) now breaks {broken}", config)
+    return Checked(
+        "wrong", f"{which} ({format_config(run.config)}) now fails, {run.status}: {run.reason}", config
+    )

@@ -1,0 +1,94 @@
+"""What a tuning session found."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from autotune.core.job import Job
+from autotune.core.objective import Objective
+from autotune.core.run import Run
+from autotune.core.values import Config
+from autotune.session.confirm import Verdict
+from autotune.session.speedup import Speedup
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """`to_json()` gives what `autotune sweep --json` prints; `result["best"]` reads from the same."""
+
+    job: Job
+    objective: Objective
+    verdict: Verdict
+    # Each has `.config` and `.metrics`. The baseline is the default, or where `tune` started.
+    best: Run | None
+    baseline: Run | None
+    baseline_name: str
+    speedup: Speedup | None
+    # One for each configuration, and the ids of those that an earlier session measured.
+    runs: list[Run]
+    reused: frozenset[str]
+    # How many pairs of fresh runs the speed-up rests on; not confirmed means that `best` is the best so far.
+    pairs: int
+    confirmed: bool
+    interrupted: bool
+    stop_reason: str
+    command: str | None
+    importance: dict[str, float]
+    # When no run met the limits, the one that missed them by least.
+    closest: Run | None
+    seconds_spent: float
+
+    def __repr__(self) -> str:
+        return f"Result(verdict={self.verdict!r}, config={self.config}, speedup={self.speedup})"
+
+    @property
+    def config(self) -> Config | None:
+        return dict(self.best.config) if self.best else None
+
+    @property
+    def pays_off_after(self) -> int | None:
+        """The number of runs of the job after which the time saved exceeds the time spent on tuning."""
+        if (
+            self.verdict != "better"
+            or self.objective.metric != "seconds"
+            or not (self.best and self.baseline)
+        ):
+            return None
+        saved = self.baseline.metrics.get("seconds", 0.0) - self.best.metrics["seconds"]
+        return max(1, math.ceil(self.seconds_spent / saved)) if saved > 0 else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "best": _brief(self.best),
+            "verdict": self.verdict,
+            "speedup": self.speedup and asdict(self.speedup),
+            "runs": [
+                {
+                    "config": run.config,
+                    "status": str(run.status),
+                    "metrics": run.metrics,
+                    "reused": run.id in self.reused,
+                    "telemetry": run.telemetry,
+                    "node": run.node,
+                    **({} if run.ok else {"reason": run.reason, "output": run.output}),
+                }
+                for run in self.runs
+            ],
+            "job": self.job.to_json(),
+            "objective": self.objective.to_json(),
+            "baseline": _brief(self.baseline),
+            "closest": _brief(self.closest),
+            "confirmed": self.confirmed,
+            "interrupted": self.interrupted,
+            "stop_reason": self.stop_reason,
+            "command": self.command,
+            "importance": self.importance,
+            "pays_off_after": self.pays_off_after,
+        }
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_json()[key]
+
+
+def _brief(run: Run | None) -> dict[str, Any] | None:
+    return {"config": run.config, "metrics": run.metrics} if run else None
