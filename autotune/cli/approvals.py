@@ -57,7 +57,7 @@ def _decide(
 
 def _list_pending(as_json: bool) -> None:
     from autotune.facility.facility import Facility
-    from autotune.facility.wording import clock
+    from autotune.reports.labels import clock
 
     pending = Facility().approvals("pending")
     if as_json:
@@ -78,7 +78,8 @@ def audit(
 ) -> None:
     """Show who asked for, decided and ran what on the server."""
     from autotune.facility.facility import Facility
-    from autotune.facility.wording import clock, describe
+    from autotune.facility.wording import describe
+    from autotune.reports.labels import clock
 
     entries = Facility().audit(limit, session)
     if as_json:

@@ -1,7 +1,8 @@
 """Errors that users see as one message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _MOST_NAMES_LISTED = 12
 
@@ -27,6 +28,15 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     nearest = max(names, key=lambda n: difflib.SequenceMatcher(None, written.lower(), n.lower()).ratio())
     listed = ", ".join(names[:_MOST_NAMES_LISTED]) + (", ..." if len(names) > _MOST_NAMES_LISTED else "")
     return InputError(f"unknown {kind} {written!r}; did you mean {nearest!r}? (known: {listed})")
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Puts the file or key that was being read in front of an error."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def shorten(text: str, most: int = 120) -> str:

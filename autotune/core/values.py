@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
@@ -81,6 +82,11 @@ def parse_duration(duration: str | float) -> float:
     if position < len(text) or not 0 < seconds < math.inf:
         raise InputError(f"{shorten(text)!r} is not a positive duration; write it like 30s, 5m or 1h30m")
     return seconds
+
+
+def timestamp(seconds_ahead: float = 0.0) -> str:
+    """UTC in ISO 8601, which sorts as text."""
+    return (datetime.now(UTC) + timedelta(seconds=seconds_ahead)).isoformat(timespec="milliseconds")
 
 
 def _canonical(value: Any) -> Any:

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,11 +44,6 @@ class Actor:
 
 
 SERVER = Actor("autotune", "server")
-
-
-def timestamp(seconds_ahead: float = 0.0) -> str:
-    """UTC in ISO 8601, which sorts as text."""
-    return (datetime.now(UTC) + timedelta(seconds=seconds_ahead)).isoformat(timespec="milliseconds")
 
 
 class AuditLog:

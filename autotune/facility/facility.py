@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError, InputError, shorten
-from autotune.facility.audit import SERVER, Actor, AuditLog, Entry, timestamp
+from autotune.core.values import timestamp
+from autotune.facility.audit import SERVER, Actor, AuditLog, Entry
 from autotune.facility.policy import ApprovalPolicy
 from autotune.facility.state import Approval, Ending, Event, Session, SessionOptions, State
 from autotune.files.home import home_folder

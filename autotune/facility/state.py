@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from autotune.core.job import Job
 from autotune.core.objective import Objective
-from autotune.core.values import Config
-from autotune.facility.audit import Entry, timestamp
+from autotune.core.values import Config, timestamp
+from autotune.facility.audit import Entry
 from autotune.facility.policy import ApprovalPolicy
 
 ApprovalState = Literal["pending", "approved", "rejected", "expired", "withdrawn"]

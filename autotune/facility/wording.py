@@ -8,10 +8,6 @@ from autotune.facility.audit import Entry
 from autotune.facility.state import Event
 
 
-def clock(time: str | None) -> str:
-    return time[:19].replace("T", " ") if time else ""
-
-
 def expectation(expected: dict[str, Any] | None) -> str:
     """A Decision's `expected`, as `1.2 s (1 s to 1.5 s)`."""
     if not expected or expected.get("estimate") is None:
@@ -21,11 +17,6 @@ def expectation(expected: dict[str, Any] | None) -> str:
     if expected.get("low") in (None, expected.get("high")):
         return text
     return f"{text} ({format_metric(metric, expected['low'])} to {format_metric(metric, expected['high'])})"
-
-
-def metric_name(metric: str) -> str:
-    """Seconds are shown in whatever unit suits them."""
-    return "time" if metric == "seconds" else metric
 
 
 def measurement(metric: str, value: float) -> str:

@@ -4,11 +4,10 @@ import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from autotune.core.finding import Finding, Speedup
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.jobs.jobs import OpenJob
-from autotune.session.confirm import Finding
-from autotune.session.speedup import Speedup
 from autotune.workloads.sources import fingerprint_parts
 
 _KIND = "verdicts"

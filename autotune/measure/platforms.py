@@ -10,10 +10,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationError
 
 from autotune.bundled import ROOT
-from autotune.core.errors import InputError, shorten, unknown_name
+from autotune.core.errors import InputError, naming, shorten, unknown_name
 from autotune.files.home import home_folder
-from autotune.workloads.schema import Formula, Pattern, Section
-from autotune.workloads.spec import naming, read_spec_table
+from autotune.files.toml import Formula, Pattern, Section, read_table
 
 BUNDLED_TABLE = ROOT / "configs" / "platforms.toml"
 _INSTANCE_TYPE = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
@@ -82,8 +81,8 @@ def _parse_row(table: Any) -> _Row:
 
 def _read_rows(path: Path) -> list[_Row]:
     with naming(path):
-        table = read_spec_table(path)
-        for key in table.keys() - {"name", "platform"}:
+        table = read_table(path)
+        for key in table.keys() - {"platform"}:
             raise InputError(f"{unknown_name('key', key, ['platform'])}. Start each row with [[platform]]")
         tables = table.get("platform", [])
         if not isinstance(tables, list) or not all(isinstance(row, dict) for row in tables):

@@ -12,7 +12,7 @@ from autotune.core.errors import shorten
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import format_config, format_metric, format_value, is_number
-from autotune.facility.wording import metric_name
+from autotune.reports.labels import metric_name
 
 ACCENT, GREY, RED, GREEN = "#4f63d2", "#98a0b3", "#d73c3c", "#16965f"
 COLOURS = (ACCENT, "#de8c0f", GREEN, RED, "#8e5bd0", "#1a9fb5", GREY, "#c2569b")

@@ -10,11 +10,10 @@ from plotly.offline import get_plotlyjs
 from autotune import __version__
 from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
-from autotune.core.values import format_value
-from autotune.facility.audit import timestamp
-from autotune.facility.wording import clock
+from autotune.core.values import format_value, timestamp
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup, plots
+from autotune.reports.labels import clock
 from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff
 from autotune.store.files import replacing

@@ -12,10 +12,10 @@ from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import format_metric, format_value, key_of
-from autotune.facility.wording import metric_name
 from autotune.jobs.best import best_run
 from autotune.jobs.jobs import OpenJob, open_job
 from autotune.reports import markup, plots
+from autotune.reports.labels import metric_name
 
 _MOST_ROWS = 200
 _MOST_METRIC_COLUMNS = 5

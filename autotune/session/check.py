@@ -3,13 +3,13 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from autotune.core.finding import Speedup
 from autotune.core.run import Run
 from autotune.core.values import Config, format_config
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.verdicts import StoredVerdict, load_verdict
 from autotune.session.confirm import Confirmation
 from autotune.session.measuring import Measuring
-from autotune.session.speedup import Speedup
 from autotune.workloads.sources import fingerprint_parts
 
 _HARDWARE = ("cpu_model", "cores", "gpus", "gpu_model", "neuron_cores", "instance_type")

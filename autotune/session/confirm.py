@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from autotune.core.decision import Decision
+from autotune.core.finding import Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run, one_per_config
 from autotune.core.values import Config, key_of
 from autotune.session.measuring import Measuring, OutOfTime
-from autotune.session.speedup import Comparison, Speedup, compare
+from autotune.session.speedup import Comparison, compare
 
 _MOST_FINALISTS = 3
 # A finalist is within this share of the best challenger.
@@ -21,20 +20,6 @@ _CHALLENGER_MARGIN = 0.25
 _LOOKS = (4, 8, 16)
 _PRECISE = 1.10
 _REPEAT_ALLOWANCE = 0.2
-
-Verdict = Literal["better", "no_difference", "no_valid_config"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    verdict: Verdict
-    # With the medians of the re-timed runs, where there are any.
-    best: Run | None
-    baseline: Run | None = None
-    speedup: Speedup | None = None
-    pairs: int = 0
-    # False when the time ran out first, so that `best` is only the best so far.
-    confirmed: bool = True
 
 
 def unconfirmed(runs: Sequence[Run], objective: Objective) -> Finding:

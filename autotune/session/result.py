@@ -4,12 +4,11 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from autotune.core.finding import Speedup, Verdict
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config
-from autotune.session.confirm import Verdict
-from autotune.session.speedup import Speedup
 
 
 @dataclass(frozen=True, repr=False)

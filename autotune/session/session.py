@@ -8,6 +8,7 @@ from typing import Any
 
 from autotune.core.decision import Decision
 from autotune.core.errors import InputError
+from autotune.core.finding import Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run, one_per_config
 from autotune.core.space import MOST_LISTED
@@ -16,7 +17,7 @@ from autotune.jobs.jobs import OpenJob
 from autotune.jobs.verdicts import current_verdict, save_verdict
 from autotune.search.policies import make_policy
 from autotune.session.bench import Bench
-from autotune.session.confirm import Confirmation, Finding, Refused, unconfirmed
+from autotune.session.confirm import Confirmation, Refused, unconfirmed
 from autotune.session.measuring import Measuring, OutOfTime
 from autotune.session.request import Request
 from autotune.session.result import Result

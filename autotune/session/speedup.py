@@ -5,21 +5,14 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from autotune.core.finding import Speedup
+
 # The pairs are looked at up to three times, so each look asks for more than 95%.
 _DECISIVE = 0.99
 # A smaller gain is within what code layout and memory placement change between two runs of anything.
 _LEAST_GAIN = math.log(1.01)
 _TRIMMED_SHARE = 0.2
 _FEWEST_TO_TRIM = 8
-
-
-@dataclass(frozen=True)
-class Speedup:
-    """How many times better than the baseline, with its 95% interval."""
-
-    estimate: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from autotune.core.errors import InputError, shorten
+from autotune.core.errors import InputError, naming, shorten
 from autotune.core.values import is_number, parse_value
 from autotune.files.text import read_text
-from autotune.workloads.spec import naming
 
 # Where a record has several, the first is the prompt.
 _TEXT_KEYS = ("prompt", "instruction", "question", "text", "input")

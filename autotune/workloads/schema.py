@@ -1,53 +1,13 @@
 """The keys of a spec file and their types. docs/spec.md says what they mean."""
 
-import re
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from autotune.core.errors import unknown_name
 from autotune.core.trial import Pick
-from autotune.core.values import format_value, parse_duration
+from autotune.files.toml import Formula, Pattern, Section, Texts
 
-
-def _compiles(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"not a valid regular expression: {error}") from None
-    return pattern
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _as_text(value: Any) -> Any:
-    return format_value(value) if isinstance(value, int | float) else value
-
-
-Duration = Annotated[float, BeforeValidator(parse_duration)]
-Pattern = Annotated[str, AfterValidator(_compiles)]
-Texts = Annotated[list[str], BeforeValidator(_as_list)]
-Patterns = Annotated[list[Pattern], BeforeValidator(_as_list)]
-# A number, or an expression over knobs and inputs.
-Formula = Annotated[str, BeforeValidator(_as_text)]
 CommandLine = str | list[str]
-
-
-class Section(BaseModel):
-    """A table that refuses keys that it does not know."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=(), allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data if isinstance(data, dict) else ():
-            if key not in known:
-                raise unknown_name("key", key, known)
-        return data
 
 
 class Input(Section):

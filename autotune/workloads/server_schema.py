@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from autotune.workloads.schema import CommandLine, Duration, Formula, Section
+from autotune.files.toml import Duration, Formula, Section
+from autotune.workloads.schema import CommandLine
 
 _KEYS_OF_A_TOOL = {"command", "tool", "results"}
 _KEYS_OF_ANY_LOAD = {"max_failed_share"}

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, naming
 from autotune.core.expressions import expression
 from autotune.core.trial import Command, Server
 from autotune.core.values import is_number
 from autotune.workloads import templates
 from autotune.workloads.server_schema import LoadSection
-from autotune.workloads.spec import Spec, naming
+from autotune.workloads.spec import Spec
 from autotune.workloads.templates import Template
 
 SERVER_METRICS: tuple[str, ...] = (

@@ -1,28 +1,14 @@
 """Reads a spec, and says which key is wrong when one is."""
 
-import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from autotune.core.errors import InputError, shorten
-from autotune.core.limits import MOST_NESTING, MOST_SPEC_BYTES
-from autotune.workloads.schema import (
-    CommandLine,
-    Duration,
-    Formula,
-    Input,
-    Metric,
-    ObjectiveSection,
-    Patterns,
-    ResourcesSection,
-    Section,
-    Texts,
-    Verify,
-)
+from autotune.files.toml import Duration, Formula, Patterns, Section, Texts, read_table
+from autotune.workloads.schema import CommandLine, Input, Metric, ObjectiveSection, ResourcesSection, Verify
 from autotune.workloads.server_schema import LoadSection, ServerSection
 
 
@@ -85,15 +71,6 @@ class Spec(Section):
         return self
 
 
-@contextmanager
-def naming(place: object) -> Iterator[None]:
-    """Puts the file or key that was being read in front of an error."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
 def parse_spec(table: Mapping[str, Any]) -> Spec:
     try:
         return Spec.model_validate(dict(table))
@@ -115,24 +92,7 @@ def parse_spec(table: Mapping[str, Any]) -> Spec:
 
 
 def read_spec_table(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_SPEC_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    if len(content) > MOST_SPEC_BYTES:
-        raise InputError(f"a spec file may have up to {MOST_SPEC_BYTES >> 20} MiB")
-    try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text; save it as UTF-8") from None
-    except RecursionError:
-        raise InputError(f"it nests more than {MOST_NESTING} deep") from None
-    except ValueError as error:
-        raise InputError(f"not valid TOML: {error}") from None
-    _check_values(table, depth=0)
-    return {"name": path.stem, **_with_lower_case_keys(table)}
+    return {"name": path.stem, **_with_lower_case_keys(read_table(path))}
 
 
 def _with_lower_case_keys(table: dict[str, Any]) -> dict[str, Any]:
@@ -141,15 +101,3 @@ def _with_lower_case_keys(table: dict[str, Any]) -> dict[str, Any]:
         key.lower() if key.lower() in Spec.model_fields and key.lower() not in table else key: value
         for key, value in table.items()
     }
-
-
-def _check_values(value: Any, depth: int) -> None:
-    if depth > MOST_NESTING:
-        raise InputError(f"it nests more than {MOST_NESTING} deep")
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_values(item, depth + 1)
-    elif not isinstance(value, str | int | float):
-        raise InputError(f"{value} reads as a date or time; put it in quotes")
-    elif isinstance(value, str) and "\0" in value:
-        raise InputError(f"{shorten(value)!r} holds a NUL character, which no command can be given")

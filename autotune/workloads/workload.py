@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from autotune.core.errors import InputError, unknown_name
+from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.expressions import expression
 from autotune.core.job import Machine
 from autotune.core.limits import MOST_RESOURCE
@@ -19,7 +19,7 @@ from autotune.workloads import templates
 from autotune.workloads.inputs import checked_input
 from autotune.workloads.schema import Input
 from autotune.workloads.servers import SERVER_METRICS, server_formulas, server_templates
-from autotune.workloads.spec import Spec, naming, parse_spec, read_spec_table
+from autotune.workloads.spec import Spec, parse_spec, read_spec_table
 
 # Placeholders whose values are known only on the node that runs the trial.
 PLACE_NAMES = ("build_dir", "trial_dir", "python", "port", "nodes", "hosts", "hostfile", "head")

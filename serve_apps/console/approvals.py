@@ -9,8 +9,9 @@ from autotune.core.values import format_config
 from autotune.facility.audit import Actor
 from autotune.facility.policy import ApprovalPolicy, Level
 from autotune.facility.state import Approval
-from autotune.facility.wording import clock, expectation
+from autotune.facility.wording import expectation
 from autotune.reports import markup
+from autotune.reports.labels import clock
 
 from .page import Page, Updates, Values, View, button, clickable_html
 

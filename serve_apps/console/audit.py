@@ -2,8 +2,9 @@
 
 import gradio as gr
 
-from autotune.facility.wording import clock, describe
+from autotune.facility.wording import describe
 from autotune.reports import markup
+from autotune.reports.labels import clock
 
 from .page import Nothing, Page, Updates, Values, View
 

@@ -9,9 +9,9 @@ from markupsafe import Markup
 from autotune.core.errors import InputError
 from autotune.core.run import Run
 from autotune.core.values import format_config, format_metric
-from autotune.facility.wording import metric_name
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup, plots
+from autotune.reports.labels import metric_name
 from autotune.reports.results import runs_table
 from autotune.reports.tradeoff import TradeOff, metrics_of
 

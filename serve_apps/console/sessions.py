@@ -9,8 +9,9 @@ from autotune.core.run import Run, Status
 from autotune.core.values import format_config, format_metric
 from autotune.facility.audit import Actor
 from autotune.facility.state import Session
-from autotune.facility.wording import clock, metric_name, verdict
+from autotune.facility.wording import verdict
 from autotune.reports import markup, plots
+from autotune.reports.labels import clock, metric_name
 
 from ..schemas import SessionBody
 from .events import hidden_text

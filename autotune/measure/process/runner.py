@@ -15,11 +15,11 @@ from typing import Any
 from autotune.core.errors import AutotuneError
 from autotune.core.trial import Outcome, Trial
 
-_PACKAGE_PARENT = Path(__file__).resolve().parents[2]
+_PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 # The keeper finds this very copy of the package, and leaves the path of the trials as it was.
 _START = (
-    f"import sys; sys.path.append({str(_PACKAGE_PARENT)!r}); from autotune.measure.process.keeper import main; "
-    "sys.path.pop(); main()"
+    f"import sys; sys.path.append({str(_PACKAGE_PARENT)!r}); "
+    "from autotune.measure.process.keeper import main; sys.path.pop(); main()"
 )
 _CLEAN_UP_SECONDS = 15.0
 

@@ -1,0 +1,29 @@
+"""What a confirmation found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from autotune.core.run import Run
+
+Verdict = Literal["better", "no_difference", "no_valid_config"]
+
+
+@dataclass(frozen=True)
+class Speedup:
+    """How many times better than the baseline, with its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    # With the medians of the re-timed runs, where there are any.
+    best: Run | None
+    baseline: Run | None = None
+    speedup: Speedup | None = None
+    pairs: int = 0
+    # False when the time ran out first, so that `best` is only the best so far.
+    confirmed: bool = True
