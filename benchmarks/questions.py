@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from autotune.core.evidence import by_config
 from autotune.core.job import Job
-from autotune.core.run import Run, one_per_config
+from autotune.core.run import Run
 from autotune.core.values import Config, format_config
 from autotune.files.home import home_folder
 from autotune.formats.reading import read_file
@@ -86,7 +87,7 @@ def subjects(recorded: Recorded, history: list[Run], asked: list[Job], home: Pat
     found = []
     for job in asked:
         opened = open_job(job.workload, job.inputs, job.machine, store=store)
-        runs = one_per_config(run for run in recorded.runs if run.job == job)
+        runs = by_config(run for run in recorded.runs if run.job == job)
         found.append((opened, Table(runs, opened.objective)))
     return found
 

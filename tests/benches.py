@@ -10,7 +10,7 @@ from autotune.core.trial import Outcome
 from autotune.jobs.jobs import open_job
 from autotune.jobs.recorded import remember
 from autotune.measure.machine import allowed_cores, this_machine
-from autotune.measure.process.runner import Runner
+from autotune.measure.process.handle import Keeper
 from autotune.session.bench import Finished
 from autotune.session.request import Request
 from autotune.session.session import Session
@@ -69,6 +69,7 @@ class ProcessBench(FormulaBench):
             cores=tuple(allowed_cores()[:cpus]),
             expected=order.expected,
             best_seconds=order.best_seconds,
+            cutoff=order.best_seconds and max(order.best_seconds * 10, order.best_seconds + 2),
             allowance=min(order.allowance, 0.05),
         )
         self.pending.append((order, self.threads.submit(self.runner.run, trial)))
@@ -94,7 +95,7 @@ def run_on(bench, job, watcher=None, **options):
 @contextlib.contextmanager
 def process_bench(target, inputs=None):
     job = open_job(target, inputs)
-    with Runner(job.workload.spec.preload) as runner:
+    with Keeper(job.workload.spec.preload) as runner:
         yield ProcessBench(job, runner)
 
 

@@ -16,7 +16,7 @@ from autotune.core.values import Inputs
 from autotune.measure.platforms import platform_for
 from autotune.measure.power import missing_meter
 from autotune.measure.process.cores import CoreClaim
-from autotune.measure.process.runner import Runner
+from autotune.measure.process.handle import Keeper
 from autotune.session.bench import Order
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import Place, make_trial
@@ -49,7 +49,7 @@ class TrialActor:
         self._gpus, self._neuron_cores = _held("GPU"), _held("neuron_cores")
         self._check_tools()
         self._claim = CoreClaim(assignment.cores)
-        self._runner = Runner(assignment.parcel.workload.spec.preload)
+        self._runner = Keeper(assignment.parcel.workload.spec.preload)
         self._workload = assignment.parcel.unpack(self._runner.work)
         instance_type = assignment.machine.instance_type
         tuned = platform_for(instance_type).env if instance_type else {}
@@ -92,6 +92,7 @@ class TrialActor:
             neuron_ids=self._neuron_cores[: need.neuron_cores],
             expected=order.expected,
             best_seconds=order.best_seconds,
+            cutoff=order.best_seconds and max(order.best_seconds * 10, order.best_seconds + 2),
             allowance=order.allowance,
         )
         outcome = self._runner.run(trial)

@@ -15,7 +15,7 @@ from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.run import Status
 from autotune.core.trial import Outcome
-from autotune.measure.process.runner import RunnerLost
+from autotune.measure.process.handle import KeeperLost
 from autotune.session.bench import Finished, Order
 
 _CLOSE_SECONDS = 15.0
@@ -44,7 +44,7 @@ def _get(reference: Any) -> Any:
     try:
         return ray.get(reference)
     except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, RunnerLost):
+        if isinstance(error.cause, KeeperLost):
             raise SlotLost from None
         if isinstance(error.cause, InputError):
             raise InputError(str(error.cause)) from None

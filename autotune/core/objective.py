@@ -8,6 +8,7 @@ from typing import Any
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.expressions import expression
 from autotune.core.run import Run
+from autotune.core.values import digest_of
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class Objective:
     metric: str = "seconds"
     maximize: bool = False
     limits: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """The same in any order of the limits, and however they are spaced."""
+        limits = sorted({ast.unparse(expression(limit).tree) for limit in self.limits})
+        return digest_of([self.metric, self.maximize, limits])
 
     @property
     def names(self) -> set[str]:

@@ -1,25 +1,26 @@
-"""One recorded measurement."""
+"""One observation: a configuration's metrics, a bound on them, or a failure."""
 
-import statistics
 import time
 import uuid
-from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal
 
 from autotune.core.job import Job
-from autotune.core.values import Config, key_of
+from autotune.core.values import Config
 
 
 class Status(StrEnum):
     OK = "ok"
     BUILD_FAILED = "build_failed"
     CRASHED = "crashed"
+    # By the user's own limit.
     TIMEOUT = "timeout"
     OUT_OF_MEMORY = "out_of_memory"
     WRONG_RESULT = "wrong_result"
     UNSUPPORTED = "unsupported"
+    # Stopped by us or by a scheduler. Its metrics are what it had reached: a bound, not a result.
+    PRUNED = "pruned"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ class Run:
     # (seconds from the start, watts), where a power meter was read.
     power_trace: tuple[tuple[float, float], ...] = ()
     node: str = ""
+    # What makes its metrics doubtful, in words for the user.
+    warnings: tuple[str, ...] = ()
+    # `--fresh` begins a new series, and only a job's last series is current.
+    series: int = 0
+    # `Objective.key` of the sweep whose budget paid for it; empty when that is not known.
+    paid_by: str = ""
     timestamp: float = field(default_factory=time.time)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -54,8 +61,12 @@ class Run:
     def ok(self) -> bool:
         return self.status == Status.OK
 
+    @property
+    def failed(self) -> bool:
+        return self.status not in (Status.OK, Status.PRUNED)
+
     def to_json(self) -> dict[str, Any]:
-        values = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "job"}
+        values = {item.name: getattr(self, item.name) for item in fields(Run) if item.name != "job"}
         return {**self.job.to_json(), **values, "status": str(self.status)}
 
     @classmethod
@@ -63,34 +74,6 @@ class Run:
         values = {item.name: data[item.name] for item in fields(cls) if item.name in data}
         values["status"] = Status(data["status"])
         values["samples"] = tuple(data.get("samples", ()))
+        values["warnings"] = tuple(data.get("warnings", ()))
         values["power_trace"] = tuple(map(tuple, data.get("power_trace", ())))
         return cls(job=Job(data["workload"], data["inputs"], data["machine"]), **values)
-
-
-def one_per_config(runs: Iterable[Run]) -> list[Run]:
-    """One job's runs, merged to one for each configuration, in the order first measured.
-
-    Metrics are medians over the runs that worked. Imported repeats count as a failure when most of
-    them failed; a measured failure outweighs all that came before it, and a new search run starts afresh.
-    """
-    groups: dict[str, list[Run]] = {}
-    for run in sorted(runs, key=lambda run: run.timestamp):
-        group = groups.setdefault(key_of(run.config), [])
-        if run.origin == "measured" and run.fingerprint and run.phase == "search":
-            group.clear()
-        group.append(run)
-    return [group[0] if len(group) == 1 else _merge(group) for group in groups.values()]
-
-
-def _merge(repeats: list[Run]) -> Run:
-    last = repeats[-1]
-    worked = [run for run in repeats if run.ok]
-    if not last.ok and last.origin == "measured":
-        return last
-    if last.origin == "imported" and len(worked) * 2 <= len(repeats):
-        return next(run for run in reversed(repeats) if not run.ok)
-    names = dict.fromkeys(name for run in worked for name in run.metrics)
-    metrics = {
-        name: statistics.median(r.metrics[name] for r in worked if name in r.metrics) for name in names
-    }
-    return replace(worked[-1], metrics=metrics, samples=tuple(s for run in worked for s in run.samples))

@@ -118,8 +118,10 @@ class Trial:
     # A fixed number of timed repeats; else they go on until the median is steady or the allowance is used.
     repeats: int | None = None
     allowance: float = 1.0
-    # The best time so far: a run far slower is not repeated, and a hopeless one is cut short.
+    # The best time so far: a run far slower is not repeated.
     best_seconds: float | None = None
+    # A repeat that takes longer is stopped, and the trial is pruned.
+    cutoff: float | None = None
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,11 @@ class Outcome:
     reason: str = ""
     output: str = ""
     power_trace: tuple[tuple[float, float], ...] = ()
-    # A JSON summary of what the run computed, to compare with the reference's.
+    warnings: tuple[str, ...] = ()
+    # A JSON summary of what the run computed, to compare with the reference's; None if there is nothing.
     result: Any = None
+    # It failed for something that no knob sets, such as a missing file or a full disk.
+    setup_fault: bool = False
 
 
 class TrialFailed(Exception):

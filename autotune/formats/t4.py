@@ -29,6 +29,7 @@ _INVALIDITY = {
     Status.BUILD_FAILED: "compile",
     Status.CRASHED: "runtime",
     Status.TIMEOUT: "timeout",
+    Status.PRUNED: "timeout",
     Status.WRONG_RESULT: "correctness",
     Status.UNSUPPORTED: "constraints",
     Status.OUT_OF_MEMORY: "runtime",

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import InputError, unknown_name
+from autotune.core.evidence import by_config, current_runs
 from autotune.core.job import Job, Machine
 from autotune.core.objective import Objective
-from autotune.core.run import Run, one_per_config
+from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config, Inputs
 from autotune.jobs.recorded import recorded_job, recorded_knobs, recorded_space
@@ -42,10 +43,10 @@ class OpenJob:
         recorded = self.store.runs(self.job.workload, [self.job])
         if self.workload is not None:
             recorded = [run for run in recorded if run.config in self.space]
-        current = [run for run in recorded if run.fingerprint == self.fingerprint]
+        current = current_runs(recorded, self.fingerprint)
         if not current:
             current = [run for run in recorded if not run.fingerprint or not self.fingerprint]
-        return one_per_config(current)
+        return list(by_config(current))
 
     def tuner(self, seed: int = 0, *, fresh: bool = False) -> "Tuner":
         from autotune.search.tuner import Tuner

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from autotune.core.errors import InputError
+from autotune.core.evidence import by_config
 from autotune.core.job import Job
 from autotune.core.objective import Objective
-from autotune.core.run import Run, one_per_config
+from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config, is_number, key_of
 from autotune.formats.reading import read_file
@@ -99,7 +100,7 @@ def read_spaces(paths: Iterable[Path], limits: Sequence[str] = (), **options: An
     spaces, left_out = [], []
     for job, (objective, runs) in _jobs_in(files).items():
         knobs = Counter(frozenset(run.config) for run in runs).most_common(1)[0][0]
-        runs = one_per_config(run for run in runs if run.config.keys() == knobs)
+        runs = list(by_config(run for run in runs if run.config.keys() == knobs))
         objective = replace(objective, limits=(*objective.limits, *limits))
         if metrics := {name for run in runs for name in run.metrics}:
             objective.check_names([*metrics, objective.metric], [*knobs, *job.inputs])

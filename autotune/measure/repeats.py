@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from autotune.core.run import Status
 from autotune.core.trial import Trial
 from autotune.core.values import format_seconds
 
@@ -11,9 +12,6 @@ _FEWEST = 3
 # The median is steady when its standard error is below this share of it.
 _STEADY = 0.01
 _CLEARLY_SLOWER = 1.5
-_HOPELESS = 10.0
-# Nothing is cut sooner than this after the best time: a short run can stall through no fault of its own.
-_GRACE_SECONDS = 2.0
 
 
 def noise(samples: Sequence[float]) -> float:
@@ -42,12 +40,11 @@ def enough(samples: Sequence[float], trial: Trial, *, most: int, least_seconds: 
     return 1.25 * spread / math.sqrt(len(samples)) < _STEADY
 
 
-def time_limit(trial: Trial, extra: float = 0.0) -> tuple[float, str]:
-    """How long one repeat may take, and what to say when it takes longer."""
-    best = trial.best_seconds
-    if best is not None and (limit := max(best * _HOPELESS, best + _GRACE_SECONDS) + extra) < trial.timeout:
-        return limit, f"cut short after {format_seconds(limit)}; the best so far takes {format_seconds(best)}"
-    return trial.timeout, f"no result within the timeout of {format_seconds(trial.timeout)}"
+def time_limit(trial: Trial, extra: float = 0.0) -> tuple[float, str, Status]:
+    """How long one repeat may take, and what to say and record when it takes longer."""
+    if trial.cutoff is not None and (limit := trial.cutoff + extra) < trial.timeout:
+        return limit, f"cut short after {format_seconds(limit)}, far behind the best so far", Status.PRUNED
+    return trial.timeout, f"no result within the timeout of {format_seconds(trial.timeout)}", Status.TIMEOUT
 
 
 def timing_telemetry(samples: Sequence[float], cores_busy: float, cores: int) -> dict[str, float]:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from autotune.core.evidence import by_config, current_runs
 from autotune.core.job import Job, Machine
-from autotune.core.run import Run, one_per_config
+from autotune.core.run import Run
 from autotune.models.similarity import JobTable
 from autotune.store.store import Store
 
@@ -85,7 +86,9 @@ class _Catalog:
                 groups[run.job].setdefault(run.fingerprint, []).append(run)
             for job, group in groups.items():
                 newest_first = sorted(group.items(), key=lambda item: -item[1][-1].timestamp)
-                found[job] = [Source(job, mark, one_per_config(runs)) for mark, runs in newest_first]
+                found[job] = [
+                    Source(job, mark, by_config(current_runs(runs, mark))) for mark, runs in newest_first
+                ]
             room = _RUNS_KEPT_IN_MEMORY - sum(key[-1] for key in [*keys.values(), *_loaded])
             while room < 0 and _loaded:
                 room += _loaded.popitem(last=False)[0][-1]

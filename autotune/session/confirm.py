@@ -4,9 +4,10 @@ import time
 from collections.abc import Sequence
 
 from autotune.core.decision import Decision
+from autotune.core.evidence import by_config
 from autotune.core.finding import Finding
 from autotune.core.objective import Objective
-from autotune.core.run import Run, one_per_config
+from autotune.core.run import Run
 from autotune.core.values import Config, key_of
 from autotune.session.measuring import Measuring, OutOfTime
 from autotune.session.speedup import Comparison, compare
@@ -104,7 +105,7 @@ class Confirmation:
         return ranked[0].config if ranked else None
 
     def _judged(self, repeats: list[Run]) -> Run:
-        [run] = one_per_config(repeats)
+        [run] = by_config(repeats)
         if not self._objective.accepts(run):
             self.fallen[key_of(run.config)] = run
         return run

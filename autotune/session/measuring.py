@@ -137,7 +137,9 @@ class Measuring:
         assert outcome is not None
         if self.needs_default_first and outcome.status == Status.OK:
             self._keep_reference(outcome.result)
-        measured = {name: value for name, value in vars(outcome).items() if name != "result"}
+        measured = {
+            name: value for name, value in vars(outcome).items() if name not in ("result", "setup_fault")
+        }
         job = self._job
         run = Run(
             job.job,

@@ -8,9 +8,10 @@ from typing import Any
 
 from autotune.core.decision import Decision
 from autotune.core.errors import InputError
+from autotune.core.evidence import by_config
 from autotune.core.finding import Finding
 from autotune.core.objective import Objective
-from autotune.core.run import Run, one_per_config
+from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import OpenJob
@@ -43,7 +44,7 @@ class Session:
         stored = [] if request.fresh else job.store.runs(job.job.workload, [job.job])
         stored = [run for run in stored if run.fingerprint == job.fingerprint and run.config in job.space]
         self._seconds_before = sum(run.telemetry.get("cost_seconds", 0.0) for run in stored)
-        reusable = one_per_config(stored)
+        reusable: list[Run] = list(by_config(stored))
         if not any(run.ok for run in reusable):
             # Where nothing ever worked, the user has since mended something that no fingerprint sees.
             reusable = []

@@ -26,14 +26,14 @@ SUFFIX = ".parquet"
 MOST_ROWS = 32_768
 _GROUP_ROWS = 2_048
 _NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d+)-[0-9a-f]+\.parquet")
-_TEXT_FIELDS = ("id", "status", "reason", "output", "fingerprint", "origin", "phase", "node")
+_TEXT_FIELDS = ("id", "status", "reason", "output", "fingerprint", "origin", "phase", "node", "paid_by")
 # JSON keeps the types and order of values that differ from one workload, or one run, to the next.
 _JSON_FIELDS = ("config", "metrics", "telemetry")
 _RESULT_COLUMNS = [
     *("id", "inputs", "config", "status", "metrics", "telemetry"),
-    *("fingerprint", "origin", "phase", "timestamp"),
+    *("fingerprint", "origin", "phase", "timestamp", "series", "reason"),
 ]
-_RUN_COLUMNS = [*_RESULT_COLUMNS, "reason", "output", "node", "samples", "power_trace"]
+_RUN_COLUMNS = [*_RESULT_COLUMNS, "output", "node", "samples", "power_trace", "warnings", "paid_by"]
 _STATUSES = {status.value: status for status in Status}
 
 
@@ -76,6 +76,8 @@ def write_part(path: Path, runs: Sequence[Run]) -> None:
             **{name: text(getattr(run, name) for run in runs) for name in _TEXT_FIELDS},
             "samples": pa.array([run.samples for run in runs], pa.list_(pa.float64())),
             "power_trace": pa.array([run.power_trace for run in runs], pa.list_(pa.list_(pa.float64()))),
+            "warnings": text(to_json_text(run.warnings) for run in runs),
+            "series": pa.array([run.series for run in runs], pa.int64()),
             "timestamp": pa.array([float(run.timestamp) for run in runs], pa.float64()),
         }
     )
@@ -138,6 +140,7 @@ class Part:
         groups = sorted(
             {g for _, start, count in spans for g in range(start // size, (start + count - 1) // size + 1)}
         )
+        # A column that an older part lacks is left out, so its field keeps its default.
         table = self.parquet.read_row_groups(groups, columns, use_threads=False)
         places = {group: place for place, group in enumerate(groups)}
         for job, start, count in spans:
@@ -161,6 +164,8 @@ class Part:
         if "samples" in columns:
             columns["samples"] = map(tuple, columns["samples"])
             columns["power_trace"] = [tuple(map(tuple, trace)) for trace in columns["power_trace"]]
+        if "warnings" in columns:
+            columns["warnings"] = map(tuple, _parse_all(columns["warnings"]))
         return [Run(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
 
 

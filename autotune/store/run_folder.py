@@ -19,6 +19,7 @@ from autotune.core.values import Config
 from autotune.store import journal, parts
 from autotune.store.files import StoreError, replacing, warn_once, writing
 from autotune.store.records import JobCount
+from autotune.store.upgrades import upgraded
 
 T = TypeVar("T")
 
@@ -230,7 +231,8 @@ class RunFolder:
 
 
 def _oldest_first(files: list[list[Run]]) -> list[Run]:
-    return sorted({run.id: run for runs in files for run in runs}.values(), key=lambda run: run.timestamp)
+    distinct = {run.id: run for runs in files for run in runs}.values()
+    return sorted(map(upgraded, distinct), key=lambda run: run.timestamp)
 
 
 def _count_jobs(runs: list[Run]) -> dict[str, JobCount]:

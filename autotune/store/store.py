@@ -98,7 +98,7 @@ class Store:
     def results(self, workload: str, jobs: Collection[Job] | None = None) -> list[Run]:
         """A lighter `runs`, for long histories. Do not change their configurations, which are shared.
 
-        The reason, output, node, samples and power trace may be left empty.
+        The output, node, samples, power trace, warnings and payer may be left empty.
         """
         return self._folder(workload).results(None if jobs is None else {job.key for job in jobs})
 

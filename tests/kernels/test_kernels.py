@@ -12,7 +12,7 @@ import pytest
 from autotune.core.job import Machine
 from autotune.core.run import Status
 from autotune.measure import results
-from autotune.measure.process.runner import Runner
+from autotune.measure.process.handle import Keeper
 from autotune.workloads.catalog import SEARCH_SPACES, find_installed
 from autotune.workloads.trials import Place, make_trial
 
@@ -47,7 +47,7 @@ def deaf(config, inputs):
 
 @pytest.fixture(scope="module")
 def runner():
-    with Runner(["torch"]) as started:
+    with Keeper(["torch"]) as started:
         yield started
 
 

@@ -9,7 +9,7 @@ import torch
 from autotune.bundled import ROOT
 from autotune.core.run import Status
 from autotune.core.trial import Check, Function, Trial
-from autotune.measure.process.runner import Runner
+from autotune.measure.process.handle import Keeper
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")]
 
@@ -19,7 +19,7 @@ SPECS = {name: tomllib.loads((ROOT / "search_spaces" / f"{name}.toml").read_text
 
 @pytest.fixture(scope="module")
 def runner():
-    with Runner(["torch"]) as started:
+    with Keeper(["torch"]) as started:
         yield started
 
 

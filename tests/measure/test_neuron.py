@@ -9,7 +9,7 @@ import pytest
 from autotune.core.trial import Function, Trial, TrialFailed
 from autotune.measure.devices import device_of
 from autotune.measure.machine import this_machine
-from autotune.measure.process.runner import Runner
+from autotune.measure.process.handle import Keeper
 
 TRIAL = Trial(Function("", {}, {}), ".", ".", neuron_ids=("0",))
 
@@ -55,6 +55,6 @@ def test_a_silent_cpu_fallback_is_a_failure(neuron):
 def test_a_matrix_multiply_runs_on_a_real_neuron_core():
     config = {"ranks": 1, "threads": 1, "device": "neuron", "precision": "bf16"}
     gemm = Function("autotune.bundled.benchmarks.kernels.gemm:gemm", config, {"size": 1024})
-    with Runner(["torch"]) as runner:
+    with Keeper(["torch"]) as runner:
         outcome = runner.run(Trial(gemm, ".", str(runner.work / "trial"), neuron_ids=("0",)))
     assert outcome.status == "ok", outcome.reason

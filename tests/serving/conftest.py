@@ -1,9 +1,9 @@
 import pytest
 
-from autotune.measure.process.runner import Runner
+from autotune.measure.process.handle import Keeper
 
 
 @pytest.fixture(scope="session")
 def runner():
-    with Runner(preload=["autotune.measure.server.serving"]) as started:
+    with Keeper(preload=["autotune.measure.server.serving"]) as started:
         yield started

@@ -8,7 +8,7 @@ import pytest
 from server_trials import measure, requests_seen, server_workload
 
 from autotune.core.run import Status
-from autotune.measure.process.runner import Runner
+from autotune.measure.process.handle import Keeper
 from autotune.workloads.servers import SERVER_METRICS
 
 SMALL = {"concurrency": 2, "requests": 4, "output_tokens": 4, "warmup": 1}
@@ -182,7 +182,7 @@ def test_energy_covers_the_load_and_not_the_start(tmp_path, monkeypatch):
         "nvmlDeviceGetTotalEnergyConsumption = lambda _: time.perf_counter() * 300_000\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with Runner() as metered:
+    with Keeper() as metered:
         outcome = measure(metered, server_workload(tmp_path, "--loading 1 --prefill 0.2"), gpu_ids=("0", "1"))
 
     metrics = outcome.metrics

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from autotune.core.evidence import by_config
 from autotune.core.objective import Objective
-from autotune.core.run import one_per_config
 from autotune.core.space import Space
 from autotune.core.values import key_of
 from autotune.formats.prices import read_prices
@@ -60,6 +60,6 @@ def test_the_fastest_and_the_cheapest_instance(data):
     for run in recorded.runs:
         by_machine[run.job.machine].append(run)
     ranked = recorded.workloads[0].objective.ranked
-    speed = {name: ranked(one_per_config(runs))[0].metrics["gflops"] for name, runs in by_machine.items()}
+    speed = {name: ranked(by_config(runs))[0].metrics["gflops"] for name, runs in by_machine.items()}
     assert max((round(value, 2), name) for name, value in speed.items()) == (36.95, "hpc6a.48xlarge")
     assert max((round(speed[name] / prices[name], 1), name) for name in speed) == (38.7, "t4g.2xlarge")

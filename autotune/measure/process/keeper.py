@@ -1,4 +1,4 @@
-"""The long-lived parent of every trial, started by a Runner.
+"""The long-lived parent of every trial, started by `handle.Keeper`.
 
 It forks a fresh worker for each trial, enforces its time and memory limits, and ends all that the
 trial started. It never computes, because a fork after OpenMP or CUDA work hangs. When its owner dies
@@ -84,7 +84,8 @@ def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
             if ready:
                 time.sleep(0.0005)
             if expired := watchdog.expired():
-                return Outcome(expired[0], reason=expired[1], output=logs.tail(log))
+                bound = {"seconds": trial.cutoff} if trial.cutoff and expired[0] == Status.PRUNED else {}
+                return Outcome(expired[0], bound, reason=expired[1], output=logs.tail(log))
             if time.monotonic() - weighed > _WEIGH_SECONDS:
                 weighed = time.monotonic()
                 if problem := _memory_problem(trial):

@@ -1,4 +1,4 @@
-"""Runs trials, one at a time, each in a fresh process that can be killed."""
+"""The owner's end of a keeper, which runs trials one at a time, each in a process that can be killed."""
 
 import contextlib
 import os
@@ -24,11 +24,11 @@ _START = (
 _CLEAN_UP_SECONDS = 15.0
 
 
-class RunnerLost(AutotuneError):
+class KeeperLost(AutotuneError):
     """The process that keeps the trials died, through no fault of the configuration."""
 
 
-class Runner:
+class Keeper:
     """`preload` names modules that are imported once, instead of in every trial."""
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
@@ -45,7 +45,7 @@ class Runner:
                 start_new_session=True,
                 check=False,
             )
-        self._keeper = Connection(ours.detach())
+        self._line = Connection(ours.detach())
         self._sending = threading.Lock()
         self._ready = False
 
@@ -66,26 +66,26 @@ class Runner:
 
     def _send(self, message: Trial | None) -> None:
         with self._sending, contextlib.suppress(OSError):
-            self._keeper.send(message)
+            self._line.send(message)
 
     def _receive(self) -> Any:
         try:
-            return self._keeper.recv()
+            return self._line.recv()
         except (EOFError, OSError):
-            raise RunnerLost("the process that runs the trials died") from None
+            raise KeeperLost("the process that runs the trials died") from None
 
     def close(self) -> None:
         """Returns once nothing that a trial started is left."""
-        if self._keeper.closed:
+        if self._line.closed:
             return
-        with socket.socket(fileno=os.dup(self._keeper.fileno())) as line, contextlib.suppress(OSError):
+        with socket.socket(fileno=os.dup(self._line.fileno())) as line, contextlib.suppress(OSError):
             line.shutdown(socket.SHUT_WR)
             line.settimeout(_CLEAN_UP_SECONDS if self._ready else 0)
             while line.recv(1 << 16):
                 pass
-        self._keeper.close()
+        self._line.close()
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> "Keeper":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,0 +1,140 @@
+"""All the observations of a configuration, and what they add up to. None replaces another."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autotune.core.run import Run, Status
+from autotune.core.values import key_of
+
+# These are never chance.
+_FINAL = (Status.WRONG_RESULT, Status.UNSUPPORTED)
+# Failures are blamed on a configuration once chance would give so many less often than this. A winner is
+# judged after each of some twenty starts, so this loses about one in a hundred on a flaky machine.
+_TOO_UNLIKELY = 0.002
+# Enough tries to tell a broken configuration from bad luck, even where a third of all starts fail.
+_MOST_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Evidence(Run):
+    """Reads as one run: its status is the configuration's, and its metrics are medians of those that worked.
+
+    It is ok if a run worked, none gave a wrong result, and chance explains its failures.
+    """
+
+    # Oldest first.
+    observations: tuple[Run, ...] = ()
+    # It never worked, but chance could still explain that, so it deserves another try.
+    unsettled: bool = False
+
+    @property
+    def worked(self) -> list[Run]:
+        return [run for run in self.observations if run.ok]
+
+    @property
+    def failures(self) -> list[Run]:
+        return [run for run in self.observations if run.failed]
+
+    @property
+    def sample_count(self) -> int:
+        """A run holds a sample for each of its timed repeats."""
+        return sum(len(run.samples) or 1 for run in self.worked)
+
+    def values(self, metric: str) -> list[float]:
+        """One for each run that worked. Repeats within a run share its luck, so they count as one."""
+        return [run.metrics[metric] for run in self.worked if metric in run.metrics]
+
+
+def current_runs(runs: Sequence[Run], fingerprint: str) -> list[Run]:
+    """Of one job's runs, the last series that was measured on the workload as it is now."""
+    same = [run for run in runs if run.fingerprint == fingerprint]
+    last = max((run.series for run in same), default=0)
+    return [run for run in same if run.series == last]
+
+
+@dataclass(frozen=True)
+class Flakiness:
+    """How often a job's starts fail by chance, as configurations that also worked have shown."""
+
+    failed: int = 0
+    worked: int = 0
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> "Flakiness":
+        """What one configuration's runs add to it."""
+        worked = sum(run.ok for run in runs)
+        failed = sum(run.failed and run.status not in _FINAL for run in runs)
+        return cls(failed if worked else 0, worked)
+
+    def __add__(self, other: "Flakiness") -> "Flakiness":
+        return Flakiness(self.failed + other.failed, self.worked + other.worked)
+
+    def __sub__(self, other: "Flakiness") -> "Flakiness":
+        return Flakiness(self.failed - other.failed, self.worked - other.worked)
+
+    def explains(self, failed: int, starts: int) -> bool:
+        """By the beta-binomial tail. One failure can be chance anywhere; more, only where others flake."""
+        if failed < 2 or not self.failed:
+            return failed < 2
+        before = _log_beta(self.failed, self.worked)
+        tail = sum(
+            math.exp(
+                _log_beta(self.failed + count, self.worked + starts - count)
+                - before
+                - _log_beta(count + 1, starts - count + 1)
+            )
+            for count in range(failed, starts + 1)
+        )
+        return tail / (starts + 1) >= _TOO_UNLIKELY
+
+
+def _log_beta(a: float, b: float) -> float:
+    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+
+
+def by_config(runs: Iterable[Run]) -> list[Evidence]:
+    """One job's runs by configuration, in the order first measured."""
+    groups: dict[str, list[Run]] = {}
+    for run in sorted(runs, key=lambda run: run.timestamp):
+        groups.setdefault(key_of(run.config), []).append(run)
+    repeated = [group for group in groups.values() if len(group) > 1]
+    singles = sum(group[0].ok for group in groups.values() if len(group) == 1)
+    flakiness = sum(map(Flakiness.of, repeated), Flakiness(0, singles))
+    return [summarise(group, flakiness) for group in groups.values()]
+
+
+def summarise(runs: Sequence[Run], flakiness: Flakiness | None = None) -> Evidence:
+    """One configuration's runs, oldest first. `flakiness` is the whole job's, these runs included."""
+    if len(runs) == 1:
+        unsettled = runs[0].failed and runs[0].status not in _FINAL and runs[0].origin == "measured"
+        return Evidence(**vars(runs[0]), observations=(runs[0],), unsettled=unsettled)
+    worked, failures = [run for run in runs if run.ok], [run for run in runs if run.failed]
+    if runs[-1].origin == "imported":
+        # Nothing says whether another tool's failures were chance, so the majority decides.
+        final, excused = [], len(worked) > len(failures)
+    else:
+        final = [run for run in failures if run.status in _FINAL]
+        others = flakiness - Flakiness.of(runs) if flakiness else Flakiness()
+        excused = not final and others.explains(len(failures), len(failures) + len(worked))
+    if worked and excused:
+        summary = vars(worked[-1]) | _pooled(worked)
+    else:
+        bounds = sorted(runs, key=lambda run: run.metrics.get("seconds", 0.0))
+        summary = vars((final or failures or bounds)[-1])
+    unsettled = not worked and excused and 0 < len(failures) < _MOST_TRIES
+    return Evidence(**summary, observations=tuple(runs), unsettled=unsettled)
+
+
+def _pooled(worked: Sequence[Run]) -> dict[str, Any]:
+    names = dict.fromkeys(name for run in worked for name in run.metrics)
+    return {
+        "metrics": {
+            name: statistics.median(run.metrics[name] for run in worked if name in run.metrics)
+            for name in names
+        },
+        "samples": tuple(sample for run in worked for sample in run.samples),
+        "warnings": tuple(dict.fromkeys(text for run in worked for text in run.warnings)),
+    }
