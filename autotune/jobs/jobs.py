@@ -12,7 +12,8 @@ from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config, Inputs
-from autotune.jobs.recorded import recorded_job, recorded_knobs, recorded_space
+from autotune.jobs.recorded import recorded_job, recorded_knobs
+from autotune.jobs.recorded_space import recorded_space
 from autotune.measure.machine import this_machine
 from autotune.store.store import Store
 from autotune.workloads import catalog

@@ -1,0 +1,39 @@
+"""The space of a workload that is known only from the store."""
+
+from collections import Counter
+from functools import lru_cache
+from pathlib import Path
+
+from autotune.core.errors import InputError
+from autotune.core.job import Job
+from autotune.core.space import Space
+from autotune.core.values import key_of
+from autotune.store.records import WorkloadRecord
+from autotune.store.store import Store
+
+# The fullest jobs show the space well enough, and a large store is not read whole for it.
+_JOBS_READ_FOR_A_SPACE = 8
+
+
+def recorded_space(record: WorkloadRecord, job: Job, store: Store) -> Space:
+    """The declared space, or else the configurations recorded for this job and its fullest peers."""
+    if record.space is not None:
+        return Space.from_json(record.space)
+    counts = sorted(
+        store.jobs(record.name), key=lambda count: (count.job.machine != job.machine, -count.runs)
+    )
+    peers = tuple(count.job for count in counts[:_JOBS_READ_FOR_A_SPACE])
+    has_run = any(count.job == job for count in counts)
+    return _space_of(store.home, record.name, store.revision(record.name), job if has_run else None, peers)
+
+
+# Jobs that never ran share one space, and reading it costs far more than a prediction.
+@lru_cache(maxsize=16)
+def _space_of(home: Path, workload: str, _revision: str, job: Job | None, peers: tuple[Job, ...]) -> Space:
+    runs = Store(home).runs(workload, peers if job is None else [job, *peers])
+    if not runs:
+        raise InputError(f"{workload} has no recorded runs and no spec")
+    own = [run for run in runs if run.job == job] or runs
+    knobs = Counter(frozenset(run.config) for run in own).most_common(1)[0][0]
+    configs = {key_of(run.config): run.config for run in own + runs if run.config.keys() == knobs}
+    return Space.from_configs(configs.values())
