@@ -11,7 +11,7 @@ import numpy as np
 
 from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
-from autotune.learning.lessons import KnownJob, PickLesson, StepLesson
+from autotune.learning.examples import KnownJob, PickExample, StepExample
 from autotune.models.calibration import Calibration, auroc, calibration_error, log_loss, reliability
 from autotune.models.history import read_history
 from autotune.models.learned import Learned, load_learned
@@ -30,10 +30,10 @@ _LEAST_STATES = 30
 
 
 @dataclass(frozen=True)
-class _Lessons:
+class _Examples:
     fold: int
-    pick: PickLesson | None
-    steps: list[StepLesson]
+    pick: PickExample | None
+    steps: list[StepExample]
 
 
 def _fold(job: Job) -> int:
@@ -51,7 +51,7 @@ def _chosen_jobs(store: Store) -> list[Job]:
     return sorted(itertools.islice(filter(None, in_turn), _MOST_JOBS), key=lambda job: job.workload)
 
 
-def _lessons_of(store: Store, job: Job, fold: int, held_out: set[Job]) -> _Lessons | None:
+def _examples_of(store: Store, job: Job, fold: int, held_out: set[Job]) -> _Examples | None:
     record = store.workload(job.workload)
     assert record is not None
     history = read_history(store, job, record.fingerprint, fresh=True)
@@ -69,17 +69,17 @@ def _lessons_of(store: Store, job: Job, fold: int, held_out: set[Job]) -> _Lesso
         source.job for source in history.sources if fold and (source.job in held_out or not _fold(source.job))
     }
     history = history.without({job, *hidden})
-    return _Lessons(fold, known.pick_lesson(history), list(known.step_lessons(history)))
+    return _Examples(fold, known.pick_example(history), list(known.step_examples(history)))
 
 
-def _gather(store: Store) -> list[_Lessons]:
+def _gather(store: Store) -> list[_Examples]:
     jobs = _chosen_jobs(store)
     held_out = {job for job in jobs if not _fold(job)} or set(sorted(jobs, key=lambda job: job.key)[:1])
-    found = (_lessons_of(store, job, 0 if job in held_out else _fold(job), held_out) for job in jobs)
-    return [lessons for lessons in found if lessons is not None]
+    found = (_examples_of(store, job, 0 if job in held_out else _fold(job), held_out) for job in jobs)
+    return [examples for examples in found if examples is not None]
 
 
-def _calibration(picks: Sequence[PickLesson]) -> Calibration:
+def _calibration(picks: Sequence[PickExample]) -> Calibration:
     return Calibration.fit([pick.chance for pick in picks], [pick.right for pick in picks])
 
 
@@ -90,8 +90,10 @@ def _confidence_scores(confidences: Sequence[float], right: Sequence[bool]) -> d
     }
 
 
-def _learn_picks(lessons: Sequence[_Lessons], old: Calibration) -> tuple[Calibration, dict[str, Any] | None]:
-    picks = [(each.fold, each.pick) for each in lessons if each.pick is not None]
+def _learn_picks(
+    examples: Sequence[_Examples], old: Calibration
+) -> tuple[Calibration, dict[str, Any] | None]:
+    picks = [(each.fold, each.pick) for each in examples if each.pick is not None]
     if not picks:
         return old, None
     # Each job's confidence is scored under a curve that was fitted without it.
@@ -114,13 +116,13 @@ def _learn_picks(lessons: Sequence[_Lessons], old: Calibration) -> tuple[Calibra
     }
 
 
-def _learn_steps(lessons: Sequence[_Lessons], old: StepModel) -> tuple[StepModel, dict[str, Any] | None]:
-    training = [step for each in lessons if each.fold for step in each.steps]
-    tests = [step for each in lessons if not each.fold for step in each.steps]
+def _learn_steps(examples: Sequence[_Examples], old: StepModel) -> tuple[StepModel, dict[str, Any] | None]:
+    training = [step for each in examples if each.fold for step in each.steps]
+    tests = [step for each in examples if not each.fold for step in each.steps]
     if not tests:
         return old, None
 
-    def table(steps: Sequence[StepLesson]) -> tuple[np.ndarray, np.ndarray]:
+    def table(steps: Sequence[StepExample]) -> tuple[np.ndarray, np.ndarray]:
         return np.concatenate([step.features for step in steps]), np.concatenate(
             [step.right for step in steps]
         )
@@ -148,22 +150,22 @@ def _learn_steps(lessons: Sequence[_Lessons], old: StepModel) -> tuple[StepModel
 @one_blas_thread()
 def learn(store: Store) -> dict[str, Any]:
     """Each model is replaced only if the new one does better. Returns what `last_evaluation` does."""
-    if not (lessons := _gather(store)):
+    if not (examples := _gather(store)):
         raise AutotuneError(
             f"there is nothing to learn from: no job has {_LEAST_CONFIGS} recorded configurations. "
             "Run `autotune setup`, `sweep` or `import` first."
         )
     old = load_learned(store)
-    calibration, system1 = _learn_picks(lessons, old.calibration)
-    step_model, system2 = _learn_steps(lessons, old.step_model)
+    calibration, system1 = _learn_picks(examples, old.calibration)
+    step_model, system2 = _learn_steps(examples, old.step_model)
     changed = calibration is not old.calibration or step_model is not old.step_model
     if changed:
         Learned(calibration, step_model).save(store)
     evaluation = {
         "time": time.time(),
         "kept": "new" if changed else "old",
-        "jobs": len(lessons),
-        "held_out_jobs": sum(not each.fold for each in lessons),
+        "jobs": len(examples),
+        "held_out_jobs": sum(not each.fold for each in examples),
         "system1": system1,
         "system2": system2,
     }

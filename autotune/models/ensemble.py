@@ -107,18 +107,18 @@ class Ensemble:
         """In each source, relative to its best in this space."""
         return np.minimum(recorded.speeds / self._survey.tops, 1)
 
-    def standings(self, recorded: Recorded) -> np.ndarray:
-        """In standard deviations above each source's mean, so a job where knobs matter less has its say."""
+    def z_scores(self, recorded: Recorded) -> np.ndarray:
+        """In standard deviations above each source's mean, so that a flat job counts as much."""
         return (self.speeds(recorded) - self._survey.centres) / self._survey.spreads
 
     @cached_property
     def members(self) -> np.ndarray:
         """Each member's predicted relative speed, for the whole pool."""
-        say = self.weights / self._survey.spreads
-        weights = say[:, None] * resampled_weights(len(self.sources))
+        scaled = self.weights / self._survey.spreads
+        weights = scaled[:, None] * resampled_weights(len(self.sources))
         forest = _forest(self.pool.encoding, self.sources, self.table)
         boosted = _boosted(forest, forest.nearest_recorded(self.table.features(self.job)), self.pool)
-        weights *= (say / weights.mean(axis=1))[:, None]
+        weights *= (scaled / weights.mean(axis=1))[:, None]
         averaged = self.speeds(self.on_pool) @ (weights / weights.sum(axis=0))
         return (1 - _FOREST_SHARE) * averaged + _FOREST_SHARE * boosted
 
@@ -127,8 +127,8 @@ class Ensemble:
 
         It takes several sources that ran most of the space: in any other, the best is not known.
         """
-        say = float(self._survey.coverage @ self.weights * (1 - self.weights @ self.weights) ** 0.25)
-        return 1 - self.speeds(recorded) @ self.weights, say
+        weight = float(self._survey.coverage @ self.weights * (1 - self.weights @ self.weights) ** 0.25)
+        return 1 - self.speeds(recorded) @ self.weights, weight
 
     def noise(self, recorded: Recorded) -> np.ndarray:
         """The usual spread of each configuration's repeats."""
@@ -152,8 +152,8 @@ class Ensemble:
         common = np.asarray((self.on_pool.rows >= 0).all(axis=1))
         if len(self.sources) < 2 or common.sum() < 100:
             return 1.0
-        standings = self.standings(self.on_pool[common])
-        products = standings.T @ standings / common.sum()
+        z_scores = self.z_scores(self.on_pool[common])
+        products = z_scores.T @ z_scores / common.sum()
         return float(products[np.triu_indices(len(self.sources), 1)].mean())
 
 

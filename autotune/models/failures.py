@@ -22,10 +22,10 @@ def failure_risk(
     """For `codes`, after the runs at `tried`. `by_history` holds history's risks for both."""
     usual = (failed.sum() + _USUAL_RISK * _USUAL_RUNS) / (len(failed) + _USUAL_RUNS)
     before, risk = by_history or (np.full(len(tried), usual), np.full(len(codes), usual))
-    surprises = failed - before
-    if failed.any() or (surprises < -0.3).any():
-        rows = rows_to_fit(np.abs(surprises))
-        inputs, targets = pool.inputs(tried[rows]), surprises[rows] / _SPREAD
+    residuals = failed - before
+    if failed.any() or (residuals < -0.3).any():
+        rows = rows_to_fit(np.abs(residuals))
+        inputs, targets = pool.inputs(tried[rows]), residuals[rows] / _SPREAD
         prior = plain_prior(pool.encoding, inputs, 0.5)
         settings = fit_settings(prior, inputs, targets) if len(rows) >= _LEAST_RUNS_TO_FIT else prior.medians
         change = _SPREAD * Process(prior, settings, inputs, targets).predict(pool.inputs(codes))[0]

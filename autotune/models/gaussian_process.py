@@ -119,10 +119,10 @@ class Process:
     @property
     def log_likelihood(self) -> np.ndarray:
         """Of each column of the targets, up to a constant that depends only on their number."""
-        return np.log(np.diag(self._root)).sum() - self.surprise / 2
+        return np.log(np.diag(self._root)).sum() - self.chi_square / 2
 
     @property
-    def surprise(self) -> np.ndarray:
+    def chi_square(self) -> np.ndarray:
         """Of each column of the targets; about their number if they are as expected."""
         return (self._whitened**2).sum(axis=0)
 

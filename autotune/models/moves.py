@@ -33,7 +33,7 @@ def link_table(links: Sequence[Sequence[int]]) -> np.ndarray:
 def reachable(scores: np.ndarray, links: np.ndarray, least: np.ndarray) -> np.ndarray:
     """The best score that steps, each of them a clear gain, lead to from each configuration.
 
-    `scores` has a row for each possible world, with -inf for a failure.
+    `scores` has a row for each posterior sample, with -inf for a failure.
     """
     scores = scores.T
     blocked = np.where(scores[links] > (scores + least[:, None])[:, None], 0, -np.inf)
@@ -49,7 +49,7 @@ def reachable(scores: np.ndarray, links: np.ndarray, least: np.ndarray) -> np.nd
 def right_options(
     scores: np.ndarray, best: np.ndarray, least: float, moves: Sequence[int], start: int
 ) -> np.ndarray:
-    """By world and option (each of `moves` from `start`, and lastly staying), two verdicts.
+    """By sample and option (each of `moves` from `start`, and lastly staying), two verdicts.
 
     An option is a best move if the best that could be reached still can be. It is progress if it is also a
     clear gain, or else it stays where no move is one.

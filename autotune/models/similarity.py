@@ -127,5 +127,7 @@ class JobTable:
         residuals = levels - expected[:-1]
         weights, solved = np.linalg.solve(covariance[:-1, :-1], np.c_[covariance[:-1, -1], residuals]).T
         variance = covariance[-1, -1] - weights @ covariance[:-1, -1]
-        surprise = (residuals @ solved + 2) / (len(others) + 1)
-        return float(expected[-1] + weights @ residuals), math.sqrt(max(variance * surprise, _REPEAT**2))
+        reduced_chi_square = (residuals @ solved + 2) / (len(others) + 1)
+        return float(expected[-1] + weights @ residuals), math.sqrt(
+            max(variance * reduced_chi_square, _REPEAT**2)
+        )

@@ -22,7 +22,7 @@ _LEAST_OVERLAP = 0.5
 _MODELS_KEPT_PER_SOURCE = 8
 
 
-class _Filler:
+class _Imputer:
     """Predicts a column of a source where it was not recorded."""
 
     def __init__(
@@ -84,7 +84,7 @@ class SourceModel:
         self.runs, self.codes, self.speeds = [runs[row] for row in rows], codes[rows], speeds[rows]
         self.failed = np.array([not run.ok for run in self.runs], dtype=float)
         self._values: dict[Quantity, np.ndarray] = {}
-        self._fillers: dict[tuple[Quantity, Scale], _Filler] = {}
+        self._imputers: dict[tuple[Quantity, Scale], _Imputer] = {}
 
     def rows_of(self, ids: np.ndarray) -> np.ndarray:
         """-1 for a configuration that was not recorded."""
@@ -101,24 +101,24 @@ class SourceModel:
         return np.array([run.telemetry.get("noise", 0.0) for run in self.runs])
 
     @cached_property
-    def _speed_filler(self) -> _Filler:
-        return _Filler(self._encoding, self.codes, self.speeds, 0.2, smooth=False)
+    def _speed_imputer(self) -> _Imputer:
+        return _Imputer(self._encoding, self.codes, self.speeds, 0.2, smooth=False)
 
     @cached_property
-    def _failure_filler(self) -> _Filler:
-        return _Filler(self._encoding, self.codes, self.failed, 0.2, smooth=True)
+    def _failure_imputer(self) -> _Imputer:
+        return _Imputer(self._encoding, self.codes, self.failed, 0.2, smooth=True)
 
     def speeds_at(self, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         speeds, missing = self.speeds[rows], rows < 0
         if missing.any():
-            mean, spread = self._speed_filler.predict(codes[missing])
+            mean, spread = self._speed_imputer.predict(codes[missing])
             speeds[missing] = np.clip(mean - _CAUTION * spread, 0, 1)
         return speeds
 
     def risks_at(self, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         risks, missing = self.failed[rows], rows < 0
         if missing.any():
-            guessed = self._failure_filler.predict(codes[missing])[0] if self.failed.any() else 0.0
+            guessed = self._failure_imputer.predict(codes[missing])[0] if self.failed.any() else 0.0
             risks[missing] = np.clip(guessed, 0.03, 0.9)
         return risks
 
@@ -127,14 +127,14 @@ class SourceModel:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Scores, and their standard deviations, which are 0 where they were recorded."""
         recorded = scale.score(self.values(quantity))
-        scores, doubts = np.where(rows < 0, math.nan, recorded[rows]), np.zeros(len(rows))
+        scores, stds = np.where(rows < 0, math.nan, recorded[rows]), np.zeros(len(rows))
         if (missing := np.isnan(scores)).any():
-            if (quantity, scale) not in self._fillers:
+            if (quantity, scale) not in self._imputers:
                 known = ~np.isnan(recorded)
-                filler = _Filler(self._encoding, self.codes[known], recorded[known], 0.4, smooth=True)
-                self._fillers[quantity, scale] = filler
-            scores[missing], doubts[missing] = self._fillers[quantity, scale].predict(codes[missing])
-        return scores, doubts
+                imputer = _Imputer(self._encoding, self.codes[known], recorded[known], 0.4, smooth=True)
+                self._imputers[quantity, scale] = imputer
+            scores[missing], stds[missing] = self._imputers[quantity, scale].predict(codes[missing])
+        return scores, stds
 
 
 _models: WeakKeyDictionary[Source, dict[tuple[Encoding, Metric], SourceModel]] = WeakKeyDictionary()

@@ -34,13 +34,13 @@ class StepModel:
             outputs.append(output if depth == len(self.layers) else np.tanh(output))
         return outputs[1:]
 
-    def probabilities(self, features: np.ndarray, say: float = 1.0) -> np.ndarray:
+    def probabilities(self, features: np.ndarray, weight: float = 1.0) -> np.ndarray:
         """For each option: that it is a best move, which several can be, and that it is progress.
 
-        `say` is the share of the network's correction that is applied.
+        `weight` is the share of the network's correction that is applied.
         """
         correction = self.activations(features)[-1] if self.layers else 0
-        return expit(features[:, :2] + say * correction)
+        return expit(features[:, :2] + weight * correction)
 
     def to_json(self) -> dict[str, Any]:
         layers = [[weights.tolist(), biases.tolist()] for weights, biases in self.layers]

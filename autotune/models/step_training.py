@@ -9,7 +9,7 @@ from autotune.models.step_model import FEATURES, StepModel
 _WIDTHS = (len(FEATURES), 24, 12, 2)
 _STEPS = 300
 _BATCH = 1024
-# The penalty on weights is fixed while the data's say grows, so little data leaves the posterior as it is.
+# The penalty on weights is fixed while the data's weight grows, so little data leaves the posterior as it is.
 _PENALTY = 3.0
 
 

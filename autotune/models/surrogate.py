@@ -38,7 +38,7 @@ def ranking_targets(speeds: np.ndarray) -> np.ndarray:
     return _standardised(_standardised(speeds) + ndtri(ranks / len(speeds)))
 
 
-def expected_gain(mean: np.ndarray, spread: np.ndarray, best: float) -> np.ndarray:
+def expected_improvement(mean: np.ndarray, spread: np.ndarray, best: float) -> np.ndarray:
     lead = np.maximum((mean - best) / spread, -30)
     return spread * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / math.sqrt(2 * math.pi))
 
@@ -59,10 +59,10 @@ class Surrogate:
         inputs, expected = self._pool.inputs(codes), ROUND_BONUS * self._pool.encoding.roundness(codes)
         if self._ensemble is None:
             return Points(inputs, expected)
-        standings = self._ensemble.standings(self._ensemble.look_up(codes))
-        mean = standings @ self._ensemble.weights
-        features = np.concatenate([inputs.features, standings], axis=1, dtype=np.float32)
-        trends = np.c_[inputs.trends, mean, standings - mean[:, None]].astype(np.float32)
+        z_scores = self._ensemble.z_scores(self._ensemble.look_up(codes))
+        mean = z_scores @ self._ensemble.weights
+        features = np.concatenate([inputs.features, z_scores], axis=1, dtype=np.float32)
+        trends = np.c_[inputs.trends, mean, z_scores - mean[:, None]].astype(np.float32)
         return Points(Inputs(features, trends), expected / 2 + _CARRIED_OVER * mean)
 
     def fit(self, tried: Points, targets: np.ndarray) -> float:
@@ -89,7 +89,7 @@ class Posterior:
     centre: float
     best: float
 
-    def promise(self, points: Points) -> np.ndarray:
+    def expected_improvement(self, points: Points) -> np.ndarray:
         """The expected improvement on the best run."""
         mean, spread = self.process.predict(points.inputs)
-        return expected_gain(mean + points.expected - self.centre, spread * _EXPLORATION, self.best)
+        return expected_improvement(mean + points.expected - self.centre, spread * _EXPLORATION, self.best)

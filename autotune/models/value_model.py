@@ -56,11 +56,11 @@ class Forecast:
         on_pool = ensemble.on_pool
         speed = ensemble.speeds(on_pool) @ ensemble.weights
         anchor = (speed / speed.max()) ** 4 * ((on_pool.rows >= 0) @ ensemble.weights + 1e-6)
-        self._on_pool = scores, doubts = _pool_scores(self._sources, quantity, scale, ensemble.pool)
-        anchors = anchor[:, None] / (doubts**2 + 0.1**2)
+        self._on_pool = scores, stds = _pool_scores(self._sources, quantity, scale, ensemble.pool)
+        anchors = anchor[:, None] / (stds**2 + 0.1**2)
         anchors /= anchors.sum(axis=0)
         levels = anchor @ scores / anchor.sum()
-        shape = self._mean(scores - levels, doubts)
+        shape = self._mean(scores - levels, stds)
         self._levels = (anchors * (scores - shape[:, None])).sum(axis=0)
         departures = (anchors * (scores - self._levels - shape[:, None]) ** 2).sum(axis=0)
         self._disagreement = float(departures @ self.weights)
@@ -68,28 +68,28 @@ class Forecast:
         jobs = [source.job for source in self._sources]
         self.level, self.level_spread = ensemble.table.level(ensemble.job, jobs, self._levels, slope)
 
-    def _trust(self, doubts: np.ndarray) -> np.ndarray:
+    def _precisions(self, stds: np.ndarray) -> np.ndarray:
         """For each configuration: a source that ran it counts for more than one that is only predicted."""
-        trust = self.weights / (doubts**2 + 0.15**2)
-        return trust / trust.sum(axis=1, keepdims=True)
+        precisions = self.weights / (stds**2 + 0.15**2)
+        return precisions / precisions.sum(axis=1, keepdims=True)
 
-    def _mean(self, shapes: np.ndarray, doubts: np.ndarray) -> np.ndarray:
-        return (self._trust(doubts) * shapes).sum(axis=1)
+    def _mean(self, shapes: np.ndarray, stds: np.ndarray) -> np.ndarray:
+        return (self._precisions(stds) * shapes).sum(axis=1)
 
     def at(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The score expected if the job is like each source, and the standard deviation of the residual."""
         if (found := self._ensemble.pool.find(codes)) is not None:
-            scores, doubts = self._on_pool[:, found]
+            scores, stds = self._on_pool[:, found]
         else:
             rows = self._ensemble.look_up(codes).rows[:, self._usable]
-            scores, doubts = _scores(self._sources, self._quantity, self._scale, codes, rows)
-        trust, shapes = self._trust(doubts), scores - self._levels
-        mean = (trust * shapes).sum(axis=1)
-        departures = (shapes - mean[:, None]) / (1 + (doubts / 0.15) ** 2)
-        seen = ((trust * departures**2).sum(axis=1) + self._disagreement) / 2
+            scores, stds = _scores(self._sources, self._quantity, self._scale, codes, rows)
+        precisions, shapes = self._precisions(stds), scores - self._levels
+        mean = (precisions * shapes).sum(axis=1)
+        departures = (shapes - mean[:, None]) / (1 + (stds / 0.15) ** 2)
+        seen = ((precisions * departures**2).sum(axis=1) + self._disagreement) / 2
         assumed = _RESIDUAL + _RESIDUAL_PER_DISTANCE * self._distance + _RESIDUAL_PER_SCORE * np.abs(mean)
         # The fewer the sources that count, the less their agreement proves.
-        variance = seen + assumed**2 * (trust**2).sum(axis=1) ** 2 + (trust * doubts**2).sum(axis=1)
+        variance = seen + assumed**2 * (precisions**2).sum(axis=1) ** 2 + (precisions * stds**2).sum(axis=1)
         return self.level + mean[:, None] + _OWN_SHAPE * departures, np.sqrt(variance + _LEAST_RESIDUAL**2)
 
 
@@ -145,10 +145,10 @@ class ValueModel:
         self.weights = weights * np.exp(fits - fits.max())
         self.weights /= self.weights.sum()
         # As in Student's t: runs that history did not foresee make everything else less sure.
-        surprise = (_DEGREES_OF_FREEDOM + self._process.surprise @ self.weights) / (
+        reduced_chi_square = (_DEGREES_OF_FREEDOM + self._process.chi_square @ self.weights) / (
             _DEGREES_OF_FREEDOM + len(scores)
         )
-        self._widening = math.sqrt(np.clip(surprise, 1, _MOST_WIDENING**2))
+        self._widening = math.sqrt(np.clip(reduced_chi_square, 1, _MOST_WIDENING**2))
 
     def _locate(self, codes: np.ndarray) -> _Located:
         """The process works in units of each configuration's own spread, so the level's column is divided."""

@@ -119,7 +119,7 @@ class Evidence:
 
     def require_familiar(self, wanted: Sequence[Config]) -> None:
         if not self.pick.familiar:
-            reasons = "; ".join(self.tuner.beliefs.doubts())
+            reasons = "; ".join(self.tuner.beliefs.unfamiliarities())
             raise Unclear(f"it is not measured, and the job is too unfamiliar to predict ({reasons})", wanted)
 
     def facts(self, configs: Sequence[Config]) -> list[Fact]:

@@ -72,7 +72,7 @@ def familiar(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     known = evidence.pick.familiar
     similar = len(evidence.tuner.beliefs.history.sources)
     reasons = [f"{similar} similar {'job is' if similar == 1 else 'jobs are'} recorded"] if similar else []
-    shown = "; ".join([*measured, *(reasons if known else evidence.tuner.beliefs.doubts())])
+    shown = "; ".join([*measured, *(reasons if known else evidence.tuner.beliefs.unfamiliarities())])
     source: Source | None = "measured" if count else "predicted" if known else None
     return Reply(*verdict(known, reading.negated), understood, shown, source)
 

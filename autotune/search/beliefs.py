@@ -22,17 +22,17 @@ from autotune.models.history import History
 from autotune.models.learned import Learned
 from autotune.models.quantities import LimitUse, Metric, Quantity
 from autotune.models.source_model import SourceModel
-from autotune.models.surrogate import expected_gain
+from autotune.models.surrogate import expected_improvement
 from autotune.models.value_model import ValueModel
 from autotune.search.candidates import Candidates, candidates_of
 
-WORLDS = 256
+POSTERIOR_SAMPLES = 256
 # With this many runs of its own, a job no longer leans on others.
 _RUNS_TO_BE_FAMILIAR = 10
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Prediction:
     """For some configurations: the score, and the chances of a failure and of meeting the limits.
 
     What was measured is certain. Scores are higher for better, and 0.05 is about 5%.
@@ -44,17 +44,17 @@ class Outlook:
     allowed: np.ndarray
     measured: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Outlook":
-        return Outlook(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: np.ndarray) -> "Prediction":
+        return Prediction(*(column[rows] for column in vars(self).values()))
 
     @property
     def valid(self) -> np.ndarray:
         return (1 - self.risk) * self.allowed
 
-    def gain_over(self, score: float) -> np.ndarray:
-        return expected_gain(self.mean, self.spread + 1e-9, score) * self.valid
+    def expected_improvement(self, score: float) -> np.ndarray:
+        return expected_improvement(self.mean, self.spread + 1e-9, score) * self.valid
 
-    def chance_above(self, score: float) -> np.ndarray:
+    def probability_above(self, score: float) -> np.ndarray:
         return ndtr((self.mean - score) / (self.spread + 1e-9)) * self.valid
 
 
@@ -196,26 +196,28 @@ class Beliefs:
             chance *= ndtr((mean - model.scale.score(np.ones(1))) / spread)
         return chance
 
-    def outlook(self, codes: np.ndarray) -> Outlook:
+    def predict(self, codes: np.ndarray) -> Prediction:
         mean, spread = self.model().predict(codes)
         risk, allowed = self.risk(codes), self.allowed(codes)
         if not self.runs:
-            return Outlook(mean, spread, risk, allowed, np.zeros(len(codes), dtype=bool))
+            return Prediction(mean, spread, risk, allowed, np.zeros(len(codes), dtype=bool))
         rows = self.rows_of(identities(codes))
         measured, rows = rows >= 0, rows[rows >= 0]
         scores = self.model().scale.score(self.values[self.metric][rows])
         mean[measured], spread[measured] = np.where(np.isnan(scores), mean[measured], scores), 0
         risk[measured], allowed[measured] = self.failed[rows], self.accepted[rows] | self.failed[rows]
-        return Outlook(mean, spread, risk, allowed, measured)
+        return Prediction(mean, spread, risk, allowed, measured)
 
-    def worlds(self, codes: np.ndarray, outlook: Outlook) -> np.ndarray:
+    def sample(self, codes: np.ndarray, prediction: Prediction) -> np.ndarray:
         """Rows of scores that these configurations could have together; -inf where one is not valid."""
-        scores = np.where(outlook.measured, outlook.mean, self.model().sample(codes, WORLDS))
-        # One draw for a whole world: what breaks one configuration tends to break those like it.
-        luck = np.random.default_rng(0).permutation((np.arange(WORLDS) + 0.5) / WORLDS)
-        return np.where(luck[:, None] < outlook.valid, scores, -np.inf)
+        scores = np.where(prediction.measured, prediction.mean, self.model().sample(codes, POSTERIOR_SAMPLES))
+        # One draw for a whole sample: what breaks one configuration tends to break those like it.
+        uniform = np.random.default_rng(0).permutation(
+            (np.arange(POSTERIOR_SAMPLES) + 0.5) / POSTERIOR_SAMPLES
+        )
+        return np.where(uniform[:, None] < prediction.valid, scores, -np.inf)
 
-    def doubts(self, config: Config | None = None) -> list[str]:
+    def unfamiliarities(self, config: Config | None = None) -> list[str]:
         """The familiarity guard's reasons, for the job and its run of `config`; none if it is familiar."""
         if len(self.runs) >= min(_RUNS_TO_BE_FAMILIAR, len(self.candidates.configs)):
             return []

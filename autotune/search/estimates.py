@@ -9,7 +9,7 @@ import numpy as np
 
 from autotune.core.values import Config
 from autotune.models.moves import noise_of
-from autotune.search.beliefs import Beliefs, Outlook
+from autotune.search.beliefs import Beliefs, Prediction
 
 # Intervals hold 90%.
 INTERVAL = 1.645
@@ -39,13 +39,13 @@ def _measurement_spread(beliefs: Beliefs, config: Config) -> float:
     return max(noise_of(run) / math.sqrt(max(len(run.samples), 1)) if run else 0.0, _LEAST_NOISE)
 
 
-def estimate_at(beliefs: Beliefs, config: Config, outlook: Outlook, row: int) -> Estimate:
-    risk, measured, model = float(outlook.risk[row]), bool(outlook.measured[row]), beliefs.model()
+def estimate_at(beliefs: Beliefs, config: Config, prediction: Prediction, row: int) -> Estimate:
+    risk, measured, model = float(prediction.risk[row]), bool(prediction.measured[row]), beliefs.model()
     if not model.informed or (measured and risk):
         return Estimate(None, None, None, risk, measured)
-    spread = _measurement_spread(beliefs, config) if measured else outlook.spread[row]
+    spread = _measurement_spread(beliefs, config) if measured else prediction.spread[row]
     low, value, high = sorted(
-        model.scale.value(outlook.mean[row] + np.array([-1, 0, 1]) * INTERVAL * spread).tolist()
+        model.scale.value(prediction.mean[row] + np.array([-1, 0, 1]) * INTERVAL * spread).tolist()
     )
     if measured and (run := beliefs.run_of(config)):
         value = beliefs.metric.of(run)
@@ -53,19 +53,19 @@ def estimate_at(beliefs: Beliefs, config: Config, outlook: Outlook, row: int) ->
 
 
 def estimate(beliefs: Beliefs, configs: Sequence[Config]) -> list[Estimate]:
-    outlook = beliefs.outlook(beliefs.encoding.codes(configs))
-    return [estimate_at(beliefs, config, outlook, row) for row, config in enumerate(configs)]
+    prediction = beliefs.predict(beliefs.encoding.codes(configs))
+    return [estimate_at(beliefs, config, prediction, row) for row, config in enumerate(configs)]
 
 
 def compare(beliefs: Beliefs, a: Config, b: Config) -> float | None:
     """A failure, or a broken limit, loses to any valid run."""
     codes = beliefs.encoding.codes([a, b])
-    outlook = beliefs.outlook(codes)
-    if not beliefs.model().informed and not outlook.measured.all():
+    prediction = beliefs.predict(codes)
+    if not beliefs.model().informed and not prediction.measured.all():
         return None
-    worlds = beliefs.worlds(codes, outlook)
-    spreads = [_measurement_spread(beliefs, config) for config in (a, b)] * outlook.measured
-    worlds += spreads * np.random.default_rng(0).standard_normal(worlds.shape)
+    samples = beliefs.sample(codes, prediction)
+    spreads = [_measurement_spread(beliefs, config) for config in (a, b)] * prediction.measured
+    samples += spreads * np.random.default_rng(0).standard_normal(samples.shape)
     if (codes[0] == codes[1]).all():
         return 0.5
-    return float(np.mean(worlds[:, 0] > worlds[:, 1]) + np.mean(worlds[:, 0] == worlds[:, 1]) / 2)
+    return float(np.mean(samples[:, 0] > samples[:, 1]) + np.mean(samples[:, 0] == samples[:, 1]) / 2)

@@ -27,8 +27,10 @@ def _first_moves(beliefs: Beliefs, start: Config) -> dict[str, Config]:
     moves = beliefs.candidates.neighbours(start)
     if len(moves) <= _MOST_MOVES:
         return moves
-    outlook, items = beliefs.outlook(beliefs.encoding.codes(list(moves.values()))), list(moves.items())
-    return dict(items[row] for row in np.argsort(-outlook.mean - outlook.spread, kind="stable")[:_MOST_MOVES])
+    prediction, items = beliefs.predict(beliefs.encoding.codes(list(moves.values()))), list(moves.items())
+    return dict(
+        items[row] for row in np.argsort(-prediction.mean - prediction.spread, kind="stable")[:_MOST_MOVES]
+    )
 
 
 def neighbourhood(beliefs: Beliefs, start: Config) -> Neighbourhood:

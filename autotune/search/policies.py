@@ -1,8 +1,9 @@
 """What a session runs next, and when it ends: `sweep`, `tune` and `plan`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -32,47 +33,43 @@ _STOP_CHECK_EVERY = 0.05
 _MOST_PROMISING = "it is the most promising of those not yet tried"
 
 
-class Policy:
-    """The session runs what `next` gives, and passes the run to `tuner.observe`."""
+class Policy(Protocol):
+    """A search strategy. The session runs what `next` gives, and passes the run to `tuner.observe`."""
 
-    def __init__(self, tuner: Tuner) -> None:
-        self._tuner, self._beliefs = tuner, tuner.beliefs
-        # Empty until it has finished.
-        self.stop_reason = ""
+    # Empty until it has finished.
+    stop_reason: str
 
-    @one_blas_thread()
     def next(self) -> Decision | None:
         """None when it has finished, or must first hear how an outstanding run went."""
-        self.stop_reason = ""
-        return self._next()
-
-    def _next(self) -> Decision | None:
-        raise NotImplementedError
 
 
 def _trial(beliefs: Beliefs, config: Config, reason: str) -> Decision:
     """Its confidence is the probability that it works, and is within 5% of the best run so far or better."""
-    outlook, doubts = beliefs.outlook(beliefs.encoding.codes([config])), beliefs.doubts()
+    prediction, unfamiliar = beliefs.predict(beliefs.encoding.codes([config])), beliefs.unfamiliarities()
     chance = (
-        outlook.chance_above(beliefs.scores.max() - NEAR_BEST)[0] if beliefs.best else outlook.valid[0] / 2
+        prediction.probability_above(beliefs.scores.max() - NEAR_BEST)[0]
+        if beliefs.best
+        else prediction.valid[0] / 2
     )
-    estimate = estimate_at(beliefs, config, outlook, 0)
+    estimate = estimate_at(beliefs, config, prediction, 0)
     return Decision(
         dict(config),
         float(chance),
-        not doubts,
-        [reason, *doubts],
+        not unfamiliar,
+        [reason, *unfamiliar],
         expected=estimate.expected(beliefs.metric.name),
         failure_risk=estimate.failure_risk,
     )
 
 
-class _Sweep(Policy):
+class _Sweep:
     def __init__(self, tuner: Tuner, early_stop: bool) -> None:
-        super().__init__(tuner)
+        self._tuner, self._beliefs, self.stop_reason = tuner, tuner.beliefs, ""
         self._next_check = 0 if early_stop else math.inf
 
-    def _next(self) -> Decision | None:
+    @one_blas_thread()
+    def next(self) -> Decision | None:
+        self.stop_reason = ""
         if (count := len(self._beliefs.runs)) >= self._next_check:
             if reason := reason_to_stop(self._beliefs):
                 self.stop_reason = reason
@@ -88,11 +85,11 @@ class _Sweep(Policy):
         return _trial(self._beliefs, config, _MOST_PROMISING)
 
 
-class _Steps(Policy):
+class _Steps:
     """Runs a first configuration, then System 2's moves from the best so far. A slower move is dropped."""
 
     def __init__(self, tuner: Tuner, first: Decision) -> None:
-        super().__init__(tuner)
+        self._tuner, self._beliefs, self.stop_reason = tuner, tuner.beliefs, ""
         self._first = first
         self._current = self._last = first.config
         self._worth = _WORTH_A_RUN
@@ -105,7 +102,9 @@ class _Steps(Policy):
         row = self._beliefs.rows_of(self._beliefs.ids_of([config]))[0]
         return float(self._beliefs.scores[row]) if row >= 0 else -math.inf
 
-    def _next(self) -> Decision | None:
+    @one_blas_thread()
+    def next(self) -> Decision | None:
+        self.stop_reason = ""
         if self._tuner.pending:
             return None
         move: Decision | None = self._first
@@ -133,12 +132,12 @@ class _Steps(Policy):
             self.stop_reason = decision.reasons[0] if decision.stop else "every promising change was tried"
         return move
 
-    def _best_bet(self, configs: Sequence[Config], codes: np.ndarray) -> tuple[Config, float] | None:
+    def _best_candidate(self, configs: Sequence[Config], codes: np.ndarray) -> tuple[Config, float] | None:
         """The one that is expected to gain most, and that gain, if it is worth a run."""
         if not configs:
             return None
-        outlook, score = self._beliefs.outlook(codes), self._score(self._current)
-        gains = outlook.gain_over(max(score, float(outlook.mean.min()) - 1))
+        prediction, score = self._beliefs.predict(codes), self._score(self._current)
+        gains = prediction.expected_improvement(max(score, float(prediction.mean.min()) - 1))
         closed = np.array([*self._visited, *self._tuner.skipped], dtype=np.uint64)
         gains[np.isin(identities(codes), closed)] = 0
         row = int(np.argmax(gains))
@@ -149,26 +148,30 @@ class _Steps(Policy):
         beliefs = self._beliefs
         if beliefs.ensemble is None:
             return None
-        bet = self._best_bet(beliefs.candidates.configs, beliefs.candidates.pool.codes)
-        if bet is None:
+        candidate = self._best_candidate(beliefs.candidates.configs, beliefs.candidates.pool.codes)
+        if candidate is None:
             return None
         if single is not None:
-            by_step = self._best_bet([single.config], beliefs.encoding.codes([single.config]))
-            if by_step is not None and bet[1] < by_step[1] + NEAR_BEST:
+            by_step = self._best_candidate([single.config], beliefs.encoding.codes([single.config]))
+            if by_step is not None and candidate[1] < by_step[1] + NEAR_BEST:
                 return None
-        return _trial(beliefs, bet[0], f"history suggests {describe_change(self._current, bet[0])}")
+        return _trial(
+            beliefs, candidate[0], f"history suggests {describe_change(self._current, candidate[0])}"
+        )
 
     def _long_shot(self, decision: Decision) -> Decision | None:
         """Stopping can be the likeliest option while a move is still worth its run."""
         moves = [option["config"] for option in decision.options]
-        if (bet := self._best_bet(moves, self._beliefs.encoding.codes(moves))) is None:
+        if (candidate := self._best_candidate(moves, self._beliefs.encoding.codes(moves))) is None:
             return None
-        return _trial(self._beliefs, bet[0], f"{describe_change(self._current, bet[0])} may still gain")
+        return _trial(
+            self._beliefs, candidate[0], f"{describe_change(self._current, candidate[0])} may still gain"
+        )
 
     def _jump(self) -> Decision | None:
         """With no history to take shortcuts from, the way off a plateau is the one that a sweep takes."""
         beliefs = self._beliefs
-        if beliefs.ensemble is not None or not self._best_bet(
+        if beliefs.ensemble is not None or not self._best_candidate(
             beliefs.candidates.configs, beliefs.candidates.pool.codes
         ):
             return None
@@ -188,7 +191,7 @@ class _Plan(_Steps):
         pick, beliefs = self._first, self._beliefs
         if run is None or not beliefs.objective.accepts(run):
             return "the pick gave no valid result"
-        if not pick.familiar or beliefs.doubts(pick.config):
+        if not pick.familiar or beliefs.unfamiliarities(pick.config):
             return "the job is unfamiliar"
         if pick.confidence < SURE:
             return "the pick was unsure"
@@ -209,15 +212,21 @@ class _Plan(_Steps):
         return move and replace(move, reasons=[*move.reasons, f"System 2 stepped in because {cause}"])
 
 
+def _tune(tuner: Tuner, start: Config | None) -> Policy:
+    familiar = not tuner.beliefs.unfamiliarities()
+    first = Decision(tuner.space.complete(start or {}), 1.0, familiar, ["it is where tuning starts"])
+    return _Steps(tuner, first)
+
+
+_POLICIES: dict[str, Callable[[Tuner, Config | None, bool], Policy]] = {
+    "sweep": lambda tuner, _start, early_stop: _Sweep(tuner, early_stop),
+    "plan": lambda tuner, _start, _early_stop: _Plan(tuner),
+    "tune": lambda tuner, start, _early_stop: _tune(tuner, start),
+}
+
+
 def make_policy(mode: str, tuner: Tuner, *, start: Config | None = None, early_stop: bool = True) -> Policy:
     """`start` is where `tune` begins (by default, at the default); `early_stop` is for `sweep`."""
-    if mode == "sweep":
-        return _Sweep(tuner, early_stop)
-    if mode == "plan":
-        return _Plan(tuner)
-    if mode == "tune":
-        familiar = not tuner.beliefs.doubts()
-        return _Steps(
-            tuner, Decision(tuner.space.complete(start or {}), 1.0, familiar, ["it is where tuning starts"])
-        )
-    raise unknown_name("mode", mode, ("sweep", "plan", "tune"))
+    if mode not in _POLICIES:
+        raise unknown_name("mode", mode, _POLICIES)
+    return _POLICIES[mode](tuner, start, early_stop)

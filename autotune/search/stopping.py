@@ -35,10 +35,10 @@ def reason_to_stop(beliefs: Beliefs) -> str:
     if not beliefs.candidates.whole:
         nearby = beliefs.candidates.mutations([best.config], _NEARBY, random.Random(0))
         codes = np.concatenate([codes, beliefs.encoding.codes(nearby)])
-    outlook = beliefs.outlook(codes)
-    outlook = outlook[~outlook.measured]
-    leads = (outlook.mean - scores.max() - _WORTHWHILE_GAIN) / outlook.spread
-    if stdtr(_DEGREES_OF_FREEDOM, leads) @ outlook.valid > _EXPECTED_WINNERS:
+    prediction = beliefs.predict(codes)
+    prediction = prediction[~prediction.measured]
+    leads = (prediction.mean - scores.max() - _WORTHWHILE_GAIN) / prediction.spread
+    if stdtr(_DEGREES_OF_FREEDOM, leads) @ prediction.valid > _EXPECTED_WINNERS:
         return ""
     return (
         f"stopped early: the last {quiet} runs gained under {_WORTHWHILE_GAIN:.0%}, "

@@ -10,7 +10,7 @@ from autotune.core.decision import Decision
 from autotune.core.values import Config, format_count
 from autotune.models.calibration import log_odds
 from autotune.models.quantities import NEAR_BEST
-from autotune.search.beliefs import Beliefs, Outlook
+from autotune.search.beliefs import Beliefs, Prediction
 from autotune.search.estimates import estimate_at
 
 # What an unfamiliar job does to a confidence.
@@ -48,26 +48,26 @@ def _field(beliefs: Beliefs) -> tuple[list[Config], np.ndarray]:
     return configs, np.concatenate([beliefs.codes, pool.codes[untried]])
 
 
-def _merits(beliefs: Beliefs, outlook: Outlook) -> np.ndarray:
+def _utilities(beliefs: Beliefs, prediction: Prediction) -> np.ndarray:
     if not beliefs.runs:
         return expected_speeds(beliefs)
     # An untried configuration must beat a measured one by its own uncertainty, and needs history to.
-    cautious = outlook.mean - outlook.spread
-    merits = np.exp(np.maximum(cautious - cautious.max(), -50)) * outlook.valid**2
+    cautious = prediction.mean - prediction.spread
+    utilities = np.exp(np.maximum(cautious - cautious.max(), -50)) * prediction.valid**2
     if beliefs.ensemble is None and beliefs.best is not None:
-        merits[~outlook.measured] *= 1e-30
-    return merits
+        utilities[~prediction.measured] *= 1e-30
+    return utilities
 
 
-def _chance_near_best(beliefs: Beliefs, codes: np.ndarray, outlook: Outlook, row: int) -> float:
-    hopes = np.where(outlook.valid > 0, outlook.mean + 2 * outlook.spread, -np.inf)
-    order = np.argsort(-hopes, kind="stable")
+def _chance_near_best(beliefs: Beliefs, codes: np.ndarray, prediction: Prediction, row: int) -> float:
+    upper_bounds = np.where(prediction.valid > 0, prediction.mean + 2 * prediction.spread, -np.inf)
+    order = np.argsort(-upper_bounds, kind="stable")
     rivals, rest = np.split(order[order != row], [_RIVALS])
     others = rest[:: max(1, math.ceil(len(rest) / _OTHERS))]
     rows = np.r_[row, rivals, others]
-    worlds = beliefs.worlds(codes[rows], outlook[rows])
-    beaten = worlds > worlds[:, :1] + _NEAR
-    holds = np.isfinite(worlds[:, 0]) & ~beaten.any(axis=1)
+    samples = beliefs.sample(codes[rows], prediction[rows])
+    beaten = samples > samples[:, :1] + _NEAR
+    holds = np.isfinite(samples[:, 0]) & ~beaten.any(axis=1)
     # The sample stands for many more, though not for as many as it leaves out: neighbours are alike.
     left_out = len(rest) / max(len(others), 1) * (1 if beliefs.candidates.whole else 100)
     safe = 1 - beaten[:, len(rivals) + 1 :].any(axis=1).mean()
@@ -80,10 +80,10 @@ def _with_track_record(beliefs: Beliefs, codes: np.ndarray, chance: float) -> fl
     How far short of the best the pick fell in other jobs is the better guide, where that is known.
     """
     assert beliefs.ensemble is not None
-    regret, say = beliefs.ensemble.regret(beliefs.ensemble.look_up(codes))
+    regret, weight = beliefs.ensemble.regret(beliefs.ensemble.look_up(codes))
     # A shortfall is taken to be exponentially distributed.
     by_record = 1 - math.exp(-NEAR_BEST / (regret[0] + _LEAST_REGRET))
-    return float(expit(say * log_odds(by_record) + (1 - say) * log_odds(chance)))
+    return float(expit(weight * log_odds(by_record) + (1 - weight) * log_odds(chance)))
 
 
 def _grounds(beliefs: Beliefs, config: Config, measured: bool) -> list[str]:
@@ -108,46 +108,46 @@ def _without_history(beliefs: Beliefs) -> Decision:
     config, reason = beliefs.space.default, "there is nothing to pick from, so this is the default"
     if beliefs.runs:
         configs, codes = _field(beliefs)
-        valid = beliefs.outlook(codes).valid
+        valid = beliefs.predict(codes).valid
         reason = "no run so far has worked and met the limits"
         if beliefs.run_of(config) is not None and valid.any():
             config = configs[int(np.argmax(valid))]
     size = len(beliefs.candidates.configs)
     chance = 0.0 if beliefs.runs else 1 / size if beliefs.candidates.whole else 0.0
-    return Decision(dict(config), chance, False, [*beliefs.doubts(), reason])
+    return Decision(dict(config), chance, False, [*beliefs.unfamiliarities(), reason])
 
 
 def pick(beliefs: Beliefs) -> Pick:
     if beliefs.ensemble is None and beliefs.best is None:
         return Pick(_without_history(beliefs), 0.0)
     configs, codes = _field(beliefs)
-    outlook = beliefs.outlook(codes)
-    if not outlook.valid.any():
+    prediction = beliefs.predict(codes)
+    if not prediction.valid.any():
         return Pick(_without_history(beliefs), 0.0)
-    merits = np.where(outlook.valid > 0, _merits(beliefs, outlook), -1)
-    row, *runners_up = np.argsort(-merits, kind="stable")[: _RUNNERS_UP + 1].tolist()
-    doubts, chance = beliefs.doubts(), _chance_near_best(beliefs, codes, outlook, row)
+    utilities = np.where(prediction.valid > 0, _utilities(beliefs, prediction), -1)
+    row, *runners_up = np.argsort(-utilities, kind="stable")[: _RUNNERS_UP + 1].tolist()
+    unfamiliar, chance = beliefs.unfamiliarities(), _chance_near_best(beliefs, codes, prediction, row)
     if not beliefs.runs and not beliefs.limits:
         chance = _with_track_record(beliefs, codes[[row]], chance)
     # The calibration is learned on jobs that had not run yet.
     confidence = chance if beliefs.runs else beliefs.learned.calibration(chance)
-    confidence = min(confidence * (UNFAMILIAR_DISCOUNT if doubts else 1), float(outlook.valid[row]))
+    confidence = min(confidence * (UNFAMILIAR_DISCOUNT if unfamiliar else 1), float(prediction.valid[row]))
 
     def expected(index: int) -> dict[str, object] | None:
-        return estimate_at(beliefs, configs[index], outlook, index).expected(beliefs.metric.name)
+        return estimate_at(beliefs, configs[index], prediction, index).expected(beliefs.metric.name)
 
-    reasons = [*doubts, *_grounds(beliefs, configs[row], outlook.measured[row])]
-    if outlook.allowed[row] < 1:
-        reasons.append(f"it meets the limits with probability {outlook.allowed[row]:.0%}")
+    reasons = [*unfamiliar, *_grounds(beliefs, configs[row], prediction.measured[row])]
+    if prediction.allowed[row] < 1:
+        reasons.append(f"it meets the limits with probability {prediction.allowed[row]:.0%}")
     decision = Decision(
         dict(configs[row]),
         confidence,
-        not doubts,
+        not unfamiliar,
         reasons,
         expected=expected(row),
-        failure_risk=float(outlook.risk[row]),
+        failure_risk=float(prediction.risk[row]),
         runners_up=[
-            {"config": dict(configs[i]), "expected": expected(i)} for i in runners_up if merits[i] >= 0
+            {"config": dict(configs[i]), "expected": expected(i)} for i in runners_up if utilities[i] >= 0
         ],
     )
     return Pick(decision, chance)

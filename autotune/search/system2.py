@@ -10,7 +10,7 @@ from autotune.core.values import Config, format_metric, format_value, is_number,
 from autotune.models.calibration import log_odds
 from autotune.models.moves import BEST_MOVE, PROGRESS, least_gain, noise_of, reachable, right_options
 from autotune.models.step_model import FEATURES, TELEMETRY, StepModel
-from autotune.search.beliefs import Beliefs, Outlook
+from autotune.search.beliefs import Beliefs, Prediction
 from autotune.search.estimates import estimate_at
 from autotune.search.neighbourhood import Neighbourhood, neighbourhood
 from autotune.search.system1 import UNFAMILIAR_DISCOUNT
@@ -18,7 +18,7 @@ from autotune.search.system1 import UNFAMILIAR_DISCOUNT
 _PROGRESS_SHARE = 0.7
 _EAGERNESS = 0.02
 # On held-out jobs the step model's full correction improves the confidence, but worsens the choice.
-_SAY_IN_THE_CHOICE = 0.2
+_WEIGHT_IN_THE_CHOICE = 0.2
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Options:
     around: Neighbourhood
     # Where each option is in the neighbourhood.
     rows: list[int]
-    outlook: Outlook
+    prediction: Prediction
     # What the step model reads, with a row for each option.
     features: np.ndarray
 
@@ -71,23 +71,23 @@ def _noises(beliefs: Beliefs, codes: np.ndarray, start: Run | None) -> np.ndarra
 def weigh_options(beliefs: Beliefs, start: Config, refused: frozenset[int] = frozenset()) -> Options:
     """`refused` holds the identities of configurations that must not be offered."""
     around, run = neighbourhood(beliefs, start), beliefs.run_of(start)
-    outlook = beliefs.outlook(around.codes)
+    prediction = beliefs.predict(around.codes)
     least = least_gain(_noises(beliefs, around.codes, run))
-    worlds = beliefs.worlds(around.codes, outlook)
-    scores = np.where(outlook.valid > 0, outlook.mean, -np.inf)
+    samples = beliefs.sample(around.codes, prediction)
+    scores = np.where(prediction.valid > 0, prediction.mean, -np.inf)
     # A move that was measured, and failed or was slower, is not offered again.
-    closed = (outlook.valid == 0) | (outlook.measured & outlook.measured[0] & (scores <= scores[0]))
-    closed |= ~outlook.measured & np.isin(
+    closed = (prediction.valid == 0) | (prediction.measured & prediction.measured[0] & (scores <= scores[0]))
+    closed |= ~prediction.measured & np.isin(
         beliefs.ids_of(around.configs), np.array(list(refused), dtype=np.uint64)
     )
-    worlds[:, 1:][:, closed[1:]] = -np.inf
+    samples[:, 1:][:, closed[1:]] = -np.inf
     moves = [row for row in around.moves if not closed[row]]
     rows = [*moves, 0]
 
-    best = reachable(worlds, around.links, least)
-    chances = right_options(worlds, best, least[0], moves, 0).mean(axis=0)
-    floored = np.maximum(worlds[:, :1], outlook.mean[0] - 3)
-    gains = np.clip(worlds[:, rows] - floored, -3, 3)
+    best = reachable(samples, around.links, least)
+    chances = right_options(samples, best, least[0], moves, 0).mean(axis=0)
+    floored = np.maximum(samples[:, :1], prediction.mean[0] - 3)
+    gains = np.clip(samples[:, rows] - floored, -3, 3)
     directions = np.array([_direction(start, around.configs[row]) for row in rows])
     rivals = np.array(
         [np.delete(np.r_[chances[:, PROGRESS], 0], option).max() for option in range(len(rows))]
@@ -99,20 +99,20 @@ def weigh_options(beliefs: Beliefs, start: Config, refused: frozenset[int] = fro
         "best_rival": rivals,
         "chance_of_gain": (gains > least[0]).mean(axis=0),
         "gain": np.tanh(2 * np.median(gains, axis=0)),
-        "gain_spread": np.tanh(3 * outlook.spread[rows]),
+        "gain_spread": np.tanh(3 * prediction.spread[rows]),
         "reachable_gain": np.tanh(np.clip(best[:, rows] - floored, -3, 3).mean(axis=0)),
-        "failure_risk": 1 - outlook.valid[rows],
+        "failure_risk": 1 - prediction.valid[rows],
         **_by_history(beliefs, around.codes[rows], least[0]),
         "runs": np.log1p(len(beliefs.runs)) / 3,
         "stays": np.array(rows) == 0,
         "steps_up": directions > 0,
         "steps_down": directions < 0,
-        "measured": outlook.measured[rows],
+        "measured": prediction.measured[rows],
         **{name: np.clip(telemetry.get(name, 0.0), 0, 1) for name in TELEMETRY},
         "has_telemetry": any(name in telemetry for name in TELEMETRY),
     }
     features = np.array([np.broadcast_to(columns[name], len(rows)) for name in FEATURES], dtype=float).T
-    return Options(around, rows, outlook, features)
+    return Options(around, rows, prediction, features)
 
 
 def _by_history(beliefs: Beliefs, codes: np.ndarray, least: float) -> dict[str, np.ndarray | float]:
@@ -134,16 +134,16 @@ def shares(model: StepModel, features: np.ndarray) -> np.ndarray:
 
     The others divide what is left. Progress counts most in the choice, since a harmless move wastes a run.
     """
-    right, ranked = model.probabilities(features), model.probabilities(features, _SAY_IN_THE_CHOICE)
-    merits = _PROGRESS_SHARE * ranked[:, PROGRESS] + (1 - _PROGRESS_SHARE) * ranked[:, BEST_MOVE]
+    right, ranked = model.probabilities(features), model.probabilities(features, _WEIGHT_IN_THE_CHOICE)
+    utilities = _PROGRESS_SHARE * ranked[:, PROGRESS] + (1 - _PROGRESS_SHARE) * ranked[:, BEST_MOVE]
     # Among moves that are equally sure, the one that gains more at once.
-    merits += _EAGERNESS * (1 + features[:, FEATURES.index("gain")])
-    merits /= merits.sum()
-    top = int(np.argmax(merits))
-    if len(merits) > 1 and right[top, BEST_MOVE] > merits[top]:
-        merits *= (1 - right[top, BEST_MOVE]) / (1 - merits[top])
-        merits[top] = right[top, BEST_MOVE]
-    return merits
+    utilities += _EAGERNESS * (1 + features[:, FEATURES.index("gain")])
+    utilities /= utilities.sum()
+    top = int(np.argmax(utilities))
+    if len(utilities) > 1 and right[top, BEST_MOVE] > utilities[top]:
+        utilities *= (1 - right[top, BEST_MOVE]) / (1 - utilities[top])
+        utilities[top] = right[top, BEST_MOVE]
+    return utilities
 
 
 def _telemetry_notes(run: Run) -> list[str]:
@@ -161,7 +161,7 @@ def _telemetry_notes(run: Run) -> list[str]:
 
 
 def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> list[str]:
-    run, row, outlook = beliefs.run_of(start), options.rows[chosen], options.outlook
+    run, row, prediction = beliefs.run_of(start), options.rows[chosen], options.prediction
     if len(options.rows) == 1:
         reasons = ["no single change is left: each was slower, failed or is not allowed"]
     elif row == 0:
@@ -171,8 +171,8 @@ def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> 
         ]
     else:
         move = options.configs[chosen]
-        change, value = describe_change(start, move), estimate_at(beliefs, move, outlook, row).value
-        if outlook.measured[row] and value is not None:
+        change, value = describe_change(start, move), estimate_at(beliefs, move, prediction, row).value
+        if prediction.measured[row] and value is not None:
             reasons = [f"{change} was measured, and gave {format_metric(beliefs.metric.name, value)}"]
         elif value is None or (beliefs.ensemble is None and len(beliefs.runs) < 2):
             reasons = [f"{change} is untried, and nothing speaks against it"]
@@ -193,18 +193,18 @@ def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> 
 
 
 def decide(beliefs: Beliefs, start: Config, options: Options) -> Decision:
-    doubts = beliefs.doubts(start)
+    unfamiliar = beliefs.unfamiliarities(start)
     probabilities = shares(beliefs.learned.step_model, options.features)
-    if doubts:
+    if unfamiliar:
         probabilities += (1 - UNFAMILIAR_DISCOUNT) * (1 / len(probabilities) - probabilities)
     order = np.argsort(-probabilities, kind="stable").tolist()
     configs, row = options.configs, options.rows[order[0]]
-    estimate = estimate_at(beliefs, configs[order[0]], options.outlook, row)
+    estimate = estimate_at(beliefs, configs[order[0]], options.prediction, row)
     return Decision(
         dict(configs[order[0]]),
         float(probabilities[order[0]]),
-        not doubts,
-        [*_grounds(beliefs, start, options, order[0]), *doubts],
+        not unfamiliar,
+        [*_grounds(beliefs, start, options, order[0]), *unfamiliar],
         stop=row == 0,
         options=[{"config": dict(configs[i]), "probability": float(probabilities[i])} for i in order],
         expected=estimate.expected(beliefs.metric.name),

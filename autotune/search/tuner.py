@@ -21,7 +21,7 @@ from autotune.models.threads import one_blas_thread
 from autotune.search import estimates, insight, system1, system2
 from autotune.search.beliefs import Beliefs
 from autotune.search.estimates import Estimate
-from autotune.search.explorer import Explorer
+from autotune.search.stepper import Stepper
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 
@@ -48,7 +48,9 @@ class Tuner:
         fingerprint: str = "",
         store: Store | None = None,
         fresh: bool = False,
+        noisy: bool = False,
     ) -> None:
+        self.noisy = noisy
         self.space = space if isinstance(space, Space) else Space(space)
         self.objective, self.fingerprint, self._seed = objective or Objective(), fingerprint, seed
         inputs = {name: plain(value) for name, value in (inputs or {}).items()}
@@ -63,10 +65,10 @@ class Tuner:
         self._declared = False
 
     @cached_property
-    def _explorer(self) -> Explorer:
-        explorer = Explorer(self.beliefs, self._seed)
-        explorer.take(identities(self.beliefs.codes))
-        return explorer
+    def _stepper(self) -> Stepper:
+        stepper = Stepper(self.beliefs, self._seed)
+        stepper.take(identities(self.beliefs.codes))
+        return stepper
 
     @property
     def runs(self) -> list[Run]:
@@ -81,7 +83,7 @@ class Tuner:
     @one_blas_thread()
     def ask(self) -> Config | None:
         """An untried configuration; None when there is none left. Several may be outstanding."""
-        if (config := self._explorer.choose(self.pending)) is None:
+        if (config := self._stepper.choose(self.pending)) is None:
             return None
         self.reserve(config)
         return dict(config)
@@ -137,7 +139,7 @@ class Tuner:
     @one_blas_thread()
     def _take(self, config: Config) -> int:
         ids = self.beliefs.ids_of([config])
-        self._explorer.take(ids)
+        self._stepper.take(ids)
         return int(ids[0])
 
     def reserve(self, config: Config) -> None:
@@ -148,7 +150,7 @@ class Tuner:
         """An asked configuration will not be told, and may be offered again."""
         identity = int(self.beliefs.ids_of([config])[0])
         if self._pending.pop(identity, None) is not None and self.beliefs.run_of(config) is None:
-            self._explorer.give_back(identity)
+            self._stepper.give_back(identity)
 
     def skip(self, config: Config) -> None:
         """Never offers this configuration, and learns nothing about it."""

@@ -9,8 +9,8 @@ import numpy as np
 from autotune.core.run import Run
 from autotune.core.values import Config
 from autotune.formats.reading import read_file
+from autotune.learning.examples import KnownJob
 from autotune.learning.learn import learn
-from autotune.learning.lessons import KnownJob
 from autotune.learning.replay import drive, held_out_tuner, random_search
 from autotune.learning.replay_spaces import RecordedSpace, read_spaces
 from autotune.models.calibration import auroc, calibration_error

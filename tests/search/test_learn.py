@@ -42,7 +42,7 @@ def test_no_job_is_its_own_history_and_training_never_sees_a_held_out_job(monkey
         assert not history.own
         return []
 
-    monkeypatch.setattr(learning.KnownJob, "step_lessons", note)
+    monkeypatch.setattr(learning.KnownJob, "step_examples", note)
     count = learn(Store())["held_out_jobs"]
     held_out = {job for job in seen if not learning._fold(job)}
     assert 0 < len(held_out) == count < len(seen)

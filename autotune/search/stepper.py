@@ -30,7 +30,7 @@ _MUTATIONS, _PARENTS, _CLIMBS = 120, 4, 3
 _MOST_PENDING = 32
 
 
-class Explorer:
+class Stepper:
     def __init__(self, beliefs: Beliefs, seed: int) -> None:
         self._beliefs, self._candidates = beliefs, beliefs.candidates
         self._pool = self._candidates.pool
@@ -84,8 +84,8 @@ class Explorer:
         if len(beliefs.runs) >= _OPENING_RUNS and not beliefs.failed.all():
             return self._most_promising(running)
         begun = np.concatenate([beliefs.codes[-MOST_FITTED:], running])
-        merits = self._portfolio(begun) if self._trusts_history else self._spread_out(begun)
-        return self._candidates.configs[int(np.argmax(np.where(self._free, merits, -np.inf)))]
+        utilities = self._portfolio(begun) if self._trusts_history else self._spread_out(begun)
+        return self._candidates.configs[int(np.argmax(np.where(self._free, utilities, -np.inf)))]
 
     def _any_left(self) -> Config | None:
         """Once the pool is used up. That is the end, unless it was only a sample."""
@@ -105,13 +105,13 @@ class Explorer:
 
     def _spread_out(self, begun: np.ndarray) -> np.ndarray:
         """At random, with a leaning to round values and away from what was tried."""
-        merits = 2 * self._beliefs.encoding.roundness(self._pool.codes) + self._rng.gumbel(
+        utilities = 2 * self._beliefs.encoding.roundness(self._pool.codes) + self._rng.gumbel(
             size=len(self._free)
         )
         if len(begun) and begun.shape[1]:
             for column, values in enumerate(begun.T):
-                merits -= 2 * np.isin(self._pool.codes[:, column], values)
-        return merits
+                utilities -= 2 * np.isin(self._pool.codes[:, column], values)
+        return utilities
 
     def _portfolio(self, begun: np.ndarray) -> np.ndarray:
         """System 1's pick first; then what would do most for the recorded jobs that it suits least."""
@@ -120,13 +120,13 @@ class Explorer:
         speeds = expected_speeds(beliefs)
         if not len(begun):
             return speeds
-        hopes = guide.speeds(guide.on_pool)
+        by_source = guide.speeds(guide.on_pool)
         if beliefs.failed.any():
             # A failure serves no job, and casts doubt on what is like it.
             begun = begun[~np.isin(identities(begun), identities(beliefs.codes[beliefs.failed]))]
-            hopes = hopes * (1 - beliefs.risk(self._pool.codes))[:, None]
+            by_source = by_source * (1 - beliefs.risk(self._pool.codes))[:, None]
         covered = guide.speeds(guide.look_up(begun)).max(axis=0, initial=0)
-        gains = np.maximum(hopes - covered, 0) @ np.sqrt(guide.weights)
+        gains = np.maximum(by_source - covered, 0) @ np.sqrt(guide.weights)
         return (gains + 0.03) * speeds**0.3
 
     def _by_forecast(self, doubt: float) -> Config:
@@ -135,12 +135,14 @@ class Explorer:
         The best that meets a limit lies next to where the limit bites, so under one, runs gather there.
         """
         beliefs, rows = self._beliefs, np.flatnonzero(self._free)
-        outlook = beliefs.outlook(self._pool.codes)
+        prediction = beliefs.predict(self._pool.codes)
         if beliefs.best is None:
-            merits = np.exp(outlook.mean - outlook.mean.max()) * outlook.valid
+            utilities = np.exp(prediction.mean - prediction.mean.max()) * prediction.valid
         else:
-            merits = replace(outlook, spread=doubt * outlook.spread).gain_over(beliefs.scores.max())
-        return self._candidates.configs[rows[np.argmax(merits[rows])]]
+            utilities = replace(prediction, spread=doubt * prediction.spread).expected_improvement(
+                beliefs.scores.max()
+            )
+        return self._candidates.configs[rows[np.argmax(utilities[rows])]]
 
     def _most_promising(self, running: np.ndarray) -> Config:
         beliefs = self._beliefs
@@ -157,13 +159,15 @@ class Explorer:
 
         rows = np.flatnonzero(self._free) if refitted else self._rows_to_score(leaders)
         self._scored_at = len(beliefs.runs)
-        merits = posterior.promise(surrogate.on_pool[rows]) * beliefs.allowed(self._pool.codes[rows])
-        self._shortlist = rows[np.argsort(-merits, kind="stable")[:_SHORTLIST]]
+        utilities = posterior.expected_improvement(surrogate.on_pool[rows]) * beliefs.allowed(
+            self._pool.codes[rows]
+        )
+        self._shortlist = rows[np.argsort(-utilities, kind="stable")[:_SHORTLIST]]
         best = self._candidates.configs[self._shortlist[0]]
         if self._candidates.whole:
             return best
         parents = [beliefs.runs[row].config for row in leaders]
-        return self._climb(surrogate, posterior, [*parents, best], best, merits.max())
+        return self._climb(surrogate, posterior, [*parents, best], best, utilities.max())
 
     def _refit_if_due(self, codes: np.ndarray, targets: np.ndarray) -> bool:
         count = len(self._beliefs.runs)
@@ -186,15 +190,15 @@ class Explorer:
         return np.flatnonzero(chosen & self._free if (chosen & self._free).any() else self._free)
 
     def _climb(
-        self, surrogate: Surrogate, posterior: Posterior, parents: list[Config], best: Config, merit: float
+        self, surrogate: Surrogate, posterior: Posterior, parents: list[Config], best: Config, utility: float
     ) -> Config:
         """Where the pool is only a sample: mutates the best runs, and then the most promising mutations."""
         for _ in range(_CLIMBS):
             configs, codes = self._untried(self._candidates.mutations(parents, _MUTATIONS, self._random))
             if not configs:
                 break
-            merits = posterior.promise(surrogate.points(codes)) * self._beliefs.allowed(codes)
-            parents = [configs[row] for row in np.argsort(-merits, kind="stable")[:_PARENTS]]
-            if merits.max() > merit:
-                best, merit = parents[0], merits.max()
+            utilities = posterior.expected_improvement(surrogate.points(codes)) * self._beliefs.allowed(codes)
+            parents = [configs[row] for row in np.argsort(-utilities, kind="stable")[:_PARENTS]]
+            if utilities.max() > utility:
+                best, utility = parents[0], utilities.max()
         return best

@@ -27,7 +27,7 @@ _WITHOUT_HISTORY_EVERY = 7
 
 
 @dataclass(frozen=True)
-class PickLesson:
+class PickExample:
     chance: float
     # Relative to the best; 0 for a pick that failed.
     speed: float
@@ -38,7 +38,7 @@ class PickLesson:
 
 
 @dataclass(frozen=True)
-class StepLesson:
+class StepExample:
     """One state, with an entry for each of its options."""
 
     features: np.ndarray
@@ -89,20 +89,20 @@ class KnownJob:
     def reachable_speed(self, start: Config) -> float:
         return float(np.exp(self._reach(start)[2] - self._scores.max()))
 
-    def pick_lesson(self, history: History) -> PickLesson | None:
+    def pick_example(self, history: History) -> PickExample | None:
         if (beliefs := self._beliefs(history)).ensemble is None:
             return None
         picked = pick(beliefs)
-        return PickLesson(picked.chance, self.speed(picked.decision.config))
+        return PickExample(picked.chance, self.speed(picked.decision.config))
 
-    def _step_lesson(self, start: Config, options: Options) -> StepLesson:
+    def _step_example(self, start: Config, options: Options) -> StepExample:
         known, verdicts, _ = self._reach(start)
         verdict_on = dict(zip(self._rows(known).tolist(), verdicts, strict=True))
         rows = self._rows(options.configs)
         right = np.array([verdict_on.get(row, (False, False)) for row in rows.tolist()])
-        return StepLesson(options.features, right, np.isinf(self._scores[rows]))
+        return StepExample(options.features, right, np.isinf(self._scores[rows]))
 
-    def step_lessons(self, history: History) -> Iterator[StepLesson]:
+    def step_examples(self, history: History) -> Iterator[StepExample]:
         """From short sessions that start anywhere, and follow the posterior."""
         rng = random.Random(self.job.key)
         for session, first in enumerate(rng.sample(self.valid_runs, min(_SESSIONS, len(self.valid_runs))), 1):
@@ -113,7 +113,7 @@ class KnownJob:
                 options = weigh_options(beliefs, beliefs.best.config)
                 if len(options.rows) == 1:
                     break
-                yield self._step_lesson(beliefs.best.config, options)
+                yield self._step_example(beliefs.best.config, options)
                 if (chosen := int(np.argmax(options.feature("progress")))) == len(options.rows) - 1:
                     break
                 beliefs.add(self._truth.runs[self._rows(options.configs)[chosen]])
