@@ -1,6 +1,6 @@
 """One configuration, made ready to run, and what came of it. `workloads` writes it; `measure` runs it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from autotune.core.run import Status
@@ -53,6 +53,9 @@ class Command:
     # Patterns that the output of a run that worked must, and must not, hold.
     must_print: tuple[str, ...] = ()
     must_not_print: tuple[str, ...] = ()
+    # The file that it reads as its standard input, and the exit codes that count as success.
+    stdin: str | None = None
+    ok_exit: tuple[int, ...] = (0,)
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,8 @@ class Trial:
     scratch: str
     env: dict[str, str] = field(default_factory=dict)
     build: Build | None = None
+    # Runs untimed before each repeat of a command, and before a server starts.
+    prepare: tuple[str, ...] = ()
     check: Check | None = None
     # The reference's `Outcome.result`; None while the reference itself is being measured.
     expected: Any = None
@@ -148,3 +153,11 @@ class TrialFailed(Exception):
     def __init__(self, status: Status, reason: str, output: str = "") -> None:
         super().__init__(reason)
         self.outcome = Outcome(status, reason=reason, output=output)
+
+
+class SetupFault(TrialFailed):
+    """The node or the set-up is to blame, and not the configuration."""
+
+    def __init__(self, reason: str, output: str = "") -> None:
+        super().__init__(Status.CRASHED, f"set-up fault: {reason}", output)
+        self.outcome = replace(self.outcome, setup_fault=True)

@@ -7,10 +7,10 @@ import time
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from autotune.core.run import Status
-from autotune.core.trial import Build, Check, Command, Outcome, Trial, TrialFailed
+from autotune.core.trial import Build, Check, Command, Outcome, SetupFault, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.measure import logs, repeats, results
 from autotune.measure.failures import describe_exit, failure_of_exit
@@ -31,10 +31,12 @@ class _Exit:
     peak_memory_gb: float
 
 
-def _run(argv: tuple[str, ...], log: Path, env: dict[str, str] | None = None) -> _Exit:
+def _run(
+    argv: tuple[str, ...], log: Path, env: dict[str, str] | None = None, stdin: BinaryIO | None = None
+) -> _Exit:
     began = time.perf_counter()
     try:
-        process = processes.start(argv, log, env)
+        process = processes.start(argv, log, env, stdin)
     except (OSError, IndexError) as error:
         log.write_text(
             f"cannot start {''.join(argv[:1])}: {getattr(error, 'strerror', 'the command is empty')}"
@@ -75,6 +77,27 @@ def empty_scratch(trial: Trial) -> None:
     Path(trial.scratch).mkdir(parents=True, exist_ok=True)
 
 
+def prepare(trial: Trial, watchdog: Watchdog) -> None:
+    if not trial.prepare:
+        return
+    log = logs.log_path(trial.scratch)
+    watchdog.arm(
+        trial.timeout, f"`prepare` did not end within the timeout of {format_seconds(trial.timeout)}"
+    )
+    if code := _run(trial.prepare, log).code:
+        output = logs.tail(log)
+        raise SetupFault(f"`prepare` failed: {failure_of_exit(code, output)}", output)
+
+
+def _open_stdin(command: Command) -> BinaryIO:
+    try:
+        return Path(command.stdin or os.devnull).open("rb")
+    except OSError as error:
+        raise TrialFailed(
+            Status.CRASHED, f"cannot read its stdin '{command.stdin}': {error.strerror}"
+        ) from None
+
+
 def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     first = _repeat(trial, command, watchdog)
     # A quick first run only warms the caches; a slow one is too dear to throw away.
@@ -104,15 +127,16 @@ def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outco
 def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     log, folder, check = logs.log_path(trial.scratch), Path(trial.folder), trial.check
     empty_scratch(trial)
+    prepare(trial, watchdog)
     files = OutputFiles(
         folder, [*(rule.file for rule in command.metrics.values()), check.file if check else None]
     )
     watchdog.arm(*repeats.time_limit(trial))
-    with PowerMeter(trial.gpu_ids) as meter:
-        ended = _run(command.argv, log)
+    with _open_stdin(command) as stdin, PowerMeter(trial.gpu_ids) as meter:
+        ended = _run(command.argv, log, stdin=stdin)
     watchdog.arm(trial.timeout + 60, "reading and verifying its output took longer than the timeout")
     processes.kill_descendants()
-    if ended.code:
+    if ended.code not in command.ok_exit or not ended.seconds:
         raise failure_of_exit(ended.code, logs.tail(log))
     metrics = {"seconds": ended.seconds, **meter.metrics(), **read_metrics(command, log, folder, files)}
     telemetry = {"cores_busy": ended.cpu_seconds / ended.seconds, "peak_memory_gb": ended.peak_memory_gb}

@@ -33,6 +33,21 @@ def _words(template: templates.Template | None) -> list[str]:
         return str(template).split()
 
 
+def _stdin_source(workload: Workload) -> list[Path]:
+    """The `stdin` file, unless it differs between trials or the workload makes it."""
+    spec = workload.spec
+    if spec.stdin in (None, os.devnull) or templates.names_in(spec.stdin):
+        return []
+    path = workload.folder / os.path.expanduser(spec.stdin)
+    if re.search(rf"(>|-o|of=) *\S*{re.escape(path.name)}", f"{spec.prepare} {spec.build}"):
+        return []
+    if path.exists() and not path.is_file():
+        raise InputError(f"stdin: {spec.stdin} must be a regular file, since each repeat reads it anew")
+    if not path.exists() and not (spec.prepare or spec.build):
+        raise InputError(f"stdin: there is no file {spec.stdin!r} in {workload.folder}")
+    return [path]
+
+
 def source_files(workload: Workload) -> list[Path]:
     """What `sources` lists, and the program files that the commands name."""
     spec, folder = workload.spec, workload.folder
@@ -54,12 +69,12 @@ def source_files(workload: Workload) -> list[Path]:
                 raise InputError(f"{workload.origin}: function: there is no {location!r} in {folder}")
             found.append(folder / location)
     run, build = _words(spec.run), _words(spec.build)
-    named = [word for word in run + build if Path(word).suffix in _SCRIPT_SUFFIXES]
+    named = [word for word in run + build + _words(spec.prepare) if Path(word).suffix in _SCRIPT_SUFFIXES]
     named += [word for word in build if Path(word).suffix in _COMPILED_SUFFIXES]
     named += ["Makefile"] if build[:1] == ["make"] else []
     # With a build step, the program that runs is its product.
     named += [word for word in (build or run)[:1] if "/" in word and not Path(word).is_absolute()]
-    found += [folder / word for word in named] + server_sources(spec, folder)
+    found += [folder / word for word in named] + server_sources(spec, folder) + _stdin_source(workload)
     return sorted({Path(os.path.normpath(path)) for path in found if os.path.isfile(path)})  # noqa: PTH113
 
 
@@ -156,4 +171,7 @@ class Parcel:
             copy.chmod(mode)
         moved = root / str(folder).lstrip("/")
         moved.mkdir(parents=True, exist_ok=True)
-        return replace(self.workload, folder=moved)
+        spec = self.workload.spec
+        if spec.stdin and (stdin := os.path.normpath(folder / os.path.expanduser(spec.stdin))) in files:
+            spec = spec.model_copy(update={"stdin": str(root / stdin.lstrip("/"))})
+        return replace(self.workload, spec=spec, folder=moved)

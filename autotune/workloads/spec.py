@@ -11,9 +11,19 @@ from autotune.files.toml import Duration, Formula, Patterns, Section, Texts, rea
 from autotune.workloads.schema import CommandLine, Input, Metric, ObjectiveSection, ResourcesSection, Verify
 from autotune.workloads.server_schema import LoadSection, ServerSection
 
+_KEYS_OF_RUN = {"server", "load", "metrics", "must_print", "must_not_print", "stdin", "ok_exit"}
+_KEYS_OF_FUNCTION = {"ranks", "preload", "warmup"}
+
 
 def _as_input(value: Any) -> Any:
     return value if isinstance(value, dict) else {"default": value}
+
+
+def _as_exit_codes(value: Any) -> list[int]:
+    items = value if isinstance(value, list | tuple | set) else str(value).replace(",", " ").split()
+    if not items or not all(str(item).isdecimal() and int(item) < 256 for item in items):
+        raise ValueError(f"give exit codes from 0 to 255, like 0,1, not {shorten(repr(value))}")
+    return sorted({int(item) for item in items})
 
 
 class Spec(Section):
@@ -21,6 +31,9 @@ class Spec(Section):
     description: str = ""
     run: CommandLine | None = None
     build: CommandLine | None = None
+    prepare: CommandLine | None = None
+    stdin: str | None = Field(None, min_length=1)
+    ok_exit: Annotated[list[int], BeforeValidator(_as_exit_codes)] = Field([0])
     shell: bool = False
     function: str | None = None
     ranks: Formula | None = None
@@ -52,12 +65,12 @@ class Spec(Section):
             raise ValueError('give either `run = "COMMAND"` or `function = "file.py:name"`')
         if self.function is not None and ":" not in self.function:
             raise ValueError('function: write it as "file.py:name" or "package.module:name"')
-        if self.function:
-            misplaced = self.model_fields_set & {"server", "load", "metrics", "must_print", "must_not_print"}
-        else:
-            misplaced = self.model_fields_set & {"ranks", "preload", "warmup"}
-        if misplaced:
+        if self.function and self.prepare:
+            raise ValueError("prepare: a function resets its inputs with `autotune.Call(call, prepare=...)`")
+        if misplaced := self.model_fields_set & (_KEYS_OF_RUN if self.function else _KEYS_OF_FUNCTION):
             raise ValueError(f"{min(misplaced)}: this key needs `{'run' if self.function else 'function'}`")
+        if self.server and (misplaced := self.model_fields_set & {"stdin", "ok_exit"}):
+            raise ValueError(f"{min(misplaced)}: this key is for a command that ends, not for a [server]")
         if self.verify:
             reads_output = self.verify.regex or self.verify.file or self.verify.command
             if self.function and reads_output:

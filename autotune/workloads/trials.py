@@ -55,7 +55,12 @@ def make_trial(
             for name, m in spec.metrics.items()
         }
         return Command(
-            _argv(workload, template, values), rules, tuple(spec.must_print), tuple(spec.must_not_print)
+            _argv(workload, template, values),
+            rules,
+            tuple(spec.must_print),
+            tuple(spec.must_not_print),
+            _stdin(workload, values),
+            tuple(spec.ok_exit),
         )
 
     program: Any
@@ -71,6 +76,7 @@ def make_trial(
         scratch=str(scratch),
         env={name: templates.fill(text, values) for name, text in spec.env.items()},
         build=build,
+        prepare=_prepare(workload, values),
         check=_check(workload, values),
         memory_limit_gb=float(expression(spec.resources.memory_limit_gb)(variables)),
         timeout=spec.timeout,
@@ -92,6 +98,18 @@ def _argv(workload: Workload, template: Template, values: Mapping[str, Any]) -> 
     if workload.spec.shell:
         return ("/bin/sh", "-c", templates.to_script(template, values))
     return tuple(templates.to_argv(template, values))
+
+
+def _prepare(workload: Workload, values: Mapping[str, Any]) -> tuple[str, ...]:
+    """It is not timed, so text always gets a shell: without one, `rm -f *.o` would quietly do nothing."""
+    template = workload.spec.prepare
+    if template and isinstance(template, str):
+        return ("/bin/sh", "-c", templates.to_script(template, values))
+    return _argv(workload, template, values) if template else ()
+
+
+def _stdin(workload: Workload, values: Mapping[str, Any]) -> str | None:
+    return workload.spec.stdin and os.path.expanduser(templates.fill(workload.spec.stdin, values))
 
 
 def _build_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
@@ -122,8 +140,10 @@ def builds_in_place(workload: Workload) -> bool:
 
 
 def writes_in_its_folder(workload: Workload) -> bool:
-    """Whether a trial's build, or a file that is read after it, has the same path in every trial."""
+    """Whether the files that are built, prepared or read after a run have one path in every trial."""
     files = [text for key, text in workload.templates() if key.endswith(".file")]
+    if workload.spec.prepare:
+        files.append(str(workload.spec.prepare))
     return builds_in_place(workload) or any(
         not templates.names_in(text) & {"trial_dir", "build_dir"} for text in files
     )
@@ -185,7 +205,7 @@ def launch_line(workload: Workload, config: Config, inputs: Inputs, machine: Mac
 
     def line(template: Template, env: Mapping[str, str]) -> str:
         settings = [f"{name}={shlex.quote(text)}" for name, text in env.items()]
-        if spec.shell and not settings and spec.build is None and workload.folder == Path.cwd():
+        if spec.shell and not (settings or spec.build or spec.stdin) and workload.folder == Path.cwd():
             return templates.to_script(template, values)
         return " ".join([*settings, shlex.join(_argv(workload, template, values))])
 
@@ -195,7 +215,8 @@ def launch_line(workload: Workload, config: Config, inputs: Inputs, machine: Mac
         steps += [] if builds_in_place(workload) else [f"mkdir -p {shlex.quote(build_dir)}"]
         steps.append(line(spec.build, _build_env(workload, values)))
     steps.append(line(spec.run, {name: templates.fill(text, values) for name, text in spec.env.items()}))
-    return " && ".join(steps)
+    stdin = _stdin(workload, values)
+    return " && ".join(steps) + (f" < {shlex.quote(stdin)}" if stdin else "")
 
 
 def _short_path(folder: Path) -> str:

@@ -170,6 +170,7 @@ class Workload:
         """Every text that is filled in, with its key."""
         spec, verify = self.spec, self.spec.verify
         found: dict[str, templates.Template | None] = {"run": spec.run, "build": spec.build}
+        found |= {"prepare": spec.prepare, "stdin": spec.stdin}
         found |= {f"env.{name}": text for name, text in spec.env.items()}
         found |= {f"metrics.{name}.file": metric.file for name, metric in spec.metrics.items()}
         found |= {"verify.file": verify.file, "verify.command": verify.command} if verify else {}

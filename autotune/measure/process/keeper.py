@@ -20,7 +20,7 @@ from pathlib import Path
 from autotune.core.run import Status
 from autotune.core.trial import Command, Function, Outcome, Trial
 from autotune.measure import logs
-from autotune.measure.command import empty_scratch, ensure_built, measure_command
+from autotune.measure.command import empty_scratch, ensure_built, measure_command, prepare
 from autotune.measure.function import measure_function
 from autotune.measure.process import children, environment, processes
 from autotune.measure.process.watchdog import Watchdog
@@ -48,6 +48,7 @@ def _work(trial: Trial, watchdog: Watchdog, owner: Connection) -> Outcome:
         return measure_function(trial, trial.program, watchdog)
     from autotune.measure.server.serving import measure_server
 
+    prepare(trial, watchdog)
     watchdog.arm(trial.timeout, "the server's start and load did not end within the timeout")
     return measure_server(trial)
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import BinaryIO
 
 _LINUX = sys.platform == "linux"
 _PR_SET_PDEATHSIG = 1
@@ -75,12 +76,14 @@ def kill_descendants() -> None:
         time.sleep(0.002)
 
 
-def start(argv: tuple[str, ...], log: Path, env: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
+def start(
+    argv: tuple[str, ...], log: Path, env: dict[str, str] | None = None, stdin: BinaryIO | None = None
+) -> subprocess.Popen[bytes]:
     """Starts a program in a session of its own, with all that it prints going to `log`."""
     with log.open("wb") as output:
         return subprocess.Popen(
             argv,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin or subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
             env=env,
