@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Loaded on first use: `import autotune` must not cost a program the import of Ray or torch.
 _PUBLIC = {
     "AutotuneError": "autotune.core.errors",
+    "Call": "autotune.core.call",
     "Decision": "autotune.core.decision",
     "DualProcessSearcher": "autotune.cluster.searcher",
     "InputError": "autotune.core.errors",

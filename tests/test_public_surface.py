@@ -70,6 +70,7 @@ ROUTES = {
 def test_the_names():
     assert set(autotune.__all__) == {name for name in PARAMETERS if "." not in name} | {
         "AutotuneError",
+        "Call",
         "InputError",
     }
     assert issubclass(autotune.InputError, autotune.AutotuneError)

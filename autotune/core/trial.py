@@ -30,6 +30,8 @@ class MetricRule:
     json: str | None = None
     pick: Pick = "last"
     scale: float = 1.0
+    # What a printed unit is converted to; None keeps the unit that is printed.
+    unit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ class Trial:
     # Runs untimed before each repeat of a command, and before a server starts.
     prepare: tuple[str, ...] = ()
     check: Check | None = None
+    # As text. A missing file that one of them names is the configuration's fault, not the set-up's.
+    knob_values: tuple[str, ...] = ()
     # The reference's `Outcome.result`; None while the reference itself is being measured.
     expected: Any = None
     # The cores to pin to, and the accelerators that it may see.
@@ -127,6 +131,8 @@ class Trial:
     best_seconds: float | None = None
     # A repeat that takes longer is stopped, and the trial is pruned.
     cutoff: float | None = None
+    # About the spec; its Outcome carries them.
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -145,6 +151,8 @@ class Outcome:
     result: Any = None
     # It failed for something that no knob sets, such as a missing file or a full disk.
     setup_fault: bool = False
+    # The unit of each metric that was read from output, or "". `measure.units.in_units` makes them agree.
+    units: dict[str, str] = field(default_factory=dict)
 
 
 class TrialFailed(Exception):

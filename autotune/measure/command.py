@@ -1,25 +1,29 @@
 """Builds and times a command."""
 
 import os
+import re
 import shutil
 import statistics
 import time
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from autotune.core.run import Status
 from autotune.core.trial import Build, Check, Command, Outcome, SetupFault, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.measure import logs, repeats, results
 from autotune.measure.failures import describe_exit, failure_of_exit
+from autotune.measure.leftovers import unlike_first_run
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.power import PowerMeter
 from autotune.measure.process import processes
 from autotune.measure.process.watchdog import Watchdog
 
 _MOST_REPEATS = 10
+# A first run that is this much slower than every later one met cold caches.
+_COLD = 1.05
 _MOST_VERIFIED_MATCHES = 100_000
 
 
@@ -77,16 +81,18 @@ def empty_scratch(trial: Trial) -> None:
     Path(trial.scratch).mkdir(parents=True, exist_ok=True)
 
 
-def prepare(trial: Trial, watchdog: Watchdog) -> None:
+def prepare(trial: Trial, watchdog: Watchdog) -> float:
+    """The seconds that it took."""
     if not trial.prepare:
-        return
+        return 0.0
     log = logs.log_path(trial.scratch)
     watchdog.arm(
         trial.timeout, f"`prepare` did not end within the timeout of {format_seconds(trial.timeout)}"
     )
-    if code := _run(trial.prepare, log).code:
+    if (ended := _run(trial.prepare, log)).code:
         output = logs.tail(log)
-        raise SetupFault(f"`prepare` failed: {failure_of_exit(code, output)}", output)
+        raise SetupFault(f"`prepare` failed: {failure_of_exit(ended.code, output)}", output)
+    return ended.seconds
 
 
 def _open_stdin(command: Command) -> BinaryIO:
@@ -99,35 +105,51 @@ def _open_stdin(command: Command) -> BinaryIO:
 
 
 def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
-    first = _repeat(trial, command, watchdog)
-    # A quick first run only warms the caches; a slow one is too dear to throw away.
-    is_dear = first.samples[0] >= trial.allowance or repeats.clearly_slower(first.samples, trial)
-    done = [first] if is_dear or trial.repeats else []
-    against_first = trial if trial.expected is not None else replace(trial, expected=first.result)
-    while not repeats.enough([outcome.samples[0] for outcome in done], trial, most=_MOST_REPEATS):
+    runs = [_repeat(trial, command, watchdog)]
+    has_reference = not results.holds_nothing(trial.expected)
+    against_first = trial if has_reference else replace(trial, expected=runs[0].result)
+    while not _enough(_counted(runs, trial), trial):
         try:
-            done.append(_repeat(against_first, command, watchdog))
+            runs.append(_repeat(against_first, command, watchdog))
         except TrialFailed as failure:
-            if trial.expected is None and failure.outcome.status == Status.WRONG_RESULT:
-                raise TrialFailed(
-                    Status.WRONG_RESULT,
-                    f"its result changes from run to run: {failure}",
-                    failure.outcome.output,
-                ) from None
-            raise
-    samples = tuple(outcome.samples[0] for outcome in done)
+            raise _on_repeating(failure, has_reference) from None
+    done = _counted(runs, trial)
     cores_busy = statistics.median(outcome.telemetry["cores_busy"] for outcome in done)
-    telemetry = repeats.timing_telemetry(samples, cores_busy, len(trial.cores) or os.cpu_count() or 1)
+    outcome = repeats.merged(done)
+    telemetry = repeats.timing_telemetry(outcome.samples, cores_busy, len(trial.cores) or os.cpu_count() or 1)
     telemetry["peak_memory_gb"] = max(outcome.telemetry["peak_memory_gb"] for outcome in done)
-    names = [name for name in done[-1].metrics if all(name in outcome.metrics for outcome in done)]
-    metrics = {name: statistics.median(outcome.metrics[name] for outcome in done) for name in names}
-    return replace(done[-1], metrics=metrics, samples=samples, telemetry=telemetry)
+    warnings = (*outcome.warnings, *unlike_first_run(trial, runs))
+    return replace(outcome, telemetry=telemetry, warnings=warnings, output="")
+
+
+def _counted(runs: list[Outcome], trial: Trial) -> list[Outcome]:
+    """The first run is a warm-up only if it shows that it needed one: otherwise it is a sample too."""
+    first, *later = (run.samples[0] for run in runs)
+    was_cold = later and not trial.repeats and first > _COLD * max(later)
+    return runs[1:] if was_cold else runs
+
+
+def _enough(runs: list[Outcome], trial: Trial) -> bool:
+    untimed = sum(run.telemetry["prepare_seconds"] for run in runs)
+    return repeats.enough([run.samples[0] for run in runs], trial, most=_MOST_REPEATS, untimed=untimed)
+
+
+def _on_repeating(failure: TrialFailed, has_reference: bool) -> TrialFailed:
+    """A failure of a command that worked a moment ago."""
+    outcome = failure.outcome
+    if not has_reference and outcome.status == Status.WRONG_RESULT:
+        failure.outcome = replace(outcome, reason=f"its result changes from run to run: {outcome.reason}")
+    # It may trip over a file that its first run made, or miss one that its first run used up.
+    if re.search("exists|No such file", outcome.reason) and not outcome.setup_fault:
+        warning = "a repeat failed over a file after its first run worked; reset the files with --prepare"
+        failure.outcome = replace(failure.outcome, warnings=(warning,))
+    return failure
 
 
 def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     log, folder, check = logs.log_path(trial.scratch), Path(trial.folder), trial.check
     empty_scratch(trial)
-    prepare(trial, watchdog)
+    prepare_seconds = prepare(trial, watchdog)
     files = OutputFiles(
         folder, [*(rule.file for rule in command.metrics.values()), check.file if check else None]
     )
@@ -138,36 +160,59 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     processes.kill_descendants()
     if ended.code not in command.ok_exit or not ended.seconds:
         raise failure_of_exit(ended.code, logs.tail(log))
-    metrics = {"seconds": ended.seconds, **meter.metrics(), **read_metrics(command, log, folder, files)}
-    telemetry = {"cores_busy": ended.cpu_seconds / ended.seconds, "peak_memory_gb": ended.peak_memory_gb}
-    result = verified_result(trial, check, log, files) if check else None
-    return Outcome(
-        metrics=metrics,
+    printed = read_metrics(command, log, folder, files)
+    outcome = Outcome(
+        metrics={"seconds": ended.seconds, **meter.metrics(), **printed.metrics},
+        units=printed.units,
         samples=(ended.seconds,),
-        telemetry=telemetry,
+        telemetry={
+            "cores_busy": ended.cpu_seconds / ended.seconds,
+            "peak_memory_gb": ended.peak_memory_gb,
+            "prepare_seconds": prepare_seconds,
+        },
+        output=logs.tail(log),
         power_trace=tuple(meter.trace),
-        result=result,
     )
+    return with_result(outcome, trial, log, files)
 
 
-def verified_result(trial: Trial, check: Check, log: Path, files: OutputFiles) -> Any:
-    """The summary of what the run computed; raises TrialFailed when it is not the expected one."""
+def with_result(outcome: Outcome, trial: Trial, log: Path, files: OutputFiles) -> Outcome:
+    """Adds the summary of what the run computed; raises TrialFailed when it is not the expected one."""
+    if (check := trial.check) is None:
+        return outcome
     source = files.newest(check.file) if check.file else log
     if check.command:
         source = log.with_name("verify.log")
-        if code := _run(check.command, source).code:
-            raise TrialFailed(
-                Status.WRONG_RESULT, f"the verify command failed: {describe_exit(code)}", logs.tail(source)
-            )
+        if (ended := _run(check.command, source)).code:
+            if not ended.seconds:
+                raise SetupFault(f"the verify command: {logs.tail(source)}")
+            reason = f"the verify command failed: {describe_exit(ended.code)}"
+            raise TrialFailed(Status.WRONG_RESULT, reason, logs.tail(source))
     if check.regex:
         found = list(islice(logs.matches(check.regex, source), _MOST_VERIFIED_MATCHES))
         if not found:
             raise TrialFailed(
                 Status.WRONG_RESULT, f"verify.regex {check.regex!r} matches nothing", logs.tail(source)
             )
-        result = results.summarise_text("\n".join(" ".join(match.groups("")) or match[0] for match in found))
+        summary = results.summarise_text(
+            "\n".join(" ".join(match.groups("") or [match[0]]) for match in found)
+        )
     else:
-        result = results.summarise_file(source)
-    if trial.expected is not None and (problem := results.difference(result, trial.expected, check)):
-        raise TrialFailed(Status.WRONG_RESULT, problem, logs.tail(log))
-    return result
+        summary = results.summarise_file(source)
+    result = results.verified(summary, trial, logs.tail(log))
+    return replace(
+        outcome, result=result, warnings=outcome.warnings + (() if result else (_unverified(check),))
+    )
+
+
+def _unverified(check: Check) -> str:
+    if check.regex:
+        cause = "verify.regex captures no text, or only NaN. Put its group around the result"
+    elif check.command:
+        cause = (
+            "the verify command printed nothing, or only NaN, so only its exit status was checked. "
+            "Make it print what it read, such as a checksum"
+        )
+    else:
+        cause = "verify.file is empty, or holds only NaN. Name the file that the result is written to"
+    return f"no output was verified: {cause}"

@@ -19,7 +19,8 @@ from autotune.core.trial import Function, Outcome, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.files.modules import import_file
 from autotune.measure import logs, repeats, results
-from autotune.measure.devices import Call, Cpu, device_of
+from autotune.measure.calls import CHANGES_INPUTS, Calls
+from autotune.measure.devices import Cpu, device_of
 from autotune.measure.failures import failure_of_exception
 from autotune.measure.power import PowerMeter
 from autotune.measure.process import children, processes
@@ -32,6 +33,8 @@ _MOST_REPEATS = 200
 _MOST_WARMUP_CALLS = 3
 _WARMUP_SHARE = 0.2
 _LEAST_TIMED_SHARE = 0.1
+# How long the call on scrambled buffers may take, against the slowest timed one.
+_PROBE_FACTOR, _PROBE_SECONDS = 10, 2.0
 
 
 def measure_function(trial: Trial, function: Function, watchdog: Watchdog) -> Outcome:
@@ -52,7 +55,8 @@ def measure_function(trial: Trial, function: Function, watchdog: Watchdog) -> Ou
         telemetry[name] = sum(outcome.telemetry[name] for outcome in outcomes)
     for name in ("cpu_use", "communication_share"):
         telemetry[name] = statistics.fmean(outcome.telemetry[name] for outcome in outcomes)
-    return replace(outcomes[0], telemetry=telemetry)
+    warnings = dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings)
+    return replace(outcomes[0], telemetry=telemetry, warnings=tuple(warnings))
 
 
 def _guarded(trial: Trial, function: Function, local_rank: int, watchdog: Watchdog) -> Outcome:
@@ -101,59 +105,61 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
         ranks = Ranks(trial, function, rank, device_of(trial))
     set_up = _load(function)
     if function.is_reference:
-        return Outcome(result=results.summarise(set_up(dict(function.inputs))))
+        result = results.summarise(set_up(dict(function.inputs)))
+        if results.holds_nothing(result):
+            raise TrialFailed(Status.WRONG_RESULT, "verify.reference returns no values to compare with")
+        return Outcome(result=result)
     call = set_up(dict(function.config), dict(function.inputs))
     if not callable(call):
         raise TrialFailed(
             Status.CRASHED, "the function must set up and then return the call to time: `return lambda: ...`"
         )
     device = device_of(trial)
+    calls = Calls(call, trial, device, ranks, rank, watchdog)
     # Compiling for an accelerator may take far longer than running on it.
     extra = function.warmup_seconds if type(device) is Cpu else trial.timeout
-    watchdog.arm(*repeats.time_limit(trial, extra))
-    ranks.slowest(0.0)
-    seconds, value = device.timed(call)
-    watchdog.arm(trial.timeout + 60, "verifying its result took longer than the timeout")
-    result = _verified(trial, value) if rank == 0 else None
-    del value
-    spent, calls = ranks.slowest(seconds), 1
-    while calls < _MOST_WARMUP_CALLS and (spent < trial.allowance * _WARMUP_SHARE or trial.neuron_ids):
-        watchdog.arm(*repeats.time_limit(trial, extra if trial.neuron_ids else 0))
-        spent, calls = spent + ranks.slowest(device.timed(call)[0]), calls + 1
-    outcome = _time(trial, call, device, ranks, len(cores) or os.cpu_count() or 1, watchdog)
+    spent, count = calls.timed(extra), 1
+    while count < _MOST_WARMUP_CALLS and (spent < trial.allowance * _WARMUP_SHARE or trial.neuron_ids):
+        spent, count = spent + calls.timed(extra if trial.neuron_ids else 0), count + 1
+    outcome = _time(trial, calls, ranks, len(cores) or os.cpu_count() or 1, watchdog)
     # No rank leaves while another may still be reading from it.
     ranks.slowest(0.0)
-    return replace(outcome, result=result)
+    outcome = replace(outcome, result=calls.result, warnings=tuple(calls.warnings))
+    warned = replace(outcome, warnings=(*outcome.warnings, CHANGES_INPUTS))
+    # One rank alone cannot make a call.
+    if calls.watch.in_doubt and function.ranks == 1:
+        # A call that scrambled buffers crash or hang does read them, and its times still stand.
+        children.leave(warned, logs.answer_path(trial.scratch))
+        watchdog.arm(max(outcome.samples) * _PROBE_FACTOR + _PROBE_SECONDS, "")
+        calls.probe()
+    return warned if calls.watch.changes_inputs else outcome
 
 
-def _verified(trial: Trial, value: Any) -> Any:
-    if trial.check is None:
-        return None
-    result = results.summarise(value)
-    if trial.expected is not None and (problem := results.difference(result, trial.expected, trial.check)):
-        raise TrialFailed(Status.WRONG_RESULT, problem)
-    return result
-
-
-def _time(trial: Trial, call: Call, device: Cpu, ranks: OneRank, cores: int, watchdog: Watchdog) -> Outcome:
+def _time(trial: Trial, calls: Calls, ranks: OneRank, cores: int, watchdog: Watchdog) -> Outcome:
     samples: list[float] = []
-    limit, communicated = repeats.time_limit(trial), ranks.communication_seconds
+    communicated, least_seconds = ranks.communication_seconds, trial.allowance * _LEAST_TIMED_SHARE
+    calls.untimed_seconds = calls.untimed_cpu_seconds = prepared = 0.0
     with PowerMeter(trial.gpu_ids) as meter:
         began, cpu_began = time.perf_counter(), time.process_time()
         while not repeats.enough(
-            samples, trial, most=_MOST_REPEATS, least_seconds=trial.allowance * _LEAST_TIMED_SHARE
+            samples, trial, most=_MOST_REPEATS, least_seconds=least_seconds, untimed=prepared
         ):
-            watchdog.arm(*limit)
-            samples.append(ranks.slowest(max(device.timed(call)[0], 1e-9)))
-        cores_busy = (time.process_time() - cpu_began) / (time.perf_counter() - began)
-    seconds = statistics.median(samples)
-    telemetry = repeats.timing_telemetry(samples, cores_busy, cores)
+            samples.append(calls.timed())
+            prepared = ranks.slowest(calls.untimed_seconds) if calls.prepares else 0.0
+        cpu_seconds = time.process_time() - cpu_began - calls.untimed_cpu_seconds
+        whole = time.perf_counter() - began
+    seconds, timed = statistics.median(samples), whole - calls.untimed_seconds
+    telemetry = repeats.timing_telemetry(samples, max(0.0, cpu_seconds) / timed, cores)
     telemetry["communication_share"] = min(1.0, (ranks.communication_seconds - communicated) / sum(samples))
     telemetry["peak_memory_gb"] = processes.peak_memory_gb(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    energy = meter.metrics(len(samples))
+    if "joules" in energy:
+        # The meter ran through the untimed work too.
+        energy["joules"] *= timed / whole
     watchdog.arm(trial.timeout, "profiling it took longer than the timeout")
     return Outcome(
-        metrics={"seconds": seconds, **meter.metrics(len(samples))},
+        metrics={"seconds": seconds, **energy},
         samples=tuple(samples),
-        telemetry=telemetry | device.report(call, seconds),
+        telemetry=telemetry | calls.report(seconds),
         power_trace=tuple(meter.trace),
     )

@@ -17,6 +17,11 @@ def log_path(scratch: str) -> Path:
     return Path(scratch).with_name("output.log")
 
 
+def answer_path(scratch: str) -> Path:
+    """Where a trial's process leaves its Outcome for the keeper."""
+    return Path(scratch).with_name("answer")
+
+
 def _as_text(content: bytes) -> str:
     text = content.decode(errors="replace").removeprefix("\ufeff")
     return _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
@@ -52,8 +57,3 @@ def matches(pattern: str, log: Path) -> Iterator[re.Match[str]]:
             # One character more is kept, for `^` and `\b` to look back at.
             cut = max(0, settled - 1)
             text, position = text[cut:], max(position, settled) - cut
-
-
-def captured(match: re.Match[str]) -> str:
-    """The first group that took part, or else the whole match."""
-    return next((group for group in match.groups() if group is not None), match[0])

@@ -1,11 +1,14 @@
 """What this machine has."""
 
+import itertools
 import json
 import os
 import platform
 import re
 import shutil
 import subprocess
+import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +17,33 @@ from autotune.core.job import Machine
 _PRODUCT_NAME = Path("/sys/devices/virtual/dmi/id/product_name")
 _INSTANCE_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
 _CPU_NAME_FILLER = r"\((r|tm)\)|@.*|\b\d+-core\b|\b(cpu|processor|with .*)\b"
+_APPLE_BRAND = ("/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string")
+# By implementer and part, as in Linux's cputype.h. Runs are stored under these names, so adding one here
+# renames a machine; `lscpu` is not asked because its names differ between its releases.
+_ARM_CORES = {
+    ("0x41", "0xd03"): "Cortex-A53",
+    ("0x41", "0xd05"): "Cortex-A55",
+    ("0x41", "0xd07"): "Cortex-A57",
+    ("0x41", "0xd08"): "Cortex-A72",
+    ("0x41", "0xd0b"): "Cortex-A76",
+    ("0x41", "0xd0c"): "Neoverse-N1",
+    ("0x41", "0xd40"): "Neoverse-V1",
+    ("0x41", "0xd41"): "Cortex-A78",
+    ("0x41", "0xd42"): "Cortex-A78AE",
+    ("0x41", "0xd49"): "Neoverse-N2",
+    ("0x41", "0xd4f"): "Neoverse-V2",
+    ("0x41", "0xd84"): "Neoverse-V3",
+    ("0x41", "0xd85"): "Cortex-X925",
+    ("0x41", "0xd87"): "Cortex-A725",
+    ("0x41", "0xd8e"): "Neoverse-N3",
+    ("0x43", "0x0af"): "ThunderX2",
+    ("0x46", "0x001"): "A64FX",
+    ("0x48", "0xd01"): "Kunpeng-920",
+    ("0x4e", "0x004"): "Carmel",
+    ("0x6d", "0xd49"): "Cobalt-100",
+    ("0xc0", "0xac3"): "Ampere-1",
+    ("0xc0", "0xac4"): "Ampere-1a",
+}
 
 
 def allowed_cores() -> list[int]:
@@ -41,9 +71,25 @@ def _usable_core_count() -> int:
     return max(1, min(cores, int(quota) // int(period))) if quota.isdigit() else cores
 
 
+def _cpu_field(name: str) -> list[str]:
+    """Its distinct values, in the order of the cores."""
+    return list(dict.fromkeys(re.findall(rf"^{name}\s*: (.+)", _read(Path("/proc/cpuinfo")), re.MULTILINE)))
+
+
+def _former_cpu_model() -> str:
+    return next(iter(_cpu_field("model name")), platform.machine())
+
+
 def _cpu_model() -> str:
-    found = re.search(r"^model name\s*: (.+)", _read(Path("/proc/cpuinfo")), re.MULTILINE)
-    return found[1] if found else platform.machine()
+    if sys.platform == "darwin" and platform.machine() == "arm64":
+        brand = subprocess.run(_APPLE_BRAND, capture_output=True, text=True, check=False).stdout.strip()
+        return brand or _former_cpu_model()
+    # ARM kernels give each core's maker and part as numbers. A `model name` there is only the architecture.
+    makers, parts = _cpu_field("CPU implementer"), _cpu_field("CPU part")
+    if not (makers and parts):
+        return _former_cpu_model()
+    cores = itertools.zip_longest(makers, parts, fillvalue=makers[-1])
+    return " + ".join(sorted(_ARM_CORES.get(core, "ARM {} {}".format(*core)) for core in cores))
 
 
 def instance_type() -> str:
@@ -93,13 +139,29 @@ def this_machine(
     cores = min(cores, _usable_core_count()) if cores else _usable_core_count()
     gpus = found.gpus if gpus is None else gpus
     neuron_cores = found.neuron_cores if neuron_cores is None else neuron_cores
-    parts = [found.instance_type or _slug(re.sub(_CPU_NAME_FILLER, "", found.cpu_model.lower())), f"{cores}c"]
-    parts += [f"{gpus}x{_slug(found.gpu_model.lower().replace('nvidia', '')) or 'gpu'}"] if gpus else []
-    parts += [f"{neuron_cores}xneuron"] if neuron_cores else []
-    name = os.environ.get("AUTOTUNE_MACHINE") or "-".join(parts)
-    return Machine(
-        **{**found.to_json(), "name": name, "cores": cores, "gpus": gpus, "neuron_cores": neuron_cores}
-    )
+    machine = replace(found, cores=cores, gpus=gpus, neuron_cores=neuron_cores)
+    return replace(machine, name=os.environ.get("AUTOTUNE_MACHINE") or _name(machine))
+
+
+def former_name(machine: Machine) -> str:
+    """The name under which the first release stored its runs; it named an ARM host by its architecture."""
+    if machine.name != _name(machine):
+        return machine.name
+    if machine.cpu_model == _hardware().cpu_model:
+        return _name(replace(machine, cpu_model=_former_cpu_model()))
+    first_core = machine.cpu_model.partition(" + ")[0]
+    if first_core in _ARM_CORES.values() or first_core.startswith("ARM 0x"):
+        return _name(replace(machine, cpu_model="aarch64"))
+    return _name(replace(machine, cpu_model="arm64")) if first_core.startswith("Apple M") else machine.name
+
+
+def _name(machine: Machine) -> str:
+    cpu = machine.instance_type or _slug(re.sub(_CPU_NAME_FILLER, "", machine.cpu_model.lower()))
+    gpu = _slug(machine.gpu_model.lower().replace("nvidia", "")) or "gpu"
+    parts = [cpu, f"{machine.cores}c"]
+    parts += [f"{machine.gpus}x{gpu}"] if machine.gpus else []
+    parts += [f"{machine.neuron_cores}xneuron"] if machine.neuron_cores else []
+    return "-".join(parts)
 
 
 def _slug(text: str) -> str:

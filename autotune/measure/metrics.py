@@ -14,13 +14,14 @@ from typing import Any
 
 from autotune.core.errors import shorten
 from autotune.core.run import Status
-from autotune.core.trial import Command, MetricRule, TrialFailed
+from autotune.core.trial import Command, MetricRule, Outcome, TrialFailed
 from autotune.measure import logs
+from autotune.measure.units import convert, read_quantity
 
 _MOST_JSON_BYTES = 256 << 20
 # Some file systems keep times only to a second or two.
 _COARSEST_MTIME_SECONDS = 2.0
-_NUMBER = re.compile(r"[+-]?(\d{1,3}(,\d{3})+(?!\d)(\.\d*)?|\d+\.?\d*|\.\d+)([eEdD][+-]?\d+)?")
+_MOST_UNIT_CHARACTERS = 40
 _PICKS: dict[str, Callable[[Sequence[float]], float]] = {
     "first": lambda values: values[0],
     "last": lambda values: values[-1],
@@ -49,7 +50,8 @@ class OutputFiles:
     def newest(self, pattern: str) -> Path:
         written = [path for path in self._matching(pattern) if self._before.get(path) != _stamp(path)]
         if not written:
-            raise TrialFailed(Status.WRONG_RESULT, f"it did not write {pattern}")
+            advice = "; remove the earlier run's with --prepare" if self._matching(pattern) else ""
+            raise TrialFailed(Status.WRONG_RESULT, f"it did not write {pattern}{advice}")
         return max(written, key=_stamp)
 
 
@@ -66,10 +68,8 @@ def _aged(path: Path) -> tuple[int, int, int]:
     return _stamp(path)
 
 
-def read_metrics(
-    command: Command, log: Path, folder: Path, files: OutputFiles | None = None
-) -> dict[str, float]:
-    """The metrics of a run that exited well; raises TrialFailed when its output shows a failure."""
+def read_metrics(command: Command, log: Path, folder: Path, files: OutputFiles | None = None) -> Outcome:
+    """The metrics and units of a run that exited well; raises TrialFailed if its output shows a failure."""
     try:
         for pattern in command.must_not_print:
             if found := next(logs.matches(pattern, log), None):
@@ -78,30 +78,38 @@ def read_metrics(
             if not next(logs.matches(pattern, log), None):
                 raise TrialFailed(Status.CRASHED, f"it ended without printing {pattern!r}")
         files = files or OutputFiles(folder)
-        return {
+        read = {
             name: _read(name, rule, files.newest(rule.file) if rule.file else log)
             for name, rule in command.metrics.items()
         }
+        return Outcome(
+            metrics={name: value for name, (value, _) in read.items()},
+            units={name: unit for name, (_, unit) in read.items()},
+        )
     except TrialFailed as failure:
         raise TrialFailed(failure.outcome.status, failure.outcome.reason, logs.tail(log)) from None
 
 
-def _read(name: str, rule: MetricRule, path: Path) -> float:
+def _read(name: str, rule: MetricRule, path: Path) -> tuple[float, str]:
+    values, unit = array("d"), rule.unit
     try:
         if rule.regex is None:
             found: Iterable[Any] = _at_path(_read_json(path), (rule.json or "").split("."))
         else:
-            found = map(logs.captured, logs.matches(rule.regex, path))
+            found = logs.matches(rule.regex, path)
         if rule.pick in ("first", "last"):
             found = _end_of(found, rule.pick)
-        values = array("d", map(_number, found))
+        for number, printed in map(_quantity, found):
+            unit = printed if unit is None and number else unit
+            # A bare number is taken to be in the unit that the spec states.
+            values.append(convert(number, printed or rule.unit or "", unit or ""))
         if not values:
             raise ValueError(
                 f"{rule.regex or rule.json!r} matches nothing in {path.name if rule.file else 'the output'}"
             )
     except (ValueError, OverflowError, RecursionError) as error:
         raise TrialFailed(Status.WRONG_RESULT, f"no value for the metric {name}: {error}") from None
-    return _PICKS[rule.pick](values) * rule.scale
+    return _PICKS[rule.pick](values) * rule.scale, unit or ""
 
 
 def _end_of(items: Iterable[Any], end: str) -> list[Any]:
@@ -113,22 +121,18 @@ def _end_of(items: Iterable[Any], end: str) -> list[Any]:
     return kept
 
 
-def _number(found: Any) -> float:
-    if isinstance(found, str):
-        text = found.strip()
-        number = _NUMBER.match(text)
-        if (
-            number is None
-            or re.match(r"[,.:]\d", text[number.end() :])
-            or re.fullmatch(r"[+-]?\d+,\d+", number[0])
-        ):
-            raise ValueError(
-                f"{shorten(text)!r} is not a plain number; capture only digits and a decimal point"
-            )
-        found = float(number[0].replace(",", "").lower().replace("d", "e"))
+def _quantity(found: Any) -> tuple[float, str]:
+    """The number and unit in a JSON value, or in a match: its first group that took part, or all of it."""
+    unit = ""
+    if isinstance(found, re.Match):
+        group = next((n for n, text in enumerate(found.groups(), 1) if text is not None), 0)
+        following = found.string[found.end(group) : found.end(group) + _MOST_UNIT_CHARACTERS]
+        found, unit = read_quantity(found[group], following)
+    elif isinstance(found, str):
+        found, unit = read_quantity(found)
     if isinstance(found, bool) or not isinstance(found, int | float) or not math.isfinite(found):
         raise ValueError(f"{shorten(repr(found))} is not a finite number")
-    return float(found)
+    return float(found), unit
 
 
 def _read_json(path: Path) -> Any:

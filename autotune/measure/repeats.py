@@ -3,10 +3,12 @@
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
 from autotune.core.run import Status
-from autotune.core.trial import Trial
+from autotune.core.trial import Outcome, Trial, TrialFailed
 from autotune.core.values import format_seconds
+from autotune.measure.units import in_units
 
 _FEWEST = 3
 # The median is steady when its standard error is below this share of it.
@@ -26,10 +28,13 @@ def clearly_slower(samples: Sequence[float], trial: Trial) -> bool:
     return trial.best_seconds is not None and min(samples) > factor * trial.best_seconds
 
 
-def enough(samples: Sequence[float], trial: Trial, *, most: int, least_seconds: float = 0.0) -> bool:
+def enough(
+    samples: Sequence[float], trial: Trial, *, most: int, least_seconds: float = 0.0, untimed: float = 0.0
+) -> bool:
+    """`untimed` seconds, as of `prepare`, use up the allowance too."""
     if not samples or trial.repeats:
         return len(samples) >= (trial.repeats or 1)
-    spent = sum(samples)
+    spent = sum(samples) + untimed
     if spent >= trial.allowance or len(samples) >= most or clearly_slower(samples, trial):
         return True
     if len(samples) < _FEWEST or spent < least_seconds:
@@ -45,6 +50,23 @@ def time_limit(trial: Trial, extra: float = 0.0) -> tuple[float, str, Status]:
     if trial.cutoff is not None and (limit := trial.cutoff + extra) < trial.timeout:
         return limit, f"cut short after {format_seconds(limit)}, far behind the best so far", Status.PRUNED
     return trial.timeout, f"no result within the timeout of {format_seconds(trial.timeout)}", Status.TIMEOUT
+
+
+def merged(repeats: Sequence[Outcome]) -> Outcome:
+    """The last repeat, with the samples of all and the median of each metric."""
+    units: dict[str, str] = {}
+    # Which unit the metric ends up in is not known here, so nothing is said of that.
+    last_warnings = repeats[-1].warnings
+    repeats = [in_units(repeat, units) for repeat in repeats]
+    if failed := next((repeat for repeat in repeats if repeat.status != Status.OK), None):
+        raise TrialFailed(failed.status, failed.reason)
+    names = [name for name in repeats[-1].metrics if all(name in repeat.metrics for repeat in repeats)]
+    return replace(
+        repeats[-1],
+        metrics={name: statistics.median(repeat.metrics[name] for repeat in repeats) for name in names},
+        samples=tuple(repeat.samples[0] for repeat in repeats),
+        warnings=last_warnings,
+    )
 
 
 def timing_telemetry(samples: Sequence[float], cores_busy: float, cores: int) -> dict[str, float]:

@@ -5,17 +5,21 @@ judged by its relative L2 error, which a count sketch keeps however large the ar
 """
 
 import dataclasses
+import enum
 import hashlib
 import math
 import numbers
+import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import shorten
-from autotune.core.trial import Check
+from autotune.core.run import Status
+from autotune.core.trial import Check, Trial, TrialFailed
 
 DEFAULT_RTOL = 1e-5
 _BUCKETS = 4093
@@ -23,6 +27,7 @@ _CHUNK = _BUCKETS * 256
 _MOST_SINGLE_NUMBERS = 20_000
 _MOST_TEXT_BYTES = 16 << 20
 _NUMBER_IN_TEXT = re.compile(r"(?<![\w.])([+-]?(?:\d{1,300}\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)(?!\w|\.\d)")
+_NOT_FINITE_IN_TEXT = re.compile(r"\b(nan|inf|infinity)\b", re.IGNORECASE)
 
 
 def _signs(index: Any) -> Any:
@@ -34,6 +39,8 @@ class _Summary:
         self._structure = hashlib.sha256()
         self._numbers: list[float] = []
         self._arrays: list[list[float]] = []
+        # Whether it holds anything that a wrong computation would change.
+        self.has_values = False
 
     def mark(self, label: object) -> None:
         self._structure.update(f"{label}\0".encode(errors="backslashreplace"))
@@ -42,6 +49,7 @@ class _Summary:
         torch = sys.modules.get("torch")
         if value is None or isinstance(value, bool | str | bytes | bytearray):
             self.mark(repr(value))
+            self.has_values |= value is False or bool(value)
         elif isinstance(value, numbers.Integral):
             self._add_number(int(value))
         elif isinstance(value, numbers.Real):
@@ -54,7 +62,7 @@ class _Summary:
         elif hasattr(value, "__array__"):
             self._add_numpy(value)
         elif isinstance(value, Mapping):
-            self.add(sorted(value.items(), key=lambda item: repr(item[0])))
+            self._add_mapping(value)
         elif isinstance(value, set | frozenset):
             self.add(sorted(value, key=repr))
         elif isinstance(value, Iterable):
@@ -67,8 +75,22 @@ class _Summary:
         else:
             # The default repr holds an address, which differs from run to run.
             self.mark(re.sub(r" (at|@) 0x[0-9a-f]+", "", repr(value)))
+            self.has_values |= not _is_opaque(value)
+
+    def _add_mapping(self, mapping: Mapping[Any, Any]) -> None:
+        """Its keys alone are no result."""
+        self.mark("[")
+        for key, item in sorted(mapping.items(), key=lambda item: repr(item[0])):
+            had_values = self.has_values
+            self.mark("[")
+            self.add(key)
+            self.has_values = had_values
+            self.add(item)
+            self.mark("]")
+        self.mark("]")
 
     def _add_number(self, number: float) -> None:
+        self.has_values |= isinstance(number, int) or math.isfinite(number)
         if abs(number) < 1e150:
             self.mark("#")
             self._numbers.append(number)
@@ -76,6 +98,10 @@ class _Summary:
             self.mark(hex(number) if isinstance(number, int) else f"{number:.5e}")
 
     def add_text(self, text: str) -> None:
+        # Text with a NaN and no digit is all labels.
+        self.has_values = bool(text.strip()) and (
+            any(map(str.isdigit, text)) or not _NOT_FINITE_IN_TEXT.search(text)
+        )
         for position, part in enumerate(_NUMBER_IN_TEXT.split(text)):
             if position % 2:
                 self._add_number(int(part) if part.lstrip("+-").isdigit() else float(part))
@@ -106,11 +132,13 @@ class _Summary:
             part = flat[start : start + _CHUNK]
             if is_whole:
                 self.mark(part.tolist())
+                self.has_values = True
                 continue
             padded = library.zeros(math.ceil(len(part) / _BUCKETS) * _BUCKETS, dtype=library.float64)
             padded[: len(part)] = part
             broken = ~library.isfinite(padded)
             self.mark(int(broken.sum()))
+            self.has_values |= int(broken.sum()) < len(part)
             padded[broken] = 0
             sketch += (
                 (padded * _signs(library.arange(start, start + len(padded)))).reshape(-1, _BUCKETS).sum(0)
@@ -132,7 +160,15 @@ class _Summary:
             "whole": [len(whole), hashlib.sha256(repr(whole).encode()).hexdigest()],
             "arrays": arrays,
             "preview": shorten(preview, 60),
+            "has_values": self.has_values,
         }
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether its repr says what or where it is, and not what it holds."""
+    if isinstance(value, enum.Enum):
+        return False
+    return callable(value) or isinstance(value, os.PathLike) or repr(value).startswith("<")
 
 
 def summarise(value: Any) -> dict[str, Any]:
@@ -157,6 +193,32 @@ def summarise_file(path: Path) -> dict[str, Any]:
             pass
     with path.open("rb") as file:
         return summarise(f"sha256 {hashlib.file_digest(file, 'sha256').hexdigest()}")
+
+
+@cache
+def _structures_of_nothing() -> set[str]:
+    values: tuple[Any, ...] = (None, "", b"", [], [None], [None, None], [[]], math.nan, math.inf, -math.inf)
+    texts = ("", " ", "\n", "\r\n", "nan", "-nan", "NaN", "nan\n", "-nan\n", "NaN\n")
+    return {summary["structure"] for summary in (*map(summarise, values), *map(summarise_text, texts))}
+
+
+def holds_nothing(result: Mapping[str, Any] | None) -> bool:
+    """Whether a comparison with this summary could show nothing. The first release did not note that."""
+    if result is None or "has_values" in result:
+        return not (result and result["has_values"])
+    only_empty_arrays = result["arrays"] and not any(result["arrays"]) and not result["numbers"]
+    return bool(only_empty_arrays) or result["structure"] in _structures_of_nothing()
+
+
+def verified(result: dict[str, Any], trial: Trial, output: str = "") -> dict[str, Any] | None:
+    """The summary, or None if it holds nothing. Raises TrialFailed when it is not the expected one."""
+    is_empty = holds_nothing(result)
+    if not holds_nothing(trial.expected) and (
+        problem := difference(result, trial.expected, trial.check or Check())
+    ):
+        problem = "it gave no values, or only NaN, unlike the reference" if is_empty else problem
+        raise TrialFailed(Status.WRONG_RESULT, problem, output)
+    return None if is_empty else result
 
 
 def difference(result: Mapping[str, Any], expected: Mapping[str, Any], check: Check) -> str | None:

@@ -136,9 +136,11 @@ class Measuring:
         outcome = done.outcome
         assert outcome is not None
         if self.needs_default_first and outcome.status == Status.OK:
-            self._keep_reference(outcome.result)
+            self._keep_reference(outcome.result or {"has_values": False})
         measured = {
-            name: value for name, value in vars(outcome).items() if name not in ("result", "setup_fault")
+            name: value
+            for name, value in vars(outcome).items()
+            if name not in ("result", "setup_fault", "units")
         }
         job = self._job
         run = Run(

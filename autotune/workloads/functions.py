@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from autotune.core.errors import InputError
+
 SetUp = Callable[[dict[str, Any], dict[str, Any]], Callable[[], Any]]
 Registered = TypeVar("Registered", bound=SetUp)
 
@@ -21,9 +23,12 @@ def register(
 ) -> Callable[[Registered], Registered]:
     """Makes `function(config, inputs)` a workload. It sets up, untimed, and returns the call that is timed.
 
-    What that call returns must match what it returns under the default configuration. Any other key
-    of a spec file may be given too, such as `default={...}`, `timeout="30s"` or `verify={"rtol": 1e-3}`.
+    What that call returns must match what it returns under the default configuration; for a call
+    that works in place, return an `autotune.Call`. Any other key of a spec file may be given too,
+    such as `default={...}`, `timeout="30s"` or `verify={"rtol": 1e-3}`.
     """
+    if taken := spec_keys.keys() & {"function", "run"}:
+        raise InputError(f"register: remove `{min(taken)}`; the function below it is what runs")
 
     def decorate(function: Registered) -> Registered:
         table = {

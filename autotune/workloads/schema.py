@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from autotune.core.trial import Pick
+from autotune.core.units import unit_named
 from autotune.files.toml import Formula, Pattern, Section, Texts
 
 CommandLine = str | list[str]
@@ -45,11 +46,16 @@ class Metric(Section):
     json_path: str | None = Field(None, alias="json")
     pick: Pick = "last"
     scale: float = 1.0
+    unit: str | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> "Metric":
         if (self.regex is None) == (self.json_path is None):
             raise ValueError("give either `regex` or `json`, like { regex = 'GFLOP/s: (\\S+)' }")
+        if not self.scale:
+            raise ValueError("a `scale` of 0 would make every value 0")
+        if self.unit is not None and unit_named(self.unit) is None:
+            raise ValueError(f"unknown unit {self.unit!r}; give one like ms, MiB or GB/s")
         return self
 
 

@@ -12,11 +12,13 @@ from typing import Any
 from autotune.core.expressions import expression
 from autotune.core.job import Machine
 from autotune.core.trial import Build, Check, Command, Function, MetricRule, Trial
-from autotune.core.values import Config, Inputs, digest_of
+from autotune.core.values import Config, Inputs, digest_of, format_value
 from autotune.workloads import templates
 from autotune.workloads.catalog import SEARCH_SPACES
+from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
 from autotune.workloads.templates import Template
+from autotune.workloads.unused import without_effect
 from autotune.workloads.workload import Workload
 
 # Variables that build tools read by convention.
@@ -50,10 +52,7 @@ def make_trial(
     values.setdefault("build_dir", str(Path(build.stamp_file).parent if build else place.work))
 
     def command(template: Template) -> Command:
-        rules = {
-            name: MetricRule(m.regex, m.file and templates.fill(m.file, values), m.json_path, m.pick, m.scale)
-            for name, m in spec.metrics.items()
-        }
+        rules = {name: _rule(name, metric, values) for name, metric in spec.metrics.items()}
         return Command(
             _argv(workload, template, values),
             rules,
@@ -78,10 +77,20 @@ def make_trial(
         build=build,
         prepare=_prepare(workload, values),
         check=_check(workload, values),
+        knob_values=tuple(format_value(variables[name]) for name in [*config, *spec.derived]),
         memory_limit_gb=float(expression(spec.resources.memory_limit_gb)(variables)),
         timeout=spec.timeout,
         repeats=spec.repeats,
+        warnings=tuple(without_effect(workload)),
     )
+
+
+def _rule(name: str, metric: Metric, values: Mapping[str, Any]) -> MetricRule:
+    """A name such as `seconds` or `latency_ms` states a unit, unless `scale` is there to make it true."""
+    ending = name.rpartition("_")[2]
+    named = ending if ending in ("seconds", "ms", "us", "ns") and metric.scale == 1 else None
+    file = metric.file and templates.fill(metric.file, values)
+    return MetricRule(metric.regex, file, metric.json_path, metric.pick, metric.scale, metric.unit or named)
 
 
 def _host_values(hosts: tuple[str, ...], port: int, hostfile: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -205,6 +206,7 @@ class Workload:
                         templates.check_needs_no_shell(template)
                     elif not template:
                         raise InputError("the command is empty")
+        self._check_list_inputs()
         for name in spec.env:
             if not name or "=" in name:
                 raise InputError(f"env: {name!r} cannot be the name of a variable")
@@ -217,6 +219,17 @@ class Workload:
                     raise InputError(f"{table}: {unknown_name('knob', name, spec.knobs)}")
         with naming("objective"):
             self.objective.check_names(self.metric_names, [*spec.knobs, *spec.inputs])
+
+    def _check_list_inputs(self) -> None:
+        """A list is one value, for a function or `{*name}`. It is easily taken for values to sweep over."""
+        texts = " ".join(str(text) for _, text in self.templates())
+        for name, item in self.spec.inputs.items():
+            if isinstance(item.default, list) and re.search(rf"(?<!{{){{{name}}}", texts):
+                raise InputError(
+                    f"inputs.{name}: an input has one value, not a list. To tune it, move it to [knobs]; "
+                    f"to choose with --input, write {name} = {{ default = ..., choices = [...] }}; "
+                    f"to pass every item, write {{*{name}}} in the command"
+                )
 
 
 class _Substitute(ast.NodeTransformer):

@@ -42,7 +42,7 @@ def recorded(data):
 def metrics_in(tmp_path):
     def read(workload, text):
         (tmp_path / "log").write_text(text, encoding="utf-8")
-        return read_metrics(trial_of(workload, tmp_path).program, tmp_path / "log", tmp_path)
+        return read_metrics(trial_of(workload, tmp_path).program, tmp_path / "log", tmp_path).metrics
 
     return read
 

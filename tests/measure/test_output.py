@@ -11,7 +11,7 @@ from autotune.measure.results import difference, summarise, summarise_text
 
 def metric(tmp_path, content, **rule):
     (log := tmp_path / "log").write_bytes(content)
-    return read_metrics(Command((), {"m": MetricRule(**rule)}), log, tmp_path)["m"]
+    return read_metrics(Command((), {"m": MetricRule(**rule)}), log, tmp_path).metrics["m"]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_huge_output_is_read_whole_in_little_memory(tmp_path):
     found = read_metrics(Command((), {"m": MetricRule(r"count:\n(\d+)", pick="sum")}), log, tmp_path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found == {"m": 2000}
+    assert found.metrics == {"m": 2000}
     assert peak < log.stat().st_size / 3
 
 

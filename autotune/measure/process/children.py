@@ -21,6 +21,17 @@ def flush_output() -> None:
             stream.flush()
 
 
+def leave(outcome: Outcome, answer: Path) -> None:
+    """It stands however the process ends afterwards."""
+    draft = answer.with_name(f"{answer.name}.draft")
+    draft.write_bytes(pickle.dumps(outcome))
+    draft.replace(answer)
+
+
+def left(answer: Path) -> Outcome | None:
+    return pickle.loads(answer.read_bytes()) if answer.is_file() else None
+
+
 def fork(work: Callable[[], Outcome], answer: Path) -> int:
     answer.unlink(missing_ok=True)
     if process := os.fork():
@@ -31,7 +42,7 @@ def fork(work: Callable[[], Outcome], answer: Path) -> int:
             outcome = work()
         except TrialFailed as failure:
             outcome = failure.outcome
-        answer.write_bytes(pickle.dumps(outcome))
+        leave(outcome, answer)
         flush_output()
         os._exit(0)
     except BaseException:
@@ -41,10 +52,7 @@ def fork(work: Callable[[], Outcome], answer: Path) -> int:
 
 
 def collect(wait_status: int, answer: Path, log: Path) -> Outcome:
-    code = os.waitstatus_to_exitcode(wait_status)
-    if code == 0 and answer.is_file():
-        return pickle.loads(answer.read_bytes())
-    return failure_of_exit(code, logs.tail(log)).outcome
+    return left(answer) or failure_of_exit(os.waitstatus_to_exitcode(wait_status), logs.tail(log)).outcome
 
 
 def run_side_by_side(works: list[Callable[[], Outcome]], folder: Path, log: Path) -> list[Outcome]:

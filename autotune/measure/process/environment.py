@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Collection, Sequence
 
-from autotune.core.trial import Trial
+from autotune.core.trial import SetupFault, Trial
 
 _THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
@@ -40,7 +40,10 @@ def _resize_loaded_pools(threads: int) -> None:
 
 
 def enter(trial: Trial) -> None:
-    os.chdir(trial.folder)
+    try:
+        os.chdir(trial.folder)
+    except OSError as error:
+        raise SetupFault(f"cannot enter its folder {trial.folder}: {error.strerror}") from None
     os.environ["PWD"] = trial.folder
     # Ray runs its workers at a low priority, which only a privileged user can undo.
     if os.getpriority(os.PRIO_PROCESS, 0) > 0:

@@ -17,8 +17,10 @@ from autotune.core.trial import Outcome, Trial
 
 _PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 # The keeper finds this very copy of the package, and leaves the path of the trials as it was.
+# It forks first: Ray kills a dying worker's direct children outright, which would leave no one to clean
+# up, and the owner need not wait for the imports.
 _START = (
-    f"import sys; sys.path.append({str(_PACKAGE_PARENT)!r}); "
+    f"import os, sys; os.fork() and os._exit(0); sys.path.append({str(_PACKAGE_PARENT)!r}); "
     "from autotune.measure.process.keeper import main; sys.path.pop(); main()"
 )
 _CLEAN_UP_SECONDS = 15.0
@@ -33,9 +35,15 @@ class Keeper:
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
         # Removed by the keeper, which outlives even a killed owner.
-        self.work = Path(tempfile.mkdtemp(prefix="autotune-"))
+        try:
+            self.work = Path(tempfile.mkdtemp(prefix="autotune-"))
+            log = (self.work / "keeper.log").open("wb")
+        except OSError as error:
+            raise AutotuneError(
+                f"no scratch folder can be made ({error}); set TMPDIR to a disk with room"
+            ) from None
         ours, theirs = socket.socketpair()
-        with theirs, (self.work / "keeper.log").open("wb") as log:
+        with theirs, log:
             subprocess.run(
                 [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(self.work), *preload],
                 pass_fds=[theirs.fileno()],

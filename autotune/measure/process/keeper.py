@@ -5,7 +5,6 @@ trial started. It never computes, because a fork after OpenMP or CUDA work hangs
 in any way the socket closes, and the keeper cleans up and leaves.
 """
 
-import contextlib
 import importlib
 import os
 import select
@@ -13,15 +12,19 @@ import shutil
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from autotune.core.run import Status
-from autotune.core.trial import Command, Function, Outcome, Trial
+from autotune.core.trial import Command, Function, Outcome, SetupFault, Trial
 from autotune.measure import logs
 from autotune.measure.command import empty_scratch, ensure_built, measure_command, prepare
+from autotune.measure.faults import with_blame
 from autotune.measure.function import measure_function
+from autotune.measure.leftovers import FirstTimes
+from autotune.measure.other_load import LoadMeter
 from autotune.measure.process import children, environment, processes
 from autotune.measure.process.watchdog import Watchdog
 
@@ -67,7 +70,7 @@ def _memory_problem(trial: Trial) -> str | None:
 def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
     """None when the owner spoke or died, either of which calls the trial off."""
     log, watchdog = logs.log_path(trial.scratch), Watchdog()
-    answer = log.with_name("answer")
+    answer = logs.answer_path(trial.scratch)
     empty_scratch(trial)
     # The worker holds the other end, so that its exit wakes the keeper at once.
     exited, held = os.pipe()
@@ -85,6 +88,8 @@ def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
             if ready:
                 time.sleep(0.0005)
             if expired := watchdog.expired():
+                if early := children.left(answer):
+                    return early
                 bound = {"seconds": trial.cutoff} if trial.cutoff and expired[0] == Status.PRUNED else {}
                 return Outcome(expired[0], bound, reason=expired[1], output=logs.tail(log))
             if time.monotonic() - weighed > _WEIGH_SECONDS:
@@ -96,28 +101,38 @@ def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
         processes.kill_descendants()
 
 
-def _serve(owner: Connection, preload: list[str]) -> None:
-    for module in preload:
-        # A trial that needs the module fails with the reason.
-        with contextlib.suppress(Exception):
+def _import_all(modules: list[str]) -> Iterator[str]:
+    """Gives a warning for each that fails. A trial that needs it then fails with the reason."""
+    for module in modules:
+        try:
             importlib.import_module(module)
+        except Exception as error:
+            yield f"preload: {module} cannot be imported: {error}"
+
+
+def _serve(owner: Connection, preload: list[str]) -> None:
+    not_loaded = tuple(_import_all(preload))
     owner.send("ready")
+    load, first_times = LoadMeter(), FirstTimes()
     while True:
         if (trial := owner.recv()) is None:
             continue
         began = time.perf_counter()
-        if (outcome := _supervise(trial, owner)) is not None:
-            outcome = replace(
-                outcome, telemetry={**outcome.telemetry, "cost_seconds": time.perf_counter() - began}
-            )
+        load.start(trial.cores)
+        try:
+            outcome = _supervise(trial, owner)
+        except OSError as error:
+            outcome = SetupFault(f"the trial cannot be started: {error}").outcome
+        if outcome is not None:
+            outcome = first_times.checked(trial, with_blame(outcome, trial))
+            telemetry = outcome.telemetry | load.stop() | {"cost_seconds": time.perf_counter() - began}
+            warnings = (*outcome.warnings, *trial.warnings, *not_loaded)
+            outcome = replace(outcome, telemetry=telemetry, warnings=warnings)
         owner.send(outcome)
 
 
 def main() -> None:
     owner, work = Connection(int(sys.argv[1])), Path(sys.argv[2])
-    # Ray kills a dying worker's direct children outright, which would leave no one to clean up.
-    if os.fork():
-        os._exit(0)
     os.setsid()
     os.set_inheritable(owner.fileno(), False)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])

@@ -4,7 +4,6 @@ import contextlib
 import os
 import random
 import resource
-import statistics
 import subprocess
 import time
 from dataclasses import replace
@@ -13,7 +12,7 @@ from pathlib import Path
 from autotune.core.run import Status
 from autotune.core.trial import Command, Outcome, Server, Trial, TrialFailed
 from autotune.measure import logs, repeats
-from autotune.measure.command import verified_result
+from autotune.measure.command import with_result
 from autotune.measure.failures import failure_of_exit
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.power import PowerMeter
@@ -44,16 +43,15 @@ def measure_server(trial: Trial) -> Outcome:
             passes = [_run_load(trial, server, model, running) for _ in range(trial.repeats or 1)]
         running.check_healthy()
         outcome = _merged(passes)
-        own = {} if server.load_command else read_metrics(rules, log, Path(trial.folder), files)
+        own = Outcome() if server.load_command else read_metrics(rules, log, Path(trial.folder), files)
         printed = _tool_log(trial) if server.load_command else log
-        result = verified_result(trial, trial.check, printed, files) if trial.check else None
+        outcome = with_result(outcome, trial, printed, files)
     except TrialFailed as failure:
         raise running.explained(failure) from None
     finally:
         running.stop()
-    return replace(
-        outcome, metrics={**outcome.metrics, "startup_seconds": startup_seconds, **own}, result=result
-    )
+    metrics = {**outcome.metrics, "startup_seconds": startup_seconds, **own.metrics}
+    return replace(outcome, metrics=metrics, units=outcome.units | own.units)
 
 
 def _allow_connections(server: Server) -> None:
@@ -93,7 +91,8 @@ def _run_tool(trial: Trial, server: Server, command: Command, running: ServerPro
             raise TrialFailed(Status.CRASHED, f"the load command failed: {ended.reason}")
         if tool:
             metrics |= load_tools.read_results(tool, files.newest(results), server.load["max_failed_share"])
-        return _metered(metrics | read_metrics(command, log, folder, files), meter)
+        printed = read_metrics(command, log, folder, files)
+        return replace(_metered(metrics | printed.metrics, meter), units=printed.units)
     except TrialFailed as failure:
         raise TrialFailed(failure.outcome.status, failure.outcome.reason, logs.tail(log)) from None
 
@@ -120,8 +119,6 @@ def _metered(metrics: dict[str, float], meter: PowerMeter) -> Outcome:
 
 
 def _merged(passes: list[Outcome]) -> Outcome:
-    last, samples = passes[-1], tuple(outcome.samples[0] for outcome in passes)
-    names = [name for name in last.metrics if all(name in outcome.metrics for outcome in passes)]
-    metrics = {name: statistics.median(outcome.metrics[name] for outcome in passes) for name in names}
-    telemetry = last.telemetry | ({"noise": repeats.noise(samples)} if len(samples) > 1 else {})
-    return replace(last, metrics=metrics, samples=samples, telemetry=telemetry)
+    outcome = repeats.merged(passes)
+    noise = {"noise": repeats.noise(outcome.samples)} if len(passes) > 1 else {}
+    return replace(outcome, telemetry=outcome.telemetry | noise)

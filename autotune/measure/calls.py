@@ -1,0 +1,110 @@
+"""Makes a function's timed calls: resets before each, verifies the first, and checks that they are alike."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from autotune.core.call import Call
+from autotune.core.trial import Check, Trial
+from autotune.measure import results
+from autotune.measure.buffers import BufferWatch
+from autotune.measure.devices import Cpu
+from autotune.measure.process.watchdog import Watchdog
+from autotune.measure.ranks import OneRank
+from autotune.measure.repeats import time_limit
+
+_RESET = "Reset its inputs, untimed, by returning `autotune.Call(call, prepare=reset)`"
+CHANGES_INPUTS = f"the call changes its own inputs, so its repeats time other work than its first. {_RESET}"
+_OTHER_RESULT = f"the call gives another result the second time, so its repeats may time other work. {_RESET}"
+_CACHED = f"the call's repeats only hand back the result of its first, so no work is timed. {_RESET}"
+_LAZY = "the call returns an iterator, whose work is done after the timing; return `list(...)` of it"
+_UNVERIFIED = (
+    "nothing was verified: the call returns no values that can be compared (None, nothing, only NaN, or an "
+    "opaque object). Return its output, or name it by returning `autotune.Call(call, verify=buffer)`"
+)
+# A look-up in a cache, as against the call that filled it.
+_CACHED_SECONDS = 5e-5
+_CACHED_FACTOR = 100
+_MOST_SHARED_NUMBER = 256
+
+
+class Calls:
+    """One rank's calls. Only rank 0's result is verified."""
+
+    def __init__(self, call: Any, trial: Trial, device: Cpu, ranks: OneRank, rank: int, watchdog: Watchdog):
+        self._call = call if isinstance(call, Call) else Call(call)
+        self._trial, self._device, self._ranks, self._watchdog = trial, device, ranks, watchdog
+        self._verifies = rank == 0 and trial.check is not None
+        self._count = 0
+        self.prepares = self._call.prepare is not None
+        self.result: Any = None
+        self.warnings: list[str] = []
+        # Spent in `prepare` and in checks, by the clock and by the CPU.
+        self.untimed_seconds = self.untimed_cpu_seconds = 0.0
+
+    def timed(self, extra_seconds: float = 0.0) -> float:
+        """The seconds of one more call, on the slowest rank."""
+        if self.prepares or self._count < 3:
+            self._untimed(self._before, "preparing the call")
+            # The ranks start together.
+            self._ranks.slowest(0.0)
+        self._watchdog.arm(*time_limit(self._trial, extra_seconds))
+        seconds, returned = self._device.timed(self._call.function)
+        self._count += 1
+        if self._count <= 2:
+            # By something besides this frame and the argument.
+            is_kept = sys.getrefcount(returned) > 2
+            self._untimed(partial(self._after, seconds, returned, is_kept), "verifying its result")
+        return self._ranks.slowest(max(seconds, 1e-9))
+
+    def _untimed(self, work: Callable[[], None], doing: str) -> None:
+        self._watchdog.arm(self._trial.timeout + 60, f"{doing} took longer than the timeout")
+        began, cpu_began = time.perf_counter(), time.process_time()
+        work()
+        self.untimed_seconds += time.perf_counter() - began
+        self.untimed_cpu_seconds += time.process_time() - cpu_began
+
+    def prepare(self) -> None:
+        if self._call.prepare:
+            self._call.prepare()
+
+    def _before(self) -> None:
+        self.prepare()
+        if self._count == 0:
+            self.watch = BufferWatch(self._call.function)
+        elif self._count == 1:
+            self.watch.before_second_call()
+
+    def _after(self, seconds: float, returned: Any, is_kept: bool) -> None:
+        if self._count == 1:
+            self.watch.after_first_call()
+            self.warnings += [_LAZY] if isinstance(returned, Iterator) else []
+            # Python shares None and small numbers, and an output buffer is returned again by design.
+            is_shared = returned is None or (isinstance(returned, int) and returned <= _MOST_SHARED_NUMBER)
+            may_be_cached = is_kept and not is_shared and not self.watch.holds(returned)
+            self._first = seconds, returned if may_be_cached else object()
+            if self._verifies:
+                self.result = results.verified(self._summary(returned), self._trial)
+                self.warnings += [_UNVERIFIED] if self.result is None else []
+            return
+        self.watch.after_second_call()
+        if self.result and results.difference(
+            self._summary(returned), self.result, self._trial.check or Check()
+        ):
+            self.warnings.append(_OTHER_RESULT)
+        elif returned is self._first[1] and seconds < min(_CACHED_SECONDS, self._first[0] / _CACHED_FACTOR):
+            self.warnings.append(_CACHED)
+        del self._first
+
+    def _summary(self, returned: Any) -> dict[str, Any]:
+        return results.summarise(self._call.result(returned))
+
+    def report(self, seconds: float) -> dict[str, float]:
+        self.prepare()
+        return self._device.report(self._call.function, seconds)
+
+    def probe(self) -> None:
+        self.prepare()
+        self.watch.probe(lambda: self._device.timed(self._call.function))
