@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 
 _MOST_NAMES_LISTED = 12
 
@@ -32,11 +33,15 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
 
 @contextmanager
 def naming(place: object) -> Iterator[None]:
-    """Puts the file or key that was being read in front of an error."""
+    """Puts the file or key that was being read in front of an error, unless that names the file already."""
     try:
         yield
     except InputError as error:
+        if isinstance(place, PurePath) and str(error).startswith((f"{place} ", f"cannot read {place}:")):
+            raise
         raise InputError(f"{place}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{place} does not fit in memory; split it") from None
 
 
 def shorten(text: str, most: int = 120) -> str:

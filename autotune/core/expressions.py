@@ -5,13 +5,16 @@ import math
 import operator
 import warnings
 from collections.abc import Callable, Collection, Mapping
-from functools import lru_cache
+from fractions import Fraction
+from functools import cached_property, lru_cache
 from typing import Any
 
 import simpleeval
 
+from autotune.core import exact
 from autotune.core.errors import InputError, shorten, unknown_name
 from autotune.core.limits import MOST_EXPRESSION_CHARACTERS, MOST_INTEGER_BITS, MOST_NESTING
+from autotune.core.spelling import is_numeral, parse_number
 
 
 def _doublings(low: int, high: int) -> list[int]:
@@ -28,8 +31,10 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], An
     """Refuses repeated or formatted text and huge integers, whose cost the expression could choose."""
 
     def apply(left: Any, right: Any) -> Any:
-        if not isinstance(left, int | float) or not isinstance(right, int | float):
+        if not isinstance(left, int | float | Fraction) or not isinstance(right, int | float | Fraction):
             raise TypeError("arithmetic needs numbers")
+        if operation is operator.pow and (isinstance(left, Fraction) or isinstance(right, Fraction)):
+            return float(left) ** float(right)
         if isinstance(left, int) and isinstance(right, int):
             if operation is operator.pow:
                 bits = (left.bit_length() - 1) * right
@@ -61,6 +66,15 @@ _OPERATORS = simpleeval.DEFAULT_OPERATORS | {
     ast.Mod: _arithmetic(operator.mod),
     ast.Pow: _arithmetic(operator.pow),
     ast.LShift: _arithmetic(operator.lshift),
+}
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_EXACT_OPERATORS: dict[Any, Any] = {
+    **_OPERATORS,
+    **{kind: exact.tolerant(_OPERATORS[kind]) for kind in _COMPARISONS},
+    ast.Sub: exact.subtract,
+    ast.Div: exact.divide,
+    ast.In: exact.is_in,
+    ast.NotIn: lambda item, items: not exact.is_in(item, items),
 }
 _CONSTANTS = {"true": True, "false": False}
 _SYNTAX = (
@@ -102,21 +116,49 @@ class Expression:
             if name not in known:
                 raise self._error(unknown_name("name", name, known))
 
-    def __call__(self, variables: Mapping[str, Any]) -> Any:
+    @cached_property
+    def _compared_with_text(self) -> frozenset[str]:
+        """The names that it treats as text, as in `version == '3.10'`."""
+        return frozenset(
+            side.id
+            for node in ast.walk(self.tree)
+            if isinstance(node, ast.Compare)
+            and any(isinstance(getattr(part, "value", None), str) for part in ast.walk(node))
+            for side in (node.left, *node.comparators)
+            if isinstance(side, ast.Name)
+        )
+
+    def _names(self, variables: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            names = _CONSTANTS | {name: variables[name] for name in self.names}
+            names = {name: variables[name] for name in self.names}
         except KeyError as missing:
             raise self._error(unknown_name("name", missing.args[0], variables)) from None
-        evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(_FUNCTIONS), names)
+        for name, value in names.items():
+            if is_numeral(value) and name not in self._compared_with_text:
+                names[name] = parse_number(value)
+        return _CONSTANTS | names
+
+    def _evaluate(self, evaluator: Any) -> Any:
         try:
             return evaluator.eval(self.text, previously_parsed=self.tree)
         except (simpleeval.InvalidExpression, ArithmeticError, TypeError, ValueError) as error:
             raise self._error(error) from error
 
+    def __call__(self, variables: Mapping[str, Any]) -> Any:
+        names = self._names(variables)
+        return self._evaluate(simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(_FUNCTIONS), names))
+
+    def exactly(self, variables: Mapping[str, Any]) -> Any:
+        """Its value when decimals and quotients are kept as fractions."""
+        names = {name: exact.exact(value) for name, value in self._names(variables).items()}
+        evaluator = simpleeval.EvalWithCompoundTypes(_EXACT_OPERATORS, dict(_FUNCTIONS), names)
+        evaluator.nodes[ast.Constant] = lambda node: exact.exact(node.value)
+        return self._evaluate(evaluator)
+
     def holds(self, variables: Mapping[str, Any]) -> bool:
         """Whether it is true. `n % tile == 0` is simply false for a tile of 0."""
         try:
-            return bool(self(variables))
+            return bool(self.exactly(variables))
         except InputError as error:
             if isinstance(error.__cause__, ZeroDivisionError):
                 return False

@@ -4,15 +4,20 @@ import math
 import random
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 from autotune.core.errors import InputError, shorten, unknown_name
 from autotune.core.limits import MOST_VALUES_PER_KNOB
+from autotune.core.spelling import Spelled, may_be_version, parse_number, unspelled
 from autotune.core.values import format_value, is_number, key_of, parse_value, plain
 
 # A neighbour in a long range is this share of the range away.
 _NEIGHBOUR_STRIDE = 1 / 16
+# Floats hold every integer up to this.
+_MOST_EXACT = 2**53
 _RANGE_KEYS = ("low", "high", "log", "step")
 
 
@@ -24,7 +29,8 @@ class Choice:
 
     @cached_property
     def numeric(self) -> bool:
-        return all(is_number(value) for value in self.values)
+        # Models place numbers as floats, which cannot tell all 64-bit integers apart.
+        return all(map(is_number, self.values)) and len(set(map(float, self.values))) == len(set(self.values))
 
     @cached_property
     def _by_key(self) -> dict[str, Any]:
@@ -51,12 +57,21 @@ class Choice:
         return [v for v in ordered if v < value][-1:] + [v for v in ordered if v > value][:1]
 
     def coerce(self, value: Any) -> Any:
-        spellings = (
-            [value, parse_value(value), parse_value(value.lower())] if isinstance(value, str) else [value]
-        )
-        for spelling in spellings:
-            if spelling in self:
-                return self._by_key[key_of(spelling)]
+        readings = [value]
+        if isinstance(value, str):
+            written = value.replace(" ", "")
+            readings += [item for item in self.values if format_value(item) == value.strip()]
+            readings += [parse_value(value), parse_value(value.lower())]
+            readings += [
+                item
+                for item in self.values
+                if isinstance(item, list | tuple)
+                and written.strip("[]()") == ",".join(map(format_value, item))
+            ]
+            readings += [] if may_be_version(written) else [parse_number(value) or value]
+        for reading in readings:
+            if reading in self:
+                return self._by_key[key_of(reading)]
         raise unknown_name("value", format_value(value), map(format_value, self.values))
 
     def to_json(self) -> Any:
@@ -76,7 +91,19 @@ class Range:
 
     @property
     def size(self) -> float:
-        return math.floor((self.high - self.low) / self.step + 1e-9) + 1 if self.step else math.inf
+        if not self.step:
+            return math.inf
+        return math.floor(self._steps_to(self.high) + (0 if self.whole else 1e-9)) + 1
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.step, int)
+
+    def _steps_to(self, value: float) -> float | Fraction:
+        assert self.step
+        if self.whole and isinstance(value, int) and abs(value) + abs(self.low) > _MOST_EXACT:
+            return Fraction(value - int(self.low), int(self.step))
+        return (value - self.low) / self.step
 
     @property
     def first(self) -> float:
@@ -85,17 +112,21 @@ class Range:
     @cached_property
     def values(self) -> tuple[float, ...]:
         """Every value; only for a range whose size is small."""
-        return tuple(self._at_step(index) for index in range(int(self.size)))
+        return tuple(self.at_step(index) for index in range(int(self.size)))
 
-    def _at_step(self, index: int) -> float:
-        value = self.low + index * (self.step or 0)
-        return value if isinstance(value, int) else float(f"{value:.12g}")
+    def at_step(self, index: int) -> float:
+        if self.whole:
+            return self.low + index * (self.step or 0)
+        # In decimals, so that three steps of 0.1 are 0.3.
+        value = float(Decimal(str(self.low)) + index * Decimal(str(self.step or 0)))
+        short = float(f"{value:.12g}")
+        return short if abs(short - value) < (self.step or 0) * 1e-6 and value != self.low else value
 
     def nearest(self, value: float) -> float:
         value = min(max(value, self.low), self.high)
         if not self.step:
             return float(value)
-        return self._at_step(min(round((value - self.low) / self.step), int(self.size) - 1))
+        return self.at_step(min(round(self._steps_to(value)), int(self.size) - 1))
 
     def at(self, share: float) -> float:
         """The value that lies `share` of the way from low to high, on the knob's own scale."""
@@ -115,11 +146,16 @@ class Range:
         return (value - self.low) / (self.high - self.low)
 
     def __contains__(self, value: Any) -> bool:
-        return is_number(value) and math.isfinite(value) and math.isclose(self.nearest(value), value)
+        if not (is_number(value) and abs(value) < 1e300):
+            return False
+        nearest = self.nearest(value)
+        return nearest == value or (
+            math.isclose(nearest, value) and abs(nearest - value) < (self.step or 1) * 1e-3
+        )
 
     def sample(self, rng: random.Random) -> float:
         if self.step and not self.log:
-            return self._at_step(rng.randrange(int(self.size)))
+            return self.at_step(rng.randrange(int(self.size)))
         return self.at(rng.random())
 
     def neighbours(self, value: float) -> list[float]:
@@ -132,12 +168,13 @@ class Range:
                 found.append(other)
         return found
 
-    def coerce(self, value: Any) -> float:
-        number = parse_value(value) if isinstance(value, str) else plain(value)
+    def coerce(self, value: Any) -> Any:
+        number = parse_number(value) if isinstance(value, str) else plain(value)
         if number not in self:
             steps = f" in steps of {self.step}" if self.step else ""
             raise InputError(f"{shorten(repr(value))} is not a number from {self.low} to {self.high}{steps}")
-        return self.nearest(number)
+        nearest = self.nearest(number)
+        return number if isinstance(number, Spelled) and not self.whole and number == nearest else nearest
 
     def to_json(self) -> Any:
         return {"low": self.low, "high": self.high, "log": self.log, "step": self.step}
@@ -153,7 +190,7 @@ def make_knob(description: Any) -> Knob:
     if is_tune_domain(description):
         return _from_tune_domain(description)
     if isinstance(description, range) and description.step > 0 and description:
-        return Range(description[0], description[-1], step=description.step)
+        return _from_table({"low": description[0], "high": description[-1], "step": description.step})
     if isinstance(description, Mapping):
         if set(description) == {"grid_search"}:
             return _choice(description["grid_search"])
@@ -181,11 +218,11 @@ def _choice(values: Iterable[Any]) -> Choice:
     return Choice(tuple(distinct.values()))
 
 
-def _from_table(table: Mapping[str, Any]) -> Range:
+def _from_table(table: Mapping[str, Any]) -> Knob:
     for key in table:
         if key not in _RANGE_KEYS:
             raise unknown_name("key", key, _RANGE_KEYS)
-    low, high, step = (plain(table.get(key)) for key in ("low", "high", "step"))
+    low, high, step = (unspelled(plain(table.get(key))) for key in ("low", "high", "step"))
     log = table.get("log", False)
     if not all(is_number(bound) and abs(bound) < 1e300 for bound in (low, high)):
         raise InputError("a range needs the finite numbers `low` and `high`")
@@ -199,7 +236,9 @@ def _from_table(table: Mapping[str, Any]) -> Range:
         step = 1 if low == high or (isinstance(low, int) and isinstance(high, int)) else None
     elif not is_number(step) or not 0 < step < 1e300 or (high - low) / step > 1e300:
         raise InputError("`step` must be a number above 0")
-    return Range(low, high, log, step)
+    span = Range(low, high, log, step)
+    beyond_floats = span.whole and max(-low, high) > _MOST_EXACT and span.size <= MOST_VALUES_PER_KNOB
+    return Choice(span.values) if beyond_floats else span
 
 
 def _from_tune_domain(domain: Any) -> Knob:

@@ -4,42 +4,21 @@ import copy
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from autotune.core.errors import InputError, unknown_name
-from autotune.core.expressions import expression
-from autotune.core.knobs import Knob, make_knob
+from autotune.core.knobs import Choice, Knob, make_knob
 from autotune.core.limits import MOST_KNOBS
+from autotune.core.rules import Rule
+from autotune.core.solver import Group, groups_of
 from autotune.core.values import Config, format_config, key_of, plain
 
-# A larger grid is sampled instead of listed.
+# A space with more valid configurations is sampled instead of listed.
 MOST_LISTED = 100_000
-_SAMPLE_TRIES = 20_000
-_MOST_REMEMBERED = 200_000
-
-
-class _Rule:
-    """One constraint. It reads few knobs, so most of its answers repeat and are remembered."""
-
-    def __init__(self, text: str, knobs: Mapping[str, Knob], constants: Mapping[str, Any]) -> None:
-        if not isinstance(text, str):
-            raise InputError(f"a constraint is text, like 'tile > threads', not {text!r}")
-        self.expression = expression(text)
-        self.expression.check_names([*knobs, *constants])
-        self.knobs = [name for name in knobs if name in self.expression.names]
-        self._constants = constants
-        self._answers: dict[str, bool] = {}
-
-    def holds(self, config: Mapping[str, Any]) -> bool:
-        key = repr([config[name] for name in self.knobs])
-        answer = self._answers.get(key)
-        if answer is None:
-            answer = self.expression.holds({**self._constants, **config})
-            if len(self._answers) < _MOST_REMEMBERED:
-                self._answers[key] = answer
-        return answer
+# Drawing again finds a configuration sooner than the solver does, unless it takes more tries than this.
+_SAMPLE_TRIES = 200
 
 
 class Space:
@@ -67,7 +46,7 @@ class Space:
                 raise InputError(f"knob {name!r}: {error}") from None
         self.constants = dict(constants or {})
         self.constraints = (constraints,) if isinstance(constraints, str) else tuple(constraints)
-        self._rules = [_Rule(text, self.knobs, self.constants) for text in self.constraints]
+        self._rules = [Rule(text, self.knobs, self.constants) for text in self.constraints]
         self._explicit: dict[str, Config] | None = None
         self._stated_default = self._coerce_values(default or {})
 
@@ -107,13 +86,46 @@ class Space:
 
     @cached_property
     def listed(self) -> list[Config] | None:
-        """Every valid configuration, or None when there are too many to list. Do not change it."""
+        """Every valid configuration, or None when they could not all be listed. Do not change it.
+
+        Only this shows that a space is empty or used up: a sample that comes back short does not.
+        """
         if self._explicit is not None:
             return [config for config in self._explicit.values() if self._obeys_rules(config)]
+        if not all(rule.holds({}) for rule in self._rules if not rule.knobs):
+            return []
         if self.grid_size > MOST_LISTED:
-            return None
+            return self._solved()
         grid = itertools.product(*(knob.values for knob in self.knobs.values()))
         return list(filter(self._obeys_rules, (dict(zip(self.knobs, row, strict=True)) for row in grid)))
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        return groups_of(self.knobs, self._rules, MOST_LISTED)
+
+    @cached_property
+    def _free(self) -> dict[str, Knob]:
+        ruled = {name for rule in self._rules for name in rule.knobs}
+        return {name: knob for name, knob in self.knobs.items() if name not in ruled}
+
+    def _solved(self) -> list[Config] | None:
+        size = math.prod(float(knob.size) for knob in self._free.values())
+        if size > MOST_LISTED:
+            return None
+        parts = [group.listed for group in self._groups]
+        if [] in parts:
+            return []
+        if None in parts or size * math.prod(len(part or ()) for part in parts) > MOST_LISTED:
+            return None
+        parts += [[{name: value} for value in knob.values] for name, knob in self._free.items()]
+        configs = map(self._joined, itertools.product(*(part or () for part in parts)))
+        choices = {name: knob for name, knob in self.knobs.items() if isinstance(knob, Choice)}
+        places = {name: {repr(v): i for i, v in enumerate(knob.values)} for name, knob in choices.items()}
+        return sorted(configs, key=lambda c: [places[n][repr(v)] if n in places else v for n, v in c.items()])
+
+    def _joined(self, parts: Iterable[Config]) -> Config:
+        values = {name: value for part in parts for name, value in part.items()}
+        return {name: values[name] for name in self.knobs}
 
     @property
     def default(self) -> Config:
@@ -124,15 +136,29 @@ class Space:
         config = {name: self._stated_default.get(name, knob.first) for name, knob in self.knobs.items()}
         if self.allows(config):
             return config
-        candidates = (
-            self.listed if self.listed is not None else self._samples(random.Random(0), self._stated_default)
-        )
-        for candidate in candidates:
-            if all(candidate[name] == value for name, value in self._stated_default.items()):
-                return candidate
-        if self._stated_default:
+        stated = self._stated_default
+        rest = self._with_values(stated) if stated else self
+        if found := rest.listed or rest.sample(random.Random(0), 1):
+            return found[0]
+        if stated and (len(stated) == len(self.knobs) or rest._is_empty):
             raise InputError(f"the default ({format_config(config)}) {self._objection(config)}")
-        raise InputError(f"no configuration meets the constraints: {'; '.join(self.constraints)}")
+        if rest._is_empty:
+            raise InputError(f"no configuration meets the constraints: {'; '.join(self.constraints)}")
+        raise InputError(
+            f"the search for a configuration that meets the constraints ({'; '.join(self.constraints)}) "
+            "gave up, though there may be one; give one as the default, or narrow the knobs' ranges"
+        )
+
+    @property
+    def _is_empty(self) -> bool:
+        return self.listed == [] or any(group.listed == [] for group in self._groups)
+
+    def _with_values(self, values: Config) -> "Space":
+        knobs = self.knobs | {name: [value] for name, value in values.items()}
+        space = Space(knobs, self.constraints, constants=self.constants)
+        if self._explicit is not None:
+            space._explicit = {key: row for key, row in self._explicit.items() if key_of(row | values) == key}
+        return space
 
     def _obeys_rules(self, config: Mapping[str, Any]) -> bool:
         return all(rule.holds(config) for rule in self._rules)
@@ -177,22 +203,21 @@ class Space:
         """Up to `count` distinct valid configurations."""
         if self.listed is not None:
             return [dict(config) for config in rng.sample(self.listed, min(count, len(self.listed)))]
-        return list({key_of(c): c for c in itertools.islice(self._samples(rng, {}), count)}.values())
+        return list({key_of(c): c for c in itertools.islice(self._samples(rng), count)}.values())
 
-    def _samples(self, rng: random.Random, fixed: Config) -> Iterator[Config]:
-        """Valid configurations. Only a broken rule's knobs are drawn again, so tight constraints work."""
-        draws: dict[str, Callable[[random.Random], Any]] = {
-            name: knob.sample for name, knob in self.knobs.items() if name not in fixed
-        }
+    def _samples(self, rng: random.Random) -> Iterator[Config]:
+        """Valid configurations. A broken rule's knobs are drawn again, until that proves too slow."""
         config: Config = {}
-        redraw: Iterable[str] = draws
+        redraw: Iterable[str] = self.knobs
         failures = 0
         while failures < _SAMPLE_TRIES:
-            config = {**config, **fixed, **{name: draws[name](rng) for name in redraw if name in draws}}
+            config = config | {name: self.knobs[name].sample(rng) for name in redraw}
             broken = next((rule for rule in self._rules if not rule.holds(config)), None)
-            redraw, failures = (broken.knobs, failures + 1) if broken else (draws, 0)
+            redraw, failures = (broken.knobs, failures + 1) if broken else (self.knobs, 0)
             if broken is None:
-                yield {name: config[name] for name in self.knobs}
+                yield config
+        for parts in zip(*(group.samples(rng) for group in self._groups), strict=False):
+            yield self._joined([*parts, {name: knob.sample(rng) for name, knob in self._free.items()}])
 
     def neighbours(self, config: Mapping[str, Any]) -> list[Config]:
         """Valid configurations that differ in one knob, by one step if its values are ordered."""

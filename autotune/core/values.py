@@ -1,4 +1,4 @@
-"""Knob and input values: parsing, printing and identity."""
+"""Knob and input values: printing and identity."""
 
 import hashlib
 import json
@@ -9,18 +9,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
+from autotune.core.spelling import is_number as is_number
+from autotune.core.spelling import parse_value as parse_value
 
 Config = dict[str, Any]
 Inputs = dict[str, Any]
 
-_INTEGER = re.compile(r"[+-]?(0|[1-9](_?\d){0,100})")
-_DECIMAL = re.compile(r"[+-]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][+-]?\d+)?")
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|min|s|m|h|d|)\s*")
 _UNIT_SECONDS = {"ms": 1e-3, "": 1.0, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def plain(value: Any) -> Any:
@@ -35,16 +31,6 @@ def json_safe(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [json_safe(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def parse_value(text: str) -> Any:
-    """A value as typed on a command line: a number, true, false, or else text."""
-    text = text.strip()
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
-        return float(text)
-    return {"true": True, "false": False}.get(text, text)
 
 
 def format_value(value: Any) -> str:

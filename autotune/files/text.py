@@ -3,11 +3,11 @@
 import codecs
 import gzip
 import logging
+import math
 import os
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from autotune.core.errors import InputError
@@ -17,12 +17,9 @@ logger = logging.getLogger(__name__)
 
 _GZIP_MARK = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 20
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Left to choose among more, the library takes short files for Chinese and some UTF-8 for Windows-1252.
+_WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+_NARROW_ENCODINGS = ["utf_8", "cp1252", "latin_1"]
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
@@ -36,19 +33,6 @@ class CutShortError(InputError):
     """A gzip file ends early. `text` is what could be unpacked."""
 
     text = ""
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Makes an error about a file's content start with the file's name."""
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith((f"{path} ", f"cannot read {path}:")):
-            raise
-        raise InputError(f"{path}: {error}") from None
-    except MemoryError:
-        raise InputError(f"{path} does not fit in memory; split it") from None
 
 
 def read_text(path: str | os.PathLike[str], most_bytes: int | None = None) -> str:
@@ -108,33 +92,21 @@ def _unpack(path: Path, most_bytes: int) -> str:
     return _decode(content, path)
 
 
-def _encoding(content: bytes | bytearray) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte of each ASCII character.
-    even, odd = content[0:64:2], content[1:64:2]
-    for zeros, others, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > len(zeros) / 2 and 0 not in others:
-            return encoding
-    return "utf-8"
-
-
 def _decode(content: bytes | bytearray, path: Path) -> str:
+    from charset_normalizer import from_bytes
+
     for mark, advice in _OTHER_FORMATS.items():
         if content.startswith(mark):
             raise InputError(f"{path} is {advice}")
-    encoding = _encoding(content)
-    if encoding == "utf-8" and 0 in content[:4096].rstrip(b"\0"):
-        raise InputError(f"{path} is not a text file")
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise InputError(f"{path} is not valid {encoding.upper()}; save it as UTF-8") from None
-        line = content.count(b"\n", 0, error.start) + 1
-        logger.warning("%s, line %d is not UTF-8, so the file is read as Windows-1252", path, line)
-        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    content = content.removeprefix(codecs.BOM_UTF8)
+    encodings = _WIDE_ENCODINGS if 0 in content[:4096].rstrip(b"\0") else _NARROW_ENCODINGS
+    matches = from_bytes(content, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
+    possible = {name: match for match in matches for name in match.could_be_from_charset}
+    match = possible.get("utf_8", possible.get("cp1252", matches.best()))
+    if match is None or "\0" in (text := str(match))[:4096].rstrip("\0"):
+        raise InputError(f"{path} is not a text file; if it is, save it as UTF-8")
+    if not any(name.startswith("utf") for name in possible):
+        logger.warning("%s is not UTF-8, so it is read as Windows-1252", path)
     # A crash can leave zero bytes at the end, and old Windows tools end a file with Ctrl-Z.
     return (
         text.lstrip("\ufeff")

@@ -9,7 +9,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 
 from autotune.core.errors import InputError, shorten, unknown_name
 from autotune.core.limits import MOST_NESTING, MOST_SPEC_BYTES
+from autotune.core.spelling import is_numeral, spelled, told_apart, unspelled
 from autotune.core.values import format_value, parse_duration
+from autotune.files.text import read_text
+
+_OTHER_BASE = re.compile(r"\b0[xob][\da-fA-F]")
 
 
 def _compiles(pattern: str) -> str:
@@ -25,7 +29,10 @@ def _as_list(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    return format_value(value) if isinstance(value, int | float) else value
+    if not isinstance(value, int | float):
+        return value
+    # Fingerprints hold this text, so a number keeps its spelling only where that may matter.
+    return format_value(value if is_numeral(str(value)) else unspelled(value))
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
@@ -52,24 +59,37 @@ class Section(BaseModel):
 
 
 def read_table(path: Path) -> dict[str, Any]:
+    text = read_text(path, MOST_SPEC_BYTES)
     try:
-        with path.open("rb") as file:
-            content = file.read(MOST_SPEC_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    if len(content) > MOST_SPEC_BYTES:
-        raise InputError(f"a spec file may have up to {MOST_SPEC_BYTES >> 20} MiB")
-    try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text; save it as UTF-8") from None
+        table = tomllib.loads(text, parse_float=lambda written: spelled(written.replace("_", "")))
     except RecursionError:
         raise InputError(f"it nests more than {MOST_NESTING} deep") from None
     except ValueError as error:
         raise InputError(f"not valid TOML: {error}") from None
     _check_values(table, depth=0)
+    if _OTHER_BASE.search(text):
+        # Slower than tomllib, but it keeps how integers were written.
+        import tomlkit
+
+        _spell_integers(table, tomlkit.parse(text))
+    _tell_apart(table)
     return table
+
+
+def _spell_integers(values: Any, written: Any) -> None:
+    for key in values if isinstance(values, dict) else range(len(values)):
+        if isinstance(values[key], dict | list):
+            _spell_integers(values[key], written[key])
+        elif type(values[key]) is int and _OTHER_BASE.match(text := written[key].as_string()):
+            values[key] = spelled(text.replace("_", ""))
+
+
+def _tell_apart(table: dict[str, Any]) -> None:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            _tell_apart(value)
+        elif isinstance(value, list):
+            table[key] = told_apart(value)
 
 
 def _check_values(value: Any, depth: int) -> None:

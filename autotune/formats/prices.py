@@ -5,8 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from autotune.core.errors import InputError, shorten
-from autotune.files.text import naming
+from autotune.core.errors import InputError, naming, shorten
 from autotune.formats import cells
 from autotune.formats.csv_tables import UNNAMED, read_table
 from autotune.formats.tables import Table

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autotune.core.errors import InputError, shorten, unknown_name
-from autotune.files.text import CutShortError, naming, read_start, read_text
+from autotune.core.errors import InputError, naming, shorten, unknown_name
+from autotune.files.text import CutShortError, read_start, read_text
 from autotune.formats import (
     hpc_ds1,
     kernel_tuner,

@@ -153,7 +153,7 @@ def check_values(value: Any, depth: int = 0) -> None:
 
 
 def is_finite(value: Any) -> bool:
-    return type(value) in (float, int) and abs(value) < 1e300
+    return is_number(value) and abs(value) < 1e300
 
 
 def finite_numbers(values: Mapping[str, Any]) -> dict[str, float]:

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, naming
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
 from autotune.core.values import format_value
-from autotune.files.text import naming
 from autotune.formats import cells
 from autotune.formats.columns import is_bookkeeping
 from autotune.formats.csv_tables import read_table

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from autotune.core.errors import InputError
 from autotune.core.job import Job
@@ -18,13 +19,26 @@ _JOBS_READ_FOR_A_SPACE = 8
 def recorded_space(record: WorkloadRecord, job: Job, store: Store) -> Space:
     """The declared space, or else the configurations recorded for this job and its fullest peers."""
     if record.space is not None:
-        return Space.from_json(record.space)
+        return _declared_space(record.space, job)
     counts = sorted(
         store.jobs(record.name), key=lambda count: (count.job.machine != job.machine, -count.runs)
     )
     peers = tuple(count.job for count in counts[:_JOBS_READ_FOR_A_SPACE])
     has_run = any(count.job == job for count in counts)
     return _space_of(store.home, record.name, store.revision(record.name), job if has_run else None, peers)
+
+
+def _declared_space(stored: dict[str, Any], job: Job) -> Space:
+    """Its constants were stored for one job. Those that are inputs take the values of this one."""
+    constants = {name: job.inputs.get(name, value) for name, value in stored["constants"].items()}
+    space = Space.from_json({**stored, "constants": constants})
+    if constants != stored["constants"] and stored["default"]:
+        try:
+            space.complete({})
+        except InputError:
+            # The other job's default is no configuration of this one.
+            return Space.from_json({**stored, "constants": constants, "default": {}})
+    return space
 
 
 # Jobs that never ran share one space, and reading it costs far more than a prediction.

@@ -13,6 +13,7 @@ from typing import Any
 
 from autotune.core.errors import AutotuneError
 from autotune.core.values import digest_of, plain
+from autotune.store.tagged import from_tagged_text, tagged
 
 FORMAT_VERSION = 1
 
@@ -86,7 +87,7 @@ def sync(path: Path) -> None:
 
 def write_document(path: Path, content: Any) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(to_json_text({"format": FORMAT_VERSION, "content": content}))
+        temporary.write_text(to_json_text({"format": FORMAT_VERSION, "content": tagged(content)}))
 
 
 def create_document(path: Path, content: Any) -> None:
@@ -105,7 +106,7 @@ def create_document(path: Path, content: Any) -> None:
 def read_document(path: Path) -> Any:
     """What `write_document` wrote, or None when there is no such file."""
     try:
-        document = json.loads(path.read_bytes())
+        document = from_tagged_text(path.read_bytes())
         check_version(document["format"], path)
         return document["content"]
     except (FileNotFoundError, NotADirectoryError):

@@ -5,7 +5,6 @@ that the name is still its own. So a journal that is taken for abandoned by mist
 """
 
 import errno
-import json
 import os
 import socket
 import threading
@@ -19,6 +18,7 @@ from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import digest_of
 from autotune.store.files import FORMAT_VERSION, check_version, sync, to_json_text, warn_once, writing
+from autotune.store.tagged import from_tagged_text, tagged
 
 SUFFIX = ".jsonl"
 _CLOSED = "closed-"
@@ -48,7 +48,8 @@ def own_journal(folder: Path) -> Path:
 
 def append(path: Path, run: Run) -> int:
     """Returns the journal's new size in bytes."""
-    line = (to_json_text({"format": FORMAT_VERSION, **run.to_json()}) + "\n").encode()
+    values = {"config": tagged(run.config), "inputs": tagged(run.job.inputs)}
+    line = (to_json_text({"format": FORMAT_VERSION, **run.to_json(), **values}) + "\n").encode()
     with _writer.lock, writing(path):
         size = None
         while size is None:
@@ -104,7 +105,7 @@ def read_journal(path: Path) -> Journal:
     jobs: dict[str, Job] = {}
     for number, line in enumerate(lines, 1):
         try:
-            record = json.loads(line)
+            record = from_tagged_text(line)
             check_version(record["format"], path)
             run = Run.from_json(record)
             # Runs share their Job, so that its key is worked out once.

@@ -6,7 +6,6 @@ reading one job opens few files and decodes few rows.
 
 import hashlib
 import itertools
-import json
 import re
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -21,6 +20,7 @@ from autotune.core.run import Run, Status
 from autotune.core.values import Config
 from autotune.store.files import FORMAT_VERSION, check_version, to_json_text
 from autotune.store.records import JobCount
+from autotune.store.tagged import from_tagged_text, tagged
 
 SUFFIX = ".parquet"
 MOST_ROWS = 32_768
@@ -28,7 +28,7 @@ _GROUP_ROWS = 2_048
 _NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})-(\d+)-[0-9a-f]+\.parquet")
 _TEXT_FIELDS = ("id", "status", "reason", "output", "fingerprint", "origin", "phase", "node", "paid_by")
 # JSON keeps the types and order of values that differ from one workload, or one run, to the next.
-_JSON_FIELDS = ("config", "metrics", "telemetry")
+_JSON_FIELDS = ("metrics", "telemetry")
 _RESULT_COLUMNS = [
     *("id", "inputs", "config", "status", "metrics", "telemetry"),
     *("fingerprint", "origin", "phase", "timestamp", "series", "reason"),
@@ -66,12 +66,13 @@ def write_part(path: Path, runs: Sequence[Run]) -> None:
 
     groups = [list(group) for _, group in itertools.groupby(runs, key=lambda run: run.job.key)]
     jobs = {id(run.job): run.job for run in runs}
-    inputs = {identity: to_json_text(job.inputs) for identity, job in jobs.items()}
+    inputs = {identity: to_json_text(tagged(job.inputs)) for identity, job in jobs.items()}
     table = pa.table(
         {
             "workload": text(run.job.workload for run in runs),
             "inputs": text(inputs[id(run.job)] for run in runs),
             "machine": text(run.job.machine for run in runs),
+            "config": text(to_json_text(tagged(run.config)) for run in runs),
             **{name: text(to_json_text(getattr(run, name)) for run in runs) for name in _JSON_FIELDS},
             **{name: text(getattr(run, name) for run in runs) for name in _TEXT_FIELDS},
             "samples": pa.array([run.samples for run in runs], pa.list_(pa.float64())),
@@ -84,7 +85,7 @@ def write_part(path: Path, runs: Sequence[Run]) -> None:
     index = to_json_text(
         {
             "workload": runs[0].job.workload,
-            "jobs": [[g[0].job.key, g[0].job.inputs, g[0].job.machine, len(g)] for g in groups],
+            "jobs": [[g[0].job.key, tagged(g[0].job.inputs), g[0].job.machine, len(g)] for g in groups],
         }
     )
     footer = {"format": str(FORMAT_VERSION), "index": index, "index_crc32": str(zlib.crc32(index.encode()))}
@@ -100,7 +101,7 @@ def write_part(path: Path, runs: Sequence[Run]) -> None:
 @lru_cache(maxsize=256)
 def _read_index(index: bytes) -> dict[str, JobCount]:
     """Remembered, since a server or a search asks for the same parts' jobs again and again."""
-    listed = json.loads(index)
+    listed = from_tagged_text(index)
     return {
         key: JobCount(Job(listed["workload"], inputs, machine), count)
         for key, inputs, machine, count in listed["jobs"]
@@ -152,7 +153,7 @@ class Part:
     def _decode(self, job: Job, rows: Any, configs: dict[str, Config] | None = None) -> list[Run]:
         columns = rows.to_pydict()
         inputs, texts = columns.pop("inputs"), columns["config"]
-        jobs = {text: replace(job, inputs=json.loads(text)) for text in set(inputs)}
+        jobs = {text: replace(job, inputs=from_tagged_text(text)) for text in set(inputs)}
         if configs is not None:
             new = list(set(texts).difference(configs))
             configs.update(zip(new, _parse_all(new), strict=True))
@@ -170,7 +171,7 @@ class Part:
 
 
 def _parse_all(texts: list[str]) -> list[Any]:
-    return json.loads(f"[{','.join(texts)}]")
+    return from_tagged_text(f"[{','.join(texts)}]")
 
 
 class DamagedPartError(Exception):

@@ -5,6 +5,7 @@ from typing import Any
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.knobs import Choice
+from autotune.core.spelling import parse_number
 from autotune.core.values import format_value, is_number, parse_value, plain
 from autotune.workloads.schema import Input
 
@@ -20,7 +21,7 @@ def checked_input(declared: Input, value: Any, *, trusted: bool) -> Any:
     if isinstance(default, bool):
         return Choice((False, True)).coerce(value)
     if is_number(default):
-        return _checked_number(declared, parse_value(value) if isinstance(value, str) else value)
+        return _checked_number(declared, value)
     if isinstance(default, str | None):
         if not isinstance(value, str | int | float) or "\0" in str(value):
             raise InputError(f"it must be text, not {shorten(repr(value))}")
@@ -34,12 +35,14 @@ def checked_input(declared: Input, value: Any, *, trusted: bool) -> Any:
 
 
 def _checked_number(declared: Input, value: Any) -> float:
+    if isinstance(value, str) and (number := parse_number(value)) is not None:
+        value = number
     if not is_number(value) or not abs(value) < 1e300:
         raise InputError(f"it must be a number, like {declared.default}, not {shorten(repr(value))}")
     if isinstance(declared.default, int):
         if value != int(value):
             raise InputError(f"it must be a whole number, like {declared.default}, not {value}")
-        value = int(value)
+        value = declared.default if value == declared.default else int(value)
     if declared.low is not None and value < declared.low:
         raise InputError(f"it must be at least {declared.low:.15g}, not {value}")
     if declared.high is not None and value > declared.high:

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.values import is_number, parse_value
+from autotune.core.spelling import parse_number, parse_values
+from autotune.core.values import is_number
 from autotune.workloads import catalog, templates
 from autotune.workloads.workload import Workload
 
 _RANGE = re.compile(r"(?P<low>[-+\d.eE_]*?\d)\.\.(?P<high>[^:]*)(:(?P<spacing>.*))?")
+_TOKEN = re.compile(r"""\\,|(?P<quoted>"[^",]*,[^"]*"|'[^',]*,[^']*')(?=\s*(,|$))|"[^",]*"|'[^',]*'|(?s:.)""")
 # These run something else, which is what the workload should be named after.
 _LAUNCHER = re.compile(r"python[\d.]*|(ba|z)?sh|node|ruby|perl|env|mpirun|mpiexec|srun|torchrun|\{python\}")
 
@@ -21,15 +23,32 @@ log = logging.getLogger(__name__)
 def parse_knob(name: str, text: str) -> Any:
     """`1,2,4`, `1..19`, `0..100:5` (a step) or `1..4096:log`."""
     if (span := _RANGE.fullmatch(text.strip())) and "," not in text:
-        table = {bound: parse_value(span[bound]) for bound in ("low", "high")}
+        if re.fullmatch(r"0\d+", span["low"]):
+            raise InputError(f"-k {name}={text}: a range would lose the zeros in front; list the values")
+        table = {bound: parse_number(span[bound]) for bound in ("low", "high")}
         if span["spacing"] is not None:
-            table |= {"log": True} if span["spacing"] == "log" else {"step": parse_value(span["spacing"])}
+            table |= {"log": True} if span["spacing"] == "log" else {"step": parse_number(span["spacing"])}
         if not all(is_number(value) for key, value in table.items() if key != "log"):
             raise InputError(f"-k {name}={text}: write a range as 1..19, 0..100:5 or 1..4096:log")
         return table
     if not text.strip():
         raise InputError(f"-k {name}= has no values; write it like {name}=1,2,4 or {name}=1..8")
-    return [parse_value(value) for value in text.split(",")]
+    return parse_values(_split_values(text))
+
+
+def _split_values(text: str) -> list[str]:
+    """A comma belongs to a value after a backslash, between brackets, or if the value is in quotes."""
+    values, depth = [""], 0
+    balanced = all(text.count(opening) == text.count(closing) for opening, closing in ("()", "[]", "{}"))
+    for token in _TOKEN.finditer(text):
+        if token[0] == "," and depth <= 0:
+            values.append("")
+        elif token["quoted"] and depth <= 0 and not values[-1].strip():
+            values[-1] = token[0][1:-1]
+        else:
+            depth += balanced * ((token[0] in "([{") - (token[0] in ")]}"))
+            values[-1] += "," if token[0] == "\\," else token[0]
+    return values
 
 
 def _name_of(command: Sequence[str]) -> str:

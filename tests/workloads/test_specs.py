@@ -56,8 +56,6 @@ def spec(tmp_path):
         ('run = "true"', "knobs: this is required"),
         ("run = ", "not valid TOML"),
         ("x = " + "[" * 5000, "nests"),
-        ("#" * (2 << 20), "up to 1 MiB"),
-        (b"run = '\xe9'", "UTF-8"),
     ],
     ids=lambda value: str(value)[-30:],
 )
