@@ -14,9 +14,9 @@ from autotune.core.objective import Objective
 from autotune.core.values import Config, digest_of, format_config, format_value
 from autotune.jobs.jobs import OpenJob, find_workload
 from autotune.measure.machine import this_machine
-from autotune.questions import comparisons, outlook
+from autotune.questions import comparisons, estimates
 from autotune.questions.changes import Unclear, applied
-from autotune.questions.evidence import Evidence
+from autotune.questions.facts import JobFacts
 from autotune.questions.intents import classifier
 from autotune.questions.metrics import Metrics
 from autotune.questions.names import Names
@@ -34,17 +34,17 @@ _MOST_CONFIDENCE = 0.99
 _JOBS_KEPT = 16
 _MOST_COMMANDS = 3
 
-_REPLIES: dict[str, Callable[[Reading, Config, Evidence], Reply]] = {
+_REPLIES: dict[str, Callable[[Reading, Config, JobFacts], Reply]] = {
     "better": comparisons.better,
     "differs": comparisons.differs,
     "ratio": comparisons.ratio,
     "choice": comparisons.choice,
-    "best": outlook.best,
-    "next": outlook.next_move,
-    "near": outlook.near,
-    "fails": outlook.fails,
-    "estimate": outlook.estimate,
-    "familiar": outlook.familiar,
+    "best": estimates.best,
+    "next": estimates.next_move,
+    "near": estimates.near,
+    "fails": estimates.fails,
+    "estimate": estimates.estimate,
+    "familiar": estimates.familiar,
 }
 _EITHER_WAY = re.compile(r"\b({0}) or ({0})\b".format("|".join(sorted(GAINS | LOSSES))))
 _OFF_TOPIC = (
@@ -79,16 +79,16 @@ class _Subject:
     def __init__(self, job: OpenJob) -> None:
         self.lock = threading.Lock()
         self._job, self._runs = job, job.runs()
-        self._evidence: dict[Objective, Evidence] = {}
+        self._evidence: dict[Objective, JobFacts] = {}
         recorded = [name for run in self._runs[-100:] for name in run.metrics]
         metrics = Metrics(job.objective, [*recorded, *(job.workload.spec.metrics if job.workload else ())])
         names = Names(job.space, job.workload.spec.aliases if job.workload else None)
         has_gpu = job.machine is None or job.machine.gpus > 0
         self.reader = Reader(job.job, names, metrics, classifier(job.store.home), has_gpu=has_gpu)
 
-    def evidence(self, objective: Objective) -> Evidence:
+    def evidence(self, objective: Objective) -> JobFacts:
         if objective not in self._evidence:
-            self._evidence[objective] = Evidence(self._job, self._runs, objective)
+            self._evidence[objective] = JobFacts(self._job, self._runs, objective)
         return self._evidence[objective]
 
 
@@ -156,7 +156,7 @@ def _check(question: str, options: Sequence[str]) -> None:
         raise InputError(f"give 2 to {MOST_OPTIONS} options to choose from, not {len(options)}")
 
 
-def _reply(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def _reply(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     if reading.ask == "unknown" or reading.problem:
         return Reply(UNCLEAR, 0.0, "", reading.problem or _OFF_TOPIC)
     try:
@@ -182,7 +182,7 @@ def _as_option(reply: Reply, reading: Reading, options: Sequence[str]) -> Any:
     return next(fitting, reply.answer)
 
 
-def _command(job: OpenJob, configs: Sequence[Config], evidence: Evidence) -> str:
+def _command(job: OpenJob, configs: Sequence[Config], evidence: JobFacts) -> str:
     """A command that measures these configurations; an empty one stands for a whole search."""
     where = [word for item in job.job.inputs.items() for word in ("--input", format_config(dict([item])))]
     if job.job.machine != this_machine().name:

@@ -15,7 +15,7 @@ from autotune.questions.changes import (
     switch_values,
     values_to_try,
 )
-from autotune.questions.evidence import Evidence, Fact
+from autotune.questions.facts import Fact, JobFacts
 from autotune.questions.reading import Reading
 from autotune.questions.reply import (
     UNCLEAR,
@@ -32,7 +32,7 @@ _MOST_RIVALS_SHOWN = 4
 _MOST_VALUES_WEIGHED = 200
 
 
-def along(knobs: Sequence[str], config: Config, evidence: Evidence) -> list[Config]:
+def along(knobs: Sequence[str], config: Config, evidence: JobFacts) -> list[Config]:
     """The valid configurations that differ from this one only in these knobs."""
     space, found = evidence.job.space, [config]
     for name in knobs:
@@ -50,7 +50,7 @@ def along(knobs: Sequence[str], config: Config, evidence: Evidence) -> list[Conf
     return valid
 
 
-def known_facts(configs: Sequence[Config], evidence: Evidence) -> list[Fact]:
+def known_facts(configs: Sequence[Config], evidence: JobFacts) -> list[Fact]:
     """Facts on them all; for an unfamiliar job, on the measured ones if there are enough to choose from."""
     measured = list(filter(evidence.is_measured, configs))
     if 2 <= len(measured) < len(configs) and not evidence.pick.familiar:
@@ -58,7 +58,7 @@ def known_facts(configs: Sequence[Config], evidence: Evidence) -> list[Fact]:
     return evidence.facts(configs)
 
 
-def _config_of(side: Sequence[Change], start: Config, evidence: Evidence) -> Config:
+def _config_of(side: Sequence[Change], start: Config, evidence: JobFacts) -> Config:
     if len(side) == 1 and side[0].how is How.ANY:
         others = [config for config in along([side[0].knob], start, evidence) if config != start]
         if not others:
@@ -67,7 +67,7 @@ def _config_of(side: Sequence[Change], start: Config, evidence: Evidence) -> Con
     return applied(side, start, evidence.job.space)
 
 
-def _pair(reading: Reading, start: Config, evidence: Evidence) -> tuple[Config, Config]:
+def _pair(reading: Reading, start: Config, evidence: JobFacts) -> tuple[Config, Config]:
     """The configuration that is asked about, and the one that it is held against."""
     space = evidence.job.space
     subject = _config_of(reading.sides[0], start, evidence)
@@ -90,20 +90,20 @@ def _rest(*configs: Config) -> str:
     return f" (with {format_config(shared)})" if shared else ""
 
 
-def _require_one_that_runs(evidence: Evidence, facts: Sequence[Fact]) -> None:
+def _require_one_that_runs(evidence: JobFacts, facts: Sequence[Fact]) -> None:
     if not any(fact.usable for fact in facts):
         shown = listing(evidence, facts[:_MOST_RIVALS_SHOWN])
         raise Unclear(f"none of them gives a valid run ({source_of(facts)}: {shown})")
 
 
-def _within_noise(evidence: Evidence, a: Fact, b: Fact) -> str:
+def _within_noise(evidence: JobFacts, a: Fact, b: Fact) -> str:
     gap, margin = math.expm1(abs(evidence.lead(a, b))), math.expm1(evidence.margin(a, b))
     if gap > margin:
         return "; too uncertain to call"
     return f"; a difference of {gap:.0%} is within noise (up to {margin:.0%} counts as none)"
 
 
-def _track_record(evidence: Evidence, a: Fact, b: Fact) -> str:
+def _track_record(evidence: JobFacts, a: Fact, b: Fact) -> str:
     pairs = [pair for _, pair in evidence.precedents([a, b])]
     if len(pairs) < 2:
         return ""
@@ -113,7 +113,7 @@ def _track_record(evidence: Evidence, a: Fact, b: Fact) -> str:
     return f"; {subject} won in {wins} of {len(pairs)} similar jobs, and lost in {losses}"
 
 
-def better(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def better(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     subject, rival = _pair(reading, start, evidence)
     sense = comparative(evidence.objective, reading.reverse)
     by = f"at least {reading.ratio:g} times " if reading.ratio else ""
@@ -139,7 +139,7 @@ def better(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply("yes" if (yes > no) != reading.negated else "no", max(yes, no), understood, shown, source)
 
 
-def differs(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def differs(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     side = reading.sides[0]
     is_a_topic = len(reading.sides) == 1 and side[0].how is How.ANY
     configs = along([side[0].knob], start, evidence) if is_a_topic else _pair(reading, start, evidence)
@@ -153,7 +153,7 @@ def differs(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(*answer, understood, listing(evidence, ends), source_of(facts))
 
 
-def ratio(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def ratio(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     subject, rival = _pair(reading, start, evidence)
     understood = (
         f"How many times {comparative(evidence.objective, reading.reverse)} is {difference(subject, rival)} "
@@ -168,14 +168,14 @@ def ratio(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(float(f"{factor:.3g}"), certainty, understood, listing(evidence, facts), source_of(facts))
 
 
-def chance_of_leading(evidence: Evidence, ordered: Sequence[Fact], *, reverse: bool = False) -> float:
+def chance_of_leading(evidence: JobFacts, ordered: Sequence[Fact], *, reverse: bool = False) -> float:
     """That no rival clearly beats the first; with `reverse`, that the next is not clearly worse."""
     if reverse:
         return 1 - evidence.odds(ordered[0], ordered[1]).better if len(ordered) > 1 else 1.0
     return evidence.chance_unbeaten(ordered[0], ordered[1:])
 
 
-def choice(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def choice(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     configs = [_config_of(side, start, evidence) for side in reading.sides]
     distinct = list({key_of(config): config for config in configs}.values())
     if len(distinct) < 2 <= len(configs):
@@ -202,7 +202,7 @@ def choice(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(answer, certainty, understood, shown, source, facts[0].config)
 
 
-def _label(reading: Reading, index: int, configs: Sequence[Config], evidence: Evidence) -> Any:
+def _label(reading: Reading, index: int, configs: Sequence[Config], evidence: JobFacts) -> Any:
     """A value if the sides are values of one knob, and else the winning side's settings."""
     config = configs[index]
     knobs = {change.knob for side in reading.sides for change in side}
@@ -215,7 +215,7 @@ def _label(reading: Reading, index: int, configs: Sequence[Config], evidence: Ev
     return format_config({change.knob: config[change.knob] for change in reading.sides[index]} or config)
 
 
-def best_value(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def best_value(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     knobs = reading.knobs
     configs = along(knobs, start, evidence)
     sense = superlative(evidence.objective, reading.reverse)

@@ -7,14 +7,15 @@ training question, and the encoder's half would learn too little to carry new wo
 import logging
 import random
 import threading
+import warnings
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import special
 
 from autotune.core.space import Space
 from autotune.core.values import digest_of
@@ -36,8 +37,8 @@ SAMPLE_SPACE = {
 }
 _ITERATIONS = 40
 # Chosen on the validation wordings.
-_PATTERN_PENALTY, _PATTERN_SAY = 0.3, 0.6
-_EMBEDDING_PENALTY, _EMBEDDING_SAY = 0.03, 0.5
+_PATTERN_PENALTY, _PATTERN_WEIGHT = 0.3, 0.6
+_EMBEDDING_PENALTY, _EMBEDDING_WEIGHT = 0.03, 0.5
 _SHARE_HIDDEN = 0.15
 _SPOKEN = {"X": "the option", "K": "the parameter", "T": "5 seconds", "N": "2"}
 
@@ -52,36 +53,32 @@ def training_set(seed: int) -> dict[tuple[str, ...], str]:
     return {sentence.masked: intent for sentence, intent in parsed if not sentence.negated}
 
 
-def _pattern_matrix(questions: Sequence[dict[str, float]], columns: dict[str, int]) -> sparse.csr_array:
-    rows = [{columns[name]: weight for name, weight in row.items() if name in columns} for row in questions]
-    values = np.array([weight for row in rows for weight in row.values()], np.float32)
-    places, starts = [column for row in rows for column in row], np.cumsum([0, *map(len, rows)])
-    return sparse.csr_array((values, places, starts), (len(rows), len(columns)))
+def _fit(inputs: Any, intents: Sequence[str], penalty: float) -> np.ndarray:
+    """The weights of a logistic regression, with a column for each intent in sorted order.
+
+    Only they are kept, so that answering need not import scikit-learn.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    regression = LogisticRegression(C=1 / penalty, fit_intercept=False, max_iter=_ITERATIONS)
+    with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return np.asarray(regression.fit(inputs, intents).coef_.T, np.float32)
 
 
-def _fit(inputs: sparse.csr_array | np.ndarray, labels: np.ndarray, penalty: float) -> np.ndarray:
-    """The weights of a multinomial logistic regression."""
-    shape = (inputs.shape[1], labels.shape[1])
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = special.log_softmax(inputs @ flat.reshape(shape).astype(np.float32), 1)
-        gradient = (inputs.T @ (np.exp(logs) - labels)).ravel()
-        return float(penalty / 2 * flat @ flat - logs[labels].sum()), gradient + penalty * flat
-
-    options = {"maxiter": _ITERATIONS, "maxcor": 5}
-    with one_blas_thread():
-        fit = optimize.minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options)
-    return fit.x.reshape(shape).astype(np.float32)
-
-
-def _fit_patterns(rows: Sequence[dict[str, float]], labels: np.ndarray) -> tuple[list[str], np.ndarray]:
+def _fit_patterns(rows: Sequence[dict[str, float]], intents: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """The patterns that count, and their weights."""
-    counts = {name: n for name, n in Counter(name for row in rows for name in row).items() if n > 1}
+    from sklearn.feature_extraction import DictVectorizer
+
+    vectorizer = DictVectorizer(dtype=np.float32)
+    matrix = vectorizer.fit_transform(rows)
+    counts = np.bincount(matrix.indices)
+    kept = np.flatnonzero(counts > 1)
     # A rare word says more than a common one.
-    rarity = np.log(len(rows) / np.array(list(counts.values()), np.float32) + 1)
+    rarity = np.log(len(rows) / counts[kept] + 1, dtype=np.float32)
     rarity /= rarity.mean()
-    inputs = _pattern_matrix(rows, _columns(counts)) @ sparse.diags_array(rarity)
-    return list(counts), _fit(inputs, labels, _PATTERN_PENALTY) * rarity[:, None]
+    weights = _fit(matrix[:, kept].multiply(rarity), intents, _PATTERN_PENALTY) * rarity[:, None]
+    return vectorizer.get_feature_names_out()[kept].tolist(), weights
 
 
 def _columns(names: Iterable[str]) -> dict[str, int]:
@@ -91,7 +88,7 @@ def _columns(names: Iterable[str]) -> dict[str, int]:
 class Classifier:
     def __init__(self, encoder: Encoder, home: Path) -> None:
         self.encoder = encoder
-        self.intents = list(wordings().patterns)
+        self.intents = sorted(wordings().patterns)
         # A tokenizer may not be used by two threads at once.
         self._encoding = threading.Lock()
         sources = sorted(path for path in Path(__file__).parent.rglob("*") if path.suffix in (".py", ".txt"))
@@ -123,9 +120,10 @@ class Classifier:
             log.warning("the question classifier will be trained again next time: %s", error)
 
     def probabilities(self, masked: Sequence[str]) -> dict[str, float]:
-        scores = _PATTERN_SAY * (_pattern_matrix([patterns(masked)], self._columns) @ self._of_patterns)
-        scores += _EMBEDDING_SAY * ((self._embed([masked]) - self._centre) @ self._of_embedding)
-        chances = dict(zip(self.intents, special.softmax(scores[0]).tolist(), strict=True))
+        found = {self._columns[name]: n for name, n in patterns(masked).items() if name in self._columns}
+        scores = _PATTERN_WEIGHT * (np.array(list(found.values())) @ self._of_patterns[list(found)])
+        scores += _EMBEDDING_WEIGHT * ((self._embed([masked])[0] - self._centre) @ self._of_embedding)
+        chances = dict(zip(self.intents, special.softmax(scores).tolist(), strict=True))
         # An encoder places "faster" and "slower" close together, so the words' own sense gets a second say.
         for plain, reversed_, odds in leanings(masked):
             both, tilted = chances[plain] + chances[reversed_], chances[reversed_] * odds
@@ -141,18 +139,17 @@ class Classifier:
     def _train(self) -> None:
         examples, more, rng = training_set(0), training_set(1), random.Random(0)
         intents = [*examples.values(), *more.values()]
-        labels = np.array(intents)[:, None] == np.array(self.intents)
         # Real questions have words that no pattern has, so some are hidden in the second set.
         hidden = [[at for at in range(len(masked)) if rng.random() < _SHARE_HIDDEN] for masked in more]
         rows = [*map(patterns, examples), *map(patterns, more, hidden)]
-        names, self._of_patterns = _fit_patterns(rows, labels)
+        names, self._of_patterns = _fit_patterns(rows, intents)
         self._columns = _columns(names)
         # Encoders differ in how widely they spread their vectors, and one penalty must suit them all.
         vectors = self._embed(examples)
         self._centre = vectors.mean(axis=0)
         spread = np.linalg.norm(vectors - self._centre, axis=1).mean()
         inputs = (vectors - self._centre) / spread
-        self._of_embedding = _fit(inputs, labels[: len(examples)], _EMBEDDING_PENALTY) / spread
+        self._of_embedding = _fit(inputs, intents[: len(examples)], _EMBEDDING_PENALTY) / spread
 
 
 _classifiers: dict[str, Classifier] = {}
@@ -163,5 +160,5 @@ def classifier(home: Path) -> Classifier:
     with _loading:
         model = chosen_model()
         if model not in _classifiers:
-            _classifiers[model] = Classifier(Encoder(model), home)
+            _classifiers[model] = Classifier(Encoder(model, home), home)
         return _classifiers[model]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from autotune.core.objective import Objective
 from autotune.core.values import Config
 from autotune.questions.changes import Unclear, difference
-from autotune.questions.evidence import Evidence, Fact
+from autotune.questions.facts import Fact, JobFacts
 
 Source = Literal["measured", "predicted"]
 UNCLEAR = "unclear"
@@ -62,7 +62,7 @@ def superlative(objective: Objective, reverse: bool) -> str:
     return f"{'highest' if objective.maximize != reverse else 'lowest'} in {objective.metric}"
 
 
-def listing(evidence: Evidence, facts: Sequence[Fact], *others: Fact) -> str:
+def listing(evidence: JobFacts, facts: Sequence[Fact], *others: Fact) -> str:
     """ "4 ms with gpu=true, against 70 ms with gpu=false"."""
     configs = [fact.config for fact in (*facts, *others)]
     mixed = source_of(facts) == "predicted"

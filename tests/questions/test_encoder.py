@@ -1,3 +1,4 @@
+import os
 import sys
 
 import numpy as np
@@ -5,38 +6,38 @@ import pytest
 
 from autotune.core.errors import AutotuneError
 from autotune.questions import intents
-from autotune.questions.encoder import DEFAULT_MODEL, AnyModel, Encoder, download
+from autotune.questions.encoder import DEFAULT_MODEL, Encoder, chosen_model
+from autotune.questions.networks import OnnxNetwork
 
 
-def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch):
+def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch, home):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(AutotuneError, match=r"pip install 'cluster-autotune\[questions\]'"):
-        Encoder(DEFAULT_MODEL)
+    with pytest.raises(AutotuneError, match=r"pip install '\.\[questions\]'"):
+        Encoder(DEFAULT_MODEL, home)
 
 
 def test_a_folder_without_a_model_is_named(trained_home, tmp_path):
     with pytest.raises(AutotuneError, match=r"It needs config\.json"):
-        Encoder(str(tmp_path))
+        Encoder(str(tmp_path), tmp_path)
     with pytest.raises(AutotuneError, match="neither a folder nor"):
-        Encoder(str(tmp_path / "missing"))
+        Encoder(str(tmp_path / "missing"), tmp_path)
 
 
-def test_bert_on_numpy_gives_what_transformers_does(trained_home):
-    from autotune.questions.bert import Bert, is_plain_bert
-
-    folder = download()
-    if not is_plain_bert(folder):
-        pytest.skip("the chosen encoder is no BERT")
-    texts = ["would the graphics card speed this up?", "next", "naïve 線程 " * 20]
-    ours, theirs = (model(folder, 3, 32).summed_states(texts) for model in (Bert, AnyModel))
-    assert np.linalg.norm(ours - theirs) < 0.005 * np.linalg.norm(theirs)
+def test_without_onnx_runtime_torch_gives_the_same_vectors(trained_home, tmp_path, monkeypatch, caplog):
+    texts = ["would the graphics card speed this up?", "next", "naïve 線程 " * 60]
+    encoder = intents.classifier(trained_home).encoder
+    assert isinstance(encoder._network, OnnxNetwork) and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    np.testing.assert_allclose(
+        Encoder(chosen_model(), tmp_path).encode(texts), encoder.encode(texts), atol=1e-4
+    )
+    assert "start slowly" in caplog.text
 
 
 def test_a_damaged_classifier_is_trained_again(trained_home, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(
-        intents, "training_set", lambda seed: {("what", "next"): "next", ("hello",): "unknown"}
-    )
-    (saved,) = (trained_home / "questions").iterdir()
+    examples = {("what", name): name for name in intents.classifier(trained_home).intents}
+    monkeypatch.setattr(intents, "training_set", lambda seed: examples)
+    (saved,) = (trained_home / "questions").glob("*.npz")
     damaged = tmp_path / "questions" / saved.name
     damaged.parent.mkdir()
     damaged.write_bytes(saved.read_bytes()[:1000])

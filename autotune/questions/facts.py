@@ -77,7 +77,7 @@ def chance_above(mean: float, error: float, threshold: float) -> float:
     return _NORMAL.cdf((mean - threshold) / max(error, 1e-9))
 
 
-class Evidence:
+class JobFacts:
     def __init__(self, job: OpenJob, runs: list[Run], objective: Objective) -> None:
         self.job, self.objective = replace(job, objective=objective), objective
         self.runs = {key_of(run.config): run for run in runs if objective.metric in run.metrics or not run.ok}

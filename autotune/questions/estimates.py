@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from autotune.core.values import Config, format_config, key_of
 from autotune.questions.changes import Unclear, applied, difference
 from autotune.questions.comparisons import along, best_value, chance_of_leading, known_facts
-from autotune.questions.evidence import Evidence, Fact, chance_above, log_ratio
+from autotune.questions.facts import Fact, JobFacts, chance_above, log_ratio
 from autotune.questions.reading import Reading
 from autotune.questions.reply import (
     UNCLEAR,
@@ -25,7 +25,7 @@ _SHOWN = 3
 _SECONDS_IN = {"_ms": 1e-3, "_us": 1e-6}
 
 
-def fails(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def fails(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     configs = [applied(side, start, evidence.job.space) for side in reading.sides]
     subject = " or ".join(map(format_config, configs))
     understood = f"Will it {'run without failing' if reading.negated else 'fail'} with {subject}?"
@@ -39,7 +39,7 @@ def fails(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(*verdict(fact.failure_risk, reading.negated), understood, shown, source_of(facts))
 
 
-def estimate(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def estimate(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     config = applied(reading.sides[0], start, evidence.job.space) if reading.sides else start
     metric, limit = evidence.objective.metric, reading.limit
     unit = next((size for ending, size in _SECONDS_IN.items() if metric.endswith(ending)), 1)
@@ -63,7 +63,7 @@ def estimate(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(float(f"{fact.value:.4g}"), certainty, understood, shown, source)
 
 
-def familiar(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def familiar(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     understood = f"Is {evidence.job.job} {'unfamiliar' if reading.negated else 'familiar'}?"
     count = len(evidence.runs)
     measured = [f"{count} of its configurations {'has' if count == 1 else 'have'} been run"] if count else []
@@ -77,7 +77,7 @@ def familiar(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(*verdict(known, reading.negated), understood, shown, source)
 
 
-def _contenders(evidence: Evidence) -> list[Config]:
+def _contenders(evidence: JobFacts) -> list[Config]:
     """Those that may be the best: the leading measured ones, and what System 1 expects most of."""
     configs = evidence.ranked[:_MEASURED_RIVALS]
     unmeasured = evidence.unmeasured
@@ -89,7 +89,7 @@ def _contenders(evidence: Evidence) -> list[Config]:
     return list({key_of(config): config for config in configs}.values())
 
 
-def _covered(evidence: Evidence, facts: Sequence[Fact]) -> float:
+def _covered(evidence: JobFacts, facts: Sequence[Fact]) -> float:
     """The share of the space that is measured or predicted."""
     if source_of(facts) == "predicted" or evidence.unmeasured == [] or evidence.pick.familiar:
         return 1.0
@@ -100,7 +100,7 @@ def _covered(evidence: Evidence, facts: Sequence[Fact]) -> float:
     )
 
 
-def near(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def near(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     share = (reading.ratio or 1.05) - 1
     scope = f" {' and '.join(reading.knobs)}" if reading.knobs else ""
     distance = f"more than {share:.0%} from" if reading.negated else f"within {share:.0%} of"
@@ -128,7 +128,7 @@ def near(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(answer, certainty * (covered if chance >= 0.5 else 1), understood, shown, source_of(used))
 
 
-def best(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def best(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     if reading.knobs:
         return best_value(reading, start, evidence)
     fixed = {change.knob: start[change.knob] for change in reading.start}
@@ -157,7 +157,7 @@ def best(reading: Reading, start: Config, evidence: Evidence) -> Reply:
     return Reply(format_config(facts[0].config), certainty, understood, shown, source, facts[0].config)
 
 
-def next_move(reading: Reading, start: Config, evidence: Evidence) -> Reply:
+def next_move(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     space = evidence.job.space
     start = applied(reading.sides[0], start, space)
     understood = f"What single change should come after {format_config(start)}?"
