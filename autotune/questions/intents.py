@@ -7,7 +7,6 @@ training question, and the encoder's half would learn too little to carry new wo
 import logging
 import random
 import threading
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
@@ -35,7 +34,8 @@ SAMPLE_SPACE = {
     "use_cache": [False, True],
     "tile_x": [8, 16],
 }
-_ITERATIONS = 40
+# To convergence, so that the weights do not depend on the solver's path.
+_TOLERANCE, _MOST_ITERATIONS = 1e-5, 1000
 # Chosen on the validation wordings.
 _PATTERN_PENALTY, _PATTERN_WEIGHT = 0.3, 0.6
 _EMBEDDING_PENALTY, _EMBEDDING_WEIGHT = 0.03, 0.5
@@ -58,11 +58,12 @@ def _fit(inputs: Any, intents: Sequence[str], penalty: float) -> np.ndarray:
 
     Only they are kept, so that answering need not import scikit-learn.
     """
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    regression = LogisticRegression(C=1 / penalty, fit_intercept=False, max_iter=_ITERATIONS)
-    with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    regression = LogisticRegression(
+        C=1 / penalty, fit_intercept=False, tol=_TOLERANCE, max_iter=_MOST_ITERATIONS
+    )
+    with one_blas_thread():
         return np.asarray(regression.fit(inputs, intents).coef_.T, np.float32)
 
 
