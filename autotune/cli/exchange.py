@@ -66,8 +66,9 @@ def import_command(
 ) -> None:
     """Add recorded runs to the store.
 
-    Reads Kernel Tuner caches, T4 results, T1 spaces, HPC-DS1 measurements, ML.ENERGY tasks, power trace
-    manifests, and any CSV, Parquet or JSON table. Importing a file again adds only its new runs.
+    Reads the results of hyperfine, Google Benchmark, Optuna, Ray Tune, Kernel Tuner and KTT; T4 results, T1
+    spaces, HPC-DS1 measurements, ML.ENERGY tasks and power trace manifests; and any CSV, Parquet or JSON
+    table. Importing a file again adds only its new runs.
     """
     from autotune.formats.importing import import_files
     from autotune.measure.machine import this_machine
@@ -107,6 +108,7 @@ def _count(number: int, noun: str) -> str:
 def _show_file(file: "ImportedFile") -> None:
     counts = [_count(file.runs, "run")] if file.runs else []
     counts += [f"{file.failed:,} of them failed"] if file.failed else []
+    counts += [f"{file.pruned:,} pruned"] if file.pruned else []
     counts += [f"{_count(file.skipped, 'row')} never ran"] if file.skipped else []
     say(f"{file.path} ({file.format}): {', '.join(counts) or 'a search space, with no runs'}", style="bold")
     for label, names in (

@@ -15,7 +15,7 @@ _CODE = re.compile(r"0[xX][\da-fA-F]{1,100}|0o[0-7]{1,100}|0b[01]{1,100}")
 _PADDED = re.compile(r"0\d{1,100}")
 # 1.50 and 0.10 are nearly always amounts.
 _VERSION = re.compile(r"[1-9]\d{0,100}\.[1-46-9]0")
-_TWENTIETHS = re.compile(r"\d+\.(\d[05])")
+_HUNDREDTHS = re.compile(r"(\d+)\.(\d\d)")
 
 
 def is_number(value: object) -> bool:
@@ -88,9 +88,11 @@ def parse_value(text: str) -> Any:
 
 
 def are_amounts(texts: Sequence[str]) -> bool:
-    """Whether 1.10 is plainly no version among these, as in 1.05, 1.10, 1.15."""
-    matches = [_TWENTIETHS.fullmatch(text) for text in texts]
-    return all(matches) and len({match[1] for match in matches if match}) > 1
+    """Whether 1.10 is plainly no version among these, as in 1.05, 1.10, 1.15 or 2.47, 5.10, 8.93."""
+    parts = [match.groups() for match in map(_HUNDREDTHS.fullmatch, texts) if match]
+    wholes, fractions = ({part[side] for part in parts} for side in (0, 1))
+    in_twentieths = len(fractions) > 1 and all(fraction[1] in "05" for fraction in fractions)
+    return len(parts) == len(texts) and (in_twentieths or len(wholes) > 2)
 
 
 def parse_values(texts: Sequence[str]) -> list[Any]:

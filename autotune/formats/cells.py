@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, shorten
+from autotune.core.spelling import are_amounts, is_numeral, parse_number
+from autotune.core.units import SECONDS, Unit, parse_quantity, unit_named, unit_of_name
 from autotune.core.values import format_value, is_number, parse_value, plain
-from autotune.formats.json_files import BrokenJsonError, parse_json
+from autotune.formats.json_files import BrokenJsonError, exported_value, parse_json
 from autotune.formats.numbers import looks_numeric
 from autotune.formats.recorded import is_finite
 from autotune.formats.tables import Table
-from autotune.formats.vocabulary import UNIT_SECONDS, never_ran, status_named
+from autotune.formats.vocabulary import never_ran, status_named
 from autotune.store.files import to_json_text
+from autotune.store.tagged import tagged
 
 T = TypeVar("T")
 
@@ -23,8 +27,10 @@ _MISSING = re.compile(
     r"|-+|\u2013|\u2014|\?|n/?a|#n/a|[+-]?nan|null|none|[+-]?inf(inity)?|#\w+(/0)?[!?]", re.I
 )
 _NO_VALUE = re.compile(r"#?n/a|na|nan|#\w+(/0)?[!?]", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]+)")
-_TRAILING_UNIT = re.compile(r"\s*(%|[^\W\d]+(/s)?)$")
+_WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]\D*)")
+_TRAILING_UNIT = re.compile(r"\s*(%|[^\W\d]+(/\w+)?)$")
+_TRAILING_ZERO = re.compile(r"\d+\.[1-46-9]0")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
 _LEADING_ZERO = re.compile(r"[+-]?0\d")
 
 
@@ -57,7 +63,7 @@ def convert(table: Table, column: str, read: Callable[[Any], T]) -> list[T]:
 def to_cell(value: Any) -> str:
     """Text for a CSV cell that is no formula, and that `values` reads back as the same value."""
     value = plain(value)
-    if isinstance(value, int | float):
+    if isinstance(value, int | float) and not (isinstance(value, int) and is_numeral(str(value))):
         return format_value(value)
     # A spreadsheet that is set to split at semicolons starts a new cell after each.
     if (
@@ -66,7 +72,7 @@ def to_cell(value: Any) -> str:
         or value != value.strip()
         or _SPLIT_FORMULA.search(value)
     ):
-        return to_json_text(value).replace(";", "\\u003b")
+        return to_json_text(tagged(value)).replace(";", "\\u003b")
     misread = (
         looks_numeric(value) or parse_value(value.lower()) != value.lower() or _RESERVED.fullmatch(value)
     )
@@ -81,12 +87,16 @@ def _exported_value(cell: str) -> Any:
     if cell.startswith("'"):
         return cell[1:]
     try:
-        return parse_json(cell)
+        return exported_value(parse_json(cell))
     except BrokenJsonError:
         return cell
 
 
-def _value(cell: str, table: Table, exported: bool) -> Any:
+def _value(cell: Any, table: Table, exported: bool, amounts: bool) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    if table.literal:
+        return parse_number(cell) if amounts else parse_value(cell) if cell == cell.strip() else cell
     if exported and (cell.startswith(("'", "[", "{", '"')) or cell == "null"):
         return _exported_value(cell)
     if cell.startswith("'") and cell[1:].startswith(_FORMULA_START):
@@ -94,16 +104,29 @@ def _value(cell: str, table: Table, exported: bool) -> Any:
     if cell.lower() in ("true", "false"):
         return cell.lower() == "true"
     number = None if _LEADING_ZERO.match(cell) else table.numbers.read(cell)
-    return number if is_finite(number) else parse_value(cell)
+    if is_finite(number) and number != parse_number(cell):
+        return number
+    # An export marks its text, so there 1.10 is a number.
+    return parse_number(cell) if is_finite(number) and (amounts or exported) else parse_value(cell)
 
 
 def values(table: Table, column: str, *, exported: bool = False) -> list[Any]:
     """The values of a knob or an input. `exported` is for a table that autotune wrote."""
     if column in table.encoded:
-        return convert(table, column, lambda cell: None if cell is None else parse_json(str(cell)))
+        return convert(
+            table, column, lambda cell: None if cell is None else exported_value(parse_json(str(cell)))
+        )
     if table.typed:
         return convert(table, column, _typed_value)
-    return convert(table, column, lambda cell: _value(cell, table, exported))
+    written = [cell for cell in table.columns[column] if isinstance(cell, str)]
+    distinct = dict.fromkeys(written)
+    amounts = are_amounts(list(distinct))
+    # A column that holds both 0.1 and 0.10 holds versions.
+    twins = [] if exported else [c for c in distinct if _TRAILING_ZERO.fullmatch(c) and c[:-1] in distinct]
+    warning = twins and f"{twins[0]} and {twins[0][:-1]} are taken for different values of {column!r}"
+    if warning and warning not in table.warnings:
+        table.warnings.append(warning)
+    return convert(table, column, lambda c: c if c in twins else _value(c, table, exported, amounts))
 
 
 def _typed_value(cell: Any) -> Any:
@@ -123,22 +146,55 @@ def texts(table: Table, column: str, *, exported: bool = False) -> list[str]:
     return convert(table, column, read)
 
 
-def measurements(table: Table, column: str, seconds_each: float | None = None) -> list[float | str]:
-    """Numbers; in place of a missing one, the word that says why, or "". A time may carry its own unit."""
+def _quantity(text: str, table: Table) -> tuple[float, Unit | None] | None:
+    if (number := table.numbers.read(text)) is not None:
+        return number, None
+    if len(text) > 100:
+        return None
+    parts = _WITH_UNIT.fullmatch(text)
+    if parts and (unit := unit_named(parts[2])) and (number := table.numbers.read(parts[1])) is not None:
+        return number, unit
+    clock = parse_quantity(text.replace(table.numbers.decimal, "."))
+    return clock if clock and clock[1] == SECONDS else None
+
+
+def stated_unit(table: Table, column: str) -> Unit | None:
+    """That of the first cell that has one."""
+    texts = (c for c in table.columns[column] if isinstance(c, str) and (c[-1:].isalpha() or ":" in c))
+    with suppress(InputError):
+        return next((found[1] for text in texts if (found := _quantity(text, table)) and found[1]), None)
+    return None
+
+
+def measurements(table: Table, column: str, bare: Unit | None = None) -> list[float | str]:
+    """Numbers; in place of a missing one, the word that says why, or "".
+
+    Given `bare`, the unit of a number without one, they are in seconds. Otherwise they are in the unit that
+    the column's name states, or else in the base unit of its cells: seconds, bytes, bytes a second.
+    """
+    in_cells = stated_unit(table, column)
+    wanted = SECONDS if bare else unit_of_name(column)
+    bare = bare or wanted
+    wanted = wanted or (in_cells and Unit(in_cells.dimension))
+
+    def converted(number: float, unit: Unit | None) -> float | str:
+        unit = unit or bare
+        if not is_finite(number) or wanted is None:
+            return float(number) if is_finite(number) else ""
+        if unit is None and wanted.dimension and number:
+            raise InputError(f"{number:g} has no unit, though other cells have one; add it")
+        unit = unit or wanted
+        # Not rounded, since the ids of stored runs hash these numbers.
+        return float(number) * unit.convert(1.0, wanted)
 
     def read(cell: Any) -> float | str:
         if not isinstance(cell, str):
             if isinstance(cell, bool) or not isinstance(cell, int | float | None):
                 raise InputError(f"{shorten(str(cell))} is not a number")
-            return float(cell) * (seconds_each or 1) if cell is not None and is_finite(cell) else ""
-        text, scale = cell.removesuffix("%").strip(), seconds_each or 1.0
-        timed = (
-            _WITH_UNIT.fullmatch(text) if seconds_each and text[-1:].isalpha() and len(text) < 100 else None
-        )
-        if timed and timed[2].lower() in UNIT_SECONDS:
-            text, scale = timed[1], UNIT_SECONDS[timed[2].lower()]
-        if (number := table.numbers.read(text)) is not None:
-            return float(number) * scale if is_finite(number) else ""
+            return "" if cell is None else converted(cell, None)
+        text = cell.removesuffix("%").strip()
+        if quantity := _quantity(text, table):
+            return converted(*quantity)
         if _MISSING.fullmatch(text):
             return ""
         if never_ran(text) or status_named(text) not in (None, "ok"):
@@ -152,7 +208,9 @@ def measurements(table: Table, column: str, seconds_each: float | None = None) -
 def holds_numbers(table: Table, column: str) -> bool:
     """Whether any cell is a number, with or without a unit."""
     return any(
-        is_number(cell) or (isinstance(cell, str) and looks_numeric(_TRAILING_UNIT.sub("", cell[:100])))
+        is_number(cell)
+        or (isinstance(cell, str) and looks_numeric(_TRAILING_UNIT.sub("", cell[:100])))
+        or (isinstance(cell, str) and not _TIME_OF_DAY.fullmatch(cell) and parse_quantity(cell))
         for cell in table.columns[column]
     )
 

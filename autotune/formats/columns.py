@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from autotune.core.errors import InputError
+from autotune.core.spelling import may_be_version
 from autotune.core.values import is_number
 from autotune.formats import cells
 from autotune.formats.recorded import ReadOptions
@@ -72,7 +73,7 @@ def find_columns(table: Table, options: ReadOptions) -> Columns:
         else:
             unplaced.append(column)
 
-    inputs = [] if options.input_columns else _likely_inputs(unplaced, knobs_are_named)
+    inputs = [] if options.input_columns else likely_inputs(unplaced, knobs_are_named)
     for column in unplaced:
         if column in inputs:
             found.inputs[column] = column
@@ -132,7 +133,7 @@ def _take_single_roles(free: list[str], found: Columns, table: Table) -> list[st
     return free
 
 
-def _likely_inputs(columns: list[str], knobs_are_named: bool) -> list[str]:
+def likely_inputs(columns: list[str], knobs_are_named: bool) -> list[str]:
     """Were a problem's size taken for a knob, the smallest problem would be called the best setting."""
     names = {normal_name(column) for column in columns}
     matrix_sides = ("m", "k") if {"m", "n"} <= names else ()
@@ -153,6 +154,7 @@ def _looks_measured(table: Table, column: str) -> bool:
     if is_setting(column):
         return False
     values = [value for value in cells.values(table, column) if not cells.is_empty(value)]
+    values = [float(value) if may_be_version(str(value)) else value for value in values]
     distinct = set(values) if all(map(is_number, values)) else set()
     uneven = [value for value in distinct if not _is_round(value)]
     if len(values) < 2 or len(uneven) <= len(values) / 2:

@@ -85,7 +85,7 @@ def select_runs(
         if not recorded:
             raise unknown_name("input", name, sorted({known for job in jobs for known in job.inputs}))
         spellings = (key_of(value), key_of(parse_value(str(value))))
-        jobs = [job for job in recorded if key_of(job.inputs[name]) in spellings]
+        jobs = [j for j in recorded if key_of(j.inputs[name]) in spellings or str(j.inputs[name]) == value]
         if not jobs:
             values = dict.fromkeys(format_value(job.inputs[name]) for job in recorded)
             raise unknown_name(f"value of {name}", value, values)

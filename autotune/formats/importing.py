@@ -8,8 +8,9 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.job import Job
 from autotune.core.objective import Objective
-from autotune.core.run import Run
+from autotune.core.run import Run, Status
 from autotune.core.space import Space
+from autotune.formats.agreement import adopt_known_values, check_same_unit
 from autotune.formats.reading import read_file
 from autotune.formats.recorded import Recorded
 from autotune.store.records import WorkloadRecord
@@ -24,6 +25,7 @@ class ImportedFile:
     format: str
     runs: int
     failed: int
+    pruned: int
     skipped: int
     workloads: list[str]
     machines: list[str]
@@ -70,6 +72,7 @@ def import_files(
     With `replace_earlier`, other runs that were imported for the same workloads and machines are deleted.
     """
     files = [read_file(path, **options) for path in paths]
+    _join_known_runs(files, store, replace_earlier)
     subjects = _subjects(files, None if replace_earlier else store)
     records = _merged_records(files, store, replace_earlier)
     runs = [run for file in files for run in file.runs]
@@ -85,6 +88,21 @@ def import_files(
     objectives = {record.name: record.objective for record in records}
     example = next((run.job for run in runs if run.ok), None)
     return ImportReport(list(map(_summary, files)), added, removed, objectives, example)
+
+
+def _join_known_runs(files: list[Recorded], store: Store, replace_earlier: bool) -> None:
+    known: dict[str, list[Run]] = {}
+    for file in files:
+        names = {run.job.workload for run in file.runs}
+        if not file.exported:
+            for name in names - known.keys():
+                stored = store.results(name)
+                known[name] = [run for run in stored if not (replace_earlier and run.origin == "imported")]
+            others = [run for name in names for run in known[name]]
+            adopt_known_values(file, others)
+            check_same_unit(file, [run for run in others if not run.fingerprint])
+            for run in file.runs:
+                known[run.job.workload].append(run)
 
 
 def _remove_earlier(runs: list[Run], store: Store) -> int:
@@ -128,6 +146,8 @@ def _merge(old: WorkloadRecord, new: WorkloadRecord, file: Recorded, afresh: boo
         for name in old.implied_inputs | new.implied_inputs
     }
     if old.source is not None or old.fingerprint:
+        if file.options.goal and new.objective != replace(old.objective, limits=new.objective.limits):
+            file.warn(f"{old.name} keeps the objective that it was swept for, the {old.objective}")
         return replace(old, implied_inputs=implied)
     worked = [run for run in file.runs if run.ok and run.job.workload == new.name]
     judged = not worked or any(old.objective.metric in run.metrics for run in worked)
@@ -154,7 +174,8 @@ def _summary(file: Recorded) -> ImportedFile:
         path=str(file.path),
         format=file.format,
         runs=len(file.runs),
-        failed=sum(not run.ok for run in file.runs),
+        failed=sum(run.failed for run in file.runs),
+        pruned=sum(run.status == Status.PRUNED for run in file.runs),
         skipped=file.skipped,
         workloads=[record.name for record in file.workloads],
         machines=names([job.machine] for job in jobs),

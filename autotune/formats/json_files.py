@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.limits import MOST_CELLS, MOST_NESTING, MOST_ROWS
+from autotune.store.tagged import from_tagged_text
 
 T = TypeVar("T")
 
@@ -27,6 +28,14 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise BrokenJsonError(f"{place} is not valid JSON: {error.msg}") from None
     except ValueError:
         raise InputError("its JSON holds a number with thousands of digits") from None
+
+
+def exported_value(value: Any) -> Any:
+    """A value of an export, with the type and spelling that its tags give."""
+    try:
+        return from_tagged_text(json.dumps(value)) if isinstance(value, dict | list) else value
+    except (TypeError, ValueError, RecursionError):
+        raise InputError(f"{shorten(str(value))} is no value that autotune wrote") from None
 
 
 def parse_json_lines(text: str, warnings: list[str]) -> dict[int, dict[str, Any]]:

@@ -10,21 +10,35 @@ from autotune.core.expressions import expression
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
+from autotune.core.spelling import Spelled, unspelled
 from autotune.core.values import plain
 from autotune.formats import cells
 from autotune.formats.recorded import (
     Recorded,
     is_finite,
+    provenance,
     read_timestamp,
     scaled_samples,
     write_timestamp,
 )
-from autotune.formats.tables import JSON_COLUMN, Table
+from autotune.formats.tables import JSON_COLUMN, SPELLINGS, Table
 from autotune.store.files import to_json_text
+from autotune.store.tagged import tagged
 
 _REQUIRED = ("workload", "machine", "status", "run_id")
-_TEXT_COLUMNS = (*_REQUIRED, "objective", "reason", "fingerprint", "origin", "phase", "node", "timestamp")
-_LIST_COLUMNS = ("samples", "limits")
+_TEXT_COLUMNS = (
+    *_REQUIRED,
+    "objective",
+    "reason",
+    "fingerprint",
+    "origin",
+    "phase",
+    "node",
+    "timestamp",
+    "paid_by",
+)
+_LIST_COLUMNS = ("samples", "limits", "run_warnings")
+_SERIES = "run_series"
 _ABSENT: Any = object()
 
 
@@ -38,7 +52,11 @@ def is_own_table(table: Table) -> bool:
 
 def _metric_column(name: str) -> str:
     """Metrics go by their own names, except one that would be taken for another column, or for a formula."""
-    plain_name = name.isidentifier() and name.lower().strip("_") not in (*_TEXT_COLUMNS, *_LIST_COLUMNS)
+    plain_name = name.isidentifier() and name.lower().strip("_") not in (
+        *_TEXT_COLUMNS,
+        *_LIST_COLUMNS,
+        _SERIES,
+    )
     return name if plain_name else f"metric/{name}"
 
 
@@ -66,8 +84,10 @@ def _columns(runs: Sequence[Run], objectives: Mapping[str, Objective]) -> dict[s
         "limits": [list(objectives[run.job.workload].limits) or _ABSENT for run in runs],
         **{
             name: [getattr(run, name) or _ABSENT for run in runs]
-            for name in ("reason", "fingerprint", "origin", "phase", "node")
+            for name in ("reason", "fingerprint", "origin", "phase", "node", "paid_by")
         },
+        "run_warnings": [list(run.warnings) or _ABSENT for run in runs],
+        _SERIES: [run.series for run in runs],
         "timestamp": [write_timestamp(run.timestamp) for run in runs],
         "run_id": [run.id for run in runs],
     }
@@ -89,17 +109,18 @@ def write_parquet(runs: Sequence[Run], path: Path, objectives: Mapping[str, Obje
     fields, arrays = [], []
     for name, values in _columns(runs, objectives).items():
         present = [value for value in values if value is not _ABSENT]
-        kinds = set(map(type, present))
+        kinds = {type(unspelled(value)) for value in present}
+        spellings = " ".join(dict.fromkeys(str(value) for value in present if isinstance(value, Spelled)))
         native = (
             name in _LIST_COLUMNS
             or kinds in (set(), {bool}, {float})
             or (kinds == {int} and all(abs(value) < 2**63 for value in present))
             or (kinds == {str} and all(value == value.encode(errors="replace").decode() for value in present))
         )
-        arrays.append(pa.array([None if v is _ABSENT else v if native else to_json_text(v) for v in values]))
-        fields.append(
-            pa.field(name.encode(errors="replace"), arrays[-1].type, metadata=None if native else JSON_COLUMN)
-        )
+        encode = unspelled if native else lambda value: to_json_text(tagged(value))
+        arrays.append(pa.array([None if value is _ABSENT else encode(value) for value in values]))
+        metadata = JSON_COLUMN if not native else {SPELLINGS: spellings.encode()} if spellings else None
+        fields.append(pa.field(name.encode(errors="replace"), arrays[-1].type, metadata=metadata))
     with path.open("wb") as file:
         table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
         pq.write_table(table, file, compression="zstd", write_page_checksum=True)
@@ -121,7 +142,9 @@ def _gather(table: Table, columns: dict[str, str], *, numeric: bool) -> list[dic
 
 
 def read_own_table(table: Table, recorded: Recorded) -> None:
-    fixed = {name: column for name in (*_TEXT_COLUMNS, *_LIST_COLUMNS) if (column := table.find(name))}
+    fixed = {
+        name: column for name in (*_TEXT_COLUMNS, *_LIST_COLUMNS, _SERIES) if (column := table.find(name))
+    }
     groups: dict[str, dict[str, str]] = {"input": {}, "config": {}, "metric": {}, "telemetry": {}}
     for column in table.columns:
         prefix, _, name = column.partition("/")
@@ -134,7 +157,9 @@ def read_own_table(table: Table, recorded: Recorded) -> None:
     rows = {
         kind: _gather(table, group, numeric=kind in ("metric", "telemetry")) for kind, group in groups.items()
     }
-    lists = _gather(table, {name: fixed[name] for name in _LIST_COLUMNS if name in fixed}, numeric=False)
+    lists = _gather(
+        table, {name: fixed[name] for name in (*_LIST_COLUMNS, _SERIES) if name in fixed}, numeric=False
+    )
     text = {
         name: cells.texts(table, fixed[name], exported=True) if name in fixed else [""] * len(table.lines)
         for name in _TEXT_COLUMNS
@@ -158,8 +183,8 @@ def read_own_table(table: Table, recorded: Recorded) -> None:
             read_timestamp(cell["timestamp"]),
             samples=scaled_samples(extras.get("samples")),
             telemetry=rows["telemetry"][row],
-            phase="confirm" if cell["phase"] == "confirm" else "search",
-            **{name: cell[name] for name in ("reason", "fingerprint", "node")},
+            reason=cell["reason"],
+            **provenance({**cell, "warnings": extras.get("run_warnings"), "series": extras.get(_SERIES)}),
             **recorded.exported_id(cell["run_id"], job, written),
         )
         if workload not in objectives:

@@ -10,8 +10,11 @@ from typing import Any
 from autotune.core.errors import InputError, naming, shorten, unknown_name
 from autotune.files.text import CutShortError, read_start, read_text
 from autotune.formats import (
+    google_benchmark,
     hpc_ds1,
+    hyperfine,
     kernel_tuner,
+    ktt,
     ml_energy,
     own_table,
     run_table,
@@ -19,6 +22,7 @@ from autotune.formats import (
     t4,
     tables,
     traces,
+    trials,
 )
 from autotune.formats.csv_tables import parse_csv
 from autotune.formats.json_files import BrokenJsonError, expect, parse_json, parse_json_lines
@@ -28,21 +32,33 @@ logger = logging.getLogger(__name__)
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*[\[{\]])')
 _JSON_LINES_START = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
+_TABLE, _OPTUNA, _TUNE = _TABLES = ("table", "Optuna trials", "Ray Tune trials")
+_HYPERFINE, _GOOGLE_BENCHMARK, _KTT = "hyperfine results", "Google Benchmark results", "KTT output"
+_EXPORT, _MANIFEST = "autotune export", "trace manifest"
 # The key that gives each JSON format away.
 _JSON_FORMATS = {
     "cache": ("Kernel Tuner cache", kernel_tuner.read_cache),
+    "benchmarks": (_GOOGLE_BENCHMARK, google_benchmark.read_report),
+    "Results": (_KTT, ktt.read_output),
     "results": ("T4 results", t4.read_t4),
     "ConfigurationSpace": ("T1 space", t1.read_t1),
     "configurations": ("ML.ENERGY task", ml_energy.read_task),
 }
-_TABLE = "table"
-_TABLE_OPTIONS = {
-    "knobs": "--knob",
-    "input_columns": "--input with no value",
-    "metrics": "--metric",
-    "machine_column": "--machine-column",
-    "status_column": "--status-column",
-    "ok_status": "--ok",
+_WITH_PARAMETERS = (*_TABLES, _HYPERFINE, _GOOGLE_BENCHMARK)
+# Each option's flag and the formats that use it. Others refuse it.
+_COLUMN_OPTIONS = {
+    "knobs": ("--knob", _WITH_PARAMETERS),
+    "input_columns": ("--input with no value", _WITH_PARAMETERS),
+    "metrics": ("--metric", _TABLES),
+    "machine_column": ("--machine-column", _TABLES),
+    "status_column": ("--status-column", _TABLES),
+    "ok_status": ("--ok", (*_TABLES, _HYPERFINE)),
+}
+_OTHER_NAMES = {
+    "time": "seconds",
+    "real_time": "seconds",
+    "TotalDuration": "seconds",
+    "cpu_time": "cpu_seconds",
 }
 _MOST_WARNINGS = 10
 
@@ -72,7 +88,9 @@ def _read(recorded: Recorded) -> None:
             raise
         return _read_document(document, recorded)
     if not _JSON_START.match(text) and not (text.strip() and ".json" in recorded.path.suffixes):
-        return _read_table(parse_csv(text, recorded.options.decimal), recorded)
+        if text.lstrip().startswith("<?xml"):
+            raise InputError("XML is not read; have the tool write JSON or CSV")
+        return _read_table(parse_csv(google_benchmark.as_plain_csv(text), recorded.options.decimal), recorded)
     if _JSON_LINES_START.match(text):
         return _read_objects(parse_json_lines(text, recorded.warnings), recorded)
     try:
@@ -88,6 +106,9 @@ def _read_document(document: Any, recorded: Recorded) -> None:
     if isinstance(document, list):
         rows = {number: expect(row, dict, f"item {number}") for number, row in enumerate(document, 1)}
         return _read_objects(rows, recorded)
+    if hyperfine.is_export(document):
+        recorded.format = _HYPERFINE
+        return hyperfine.read_export(document, recorded)
     for key, (name, read) in _JSON_FORMATS.items():
         if key in document:
             recorded.format = name
@@ -95,7 +116,7 @@ def _read_document(document: Any, recorded: Recorded) -> None:
     if document.keys() >= hpc_ds1.REQUIRED_KEYS or recorded.path.suffix == ".jsonl":
         return _read_objects({1: document}, recorded)
     known = ", ".join(name for name, _ in _JSON_FORMATS.values())
-    raise InputError(f"this JSON is none of: {known}, HPC-DS1 measurements, or a list of runs")
+    raise InputError(f"this JSON is none of: {known}, {_HYPERFINE}, HPC-DS1 measurements, or a list of runs")
 
 
 def _read_objects(rows: dict[int, dict[str, Any]], recorded: Recorded) -> None:
@@ -109,24 +130,51 @@ def _read_objects(rows: dict[int, dict[str, Any]], recorded: Recorded) -> None:
 def _read_table(table: tables.Table, recorded: Recorded) -> None:
     if not table.lines:
         raise InputError("it holds no runs")
+    options = recorded.options
+    recorded.has_text_cells = not table.typed
+    # Whoever says what its columns are wants it read as a plain table.
+    names_columns = options.metrics or any(map(table.find, (*options.knobs, *options.ignore)))
     if own_table.is_own_table(table):
-        recorded.format = "autotune export"
+        recorded.format = _EXPORT
         own_table.read_own_table(table, recorded)
     elif traces.is_manifest(table):
-        recorded.format = "trace manifest"
+        recorded.format = _MANIFEST
         traces.read_manifest(table, recorded)
+    elif google_benchmark.is_table(table) and not names_columns:
+        recorded.format = _GOOGLE_BENCHMARK
+        google_benchmark.read_table(table, recorded)
+    elif hyperfine.is_table(table) and not (names_columns or options.goal or options.unit):
+        recorded.format = _HYPERFINE
+        hyperfine.read_table(table, recorded)
     else:
-        recorded.format = _TABLE
+        recorded.format = _OPTUNA if trials.is_optuna(table) else _TUNE if trials.is_tune(table) else _TABLE
+        if recorded.format != _TABLE:
+            (trials.prepare_optuna if recorded.format == _OPTUNA else trials.prepare_tune)(table, recorded)
+        if not table.lines:
+            raise InputError("none of its trials has finished")
         run_table.read_runs(table, recorded)
     recorded.warnings += table.warnings
 
 
 def _check(recorded: Recorded) -> None:
     options = recorded.options
-    if recorded.format != _TABLE:
-        for name, flag in _TABLE_OPTIONS.items():
-            if getattr(options, name):
-                raise InputError(f"{flag} is for plain tables, and this file's format is {recorded.format}")
+    for name, (flag, formats) in _COLUMN_OPTIONS.items():
+        if getattr(options, name) and recorded.format not in formats:
+            raise InputError(f"{flag} is for plain tables, and this file's format is {recorded.format}")
+    # These may be meant for another file of the same command.
+    unused = {
+        "--unit": options.unit
+        and recorded.format not in (*_TABLES, _KTT, "Kernel Tuner cache", "T4 results"),
+        "--ignore": options.ignore and recorded.format not in (*_WITH_PARAMETERS, _MANIFEST),
+        "--decimal": options.decimal and not recorded.has_text_cells,
+        "--machine": options.machine and not recorded.runs,
+        "--input": options.inputs and not recorded.runs,
+    }
+    recorded.warnings[:0] = [
+        f"{flag} has no effect on this file ({recorded.format})" for flag, given in unused.items() if given
+    ]
+    if both := [name for name in options.inputs if recorded.runs and name in recorded.runs[0].config]:
+        raise InputError(f"{both[0]!r} is one of its knobs; to make it an input, give --input with no value")
     if not recorded.runs and not any(record.space for record in recorded.workloads):
         raise InputError("it holds no runs")
     if options.machine and len(recorded.machines_named) > 1:
@@ -149,11 +197,11 @@ def _warn_of_no_result(recorded: Recorded) -> None:
 def _apply_goal(recorded: Recorded) -> None:
     """A table's reader has applied --minimize or --maximize already, since it bears on the columns."""
     goal = recorded.options.goal
-    if not goal or recorded.format == _TABLE:
+    if not goal or recorded.format in _TABLES:
         return
     metrics = dict.fromkeys(name for run in recorded.runs for name in run.metrics)
-    if goal == "time" and goal not in metrics:
-        goal = "seconds"
+    if goal not in metrics:
+        goal = _OTHER_NAMES.get(goal, goal)
     if metrics and goal not in metrics:
         raise unknown_name("metric", goal, metrics)
     recorded.workloads = [

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -15,8 +16,11 @@ from autotune.core.job import Job, Machine
 from autotune.core.limits import MOST_KNOBS, MOST_NESTING, MOST_ROWS
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
+from autotune.core.units import unit_named
 from autotune.core.values import Config, Inputs, digest_of, is_number, key_of
 from autotune.store.records import WorkloadRecord
+
+logger = logging.getLogger(__name__)
 
 UNKNOWN_MACHINE = "unknown"
 _PLAIN_TYPES = frozenset((int, str, bool))
@@ -77,8 +81,14 @@ class Recorded:
         self.ignored_columns: list[str] = []
         # What the file says that it timed, such as a problem size, where its jobs' inputs do not tell.
         self.subject = ""
+        # Its times state no unit, and were taken for seconds.
+        self.unit_assumed = False
+        self.has_text_cells = False
+        # Its runs were once in a store, so their values and units need no checking.
+        self.exported = False
         self.machines_named: dict[str, None] = {}
         self._jobs: dict[str, Job] = {}
+        self._replaced: dict[str, str] = {}
         self._repeats: Counter[str] = Counter()
         self._started = time.time()
 
@@ -86,11 +96,26 @@ class Recorded:
     def file_stem(self) -> str:
         return Path(self.path.name.removesuffix(".gz")).stem
 
+    def unit(self, stated: object) -> str | None:
+        """The unit of the file's times: the user's, or else the one that the file states."""
+        given = self.options.unit
+        if given and stated and unit_named(given) != unit_named(str(stated)):
+            self.warnings.append(f"it states its times in {stated}, but --unit has them read as {given}")
+        return given or (str(stated) if stated else None)
+
+    def warn(self, warning: str) -> None:
+        """For what shows only once the file has been read."""
+        self.warnings.append(warning)
+        logger.warning("%s: %s", self.path, warning)
+
     def job(self, workload: str, inputs: Inputs | None = None, machine: str = UNKNOWN_MACHINE) -> Job:
         """The job for these values from the file, with the user's machine and inputs put in."""
         known = repr((workload, inputs, machine))
         if known not in self._jobs:
             check_values(inputs or {})
+            for name in self.options.inputs.keys() & (inputs or {}).keys():
+                if self._replaced.setdefault(name, key := key_of((inputs or {})[name])) != key:
+                    raise InputError(f"it has several values of {name!r}, which --input would mix; drop that")
             self.machines_named[machine] = None
             machine = self.options.machine or machine
             self._jobs[known] = Job(workload, {**(inputs or {}), **self.options.inputs}, machine)
@@ -115,7 +140,7 @@ class Recorded:
         else:
             check_values(config)
             config_key = key_of(config)
-        if status != Status.OK:
+        if status not in (Status.OK, Status.PRUNED):
             metrics, details["samples"] = {}, ()
         if "id" not in details:
             content = f"{job.key} {config_key} {status} {sorted(metrics.items())} {when}"
@@ -139,13 +164,27 @@ class Recorded:
         """An exported run keeps its id, unless it is being filed under another job."""
         if not written:
             return {}
+        self.exported = True
         return {"id": str(written) if job == exported_job else digest_of([str(written), job.key])}
+
+
+def provenance(written: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of an exported run that say how it came about. An older export lacks some."""
+    warnings, series = written.get("warnings"), written.get("series") or 0
+    if not (is_finite(series) and 0 <= series == int(series) < 2**63):
+        raise InputError(f"the series {series!r} is not a whole number")
+    return {
+        **{name: str(written.get(name, "")) for name in ("fingerprint", "node", "paid_by")},
+        "phase": "confirm" if written.get("phase") == "confirm" else "search",
+        "warnings": tuple(map(str, warnings)) if isinstance(warnings, list) else (),
+        "series": int(series),
+    }
 
 
 def check_values(value: Any, depth: int = 0) -> None:
     if depth > MOST_NESTING:
         raise InputError(f"a value nests more than the limit of {MOST_NESTING} deep")
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             check_values(item, depth + 1)
     elif is_number(value) and not is_finite(value):

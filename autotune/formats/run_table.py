@@ -5,10 +5,12 @@ from typing import Any
 from autotune.core.errors import InputError, shorten
 from autotune.core.objective import Objective
 from autotune.core.run import Status
+from autotune.core.units import SECONDS, time_unit
 from autotune.formats import cells, vocabulary
 from autotune.formats.columns import Columns, find_columns
 from autotune.formats.recorded import Recorded, read_timestamp
 from autotune.formats.tables import Table
+from autotune.formats.unit_columns import move_units_into_cells
 
 # Values that some tools write as the time of a failure start here.
 _FAILED_SECONDS = 1e9
@@ -21,7 +23,10 @@ _WORKED_WHEN = {
 
 def read_runs(table: Table, recorded: Recorded) -> None:
     options = recorded.options
+    move_units_into_cells(table, options)
     columns = find_columns(table, options)
+    if options.ok_status is not None and "status" not in columns.single:
+        raise InputError("--ok is given, but no column is a status; name it with --status-column")
     recorded.ignored_columns = columns.ignored
     measured, timed_by = _read_metrics(table, columns, recorded)
     objective = _objective(list(measured), timed_by, columns, recorded)
@@ -77,10 +82,13 @@ def _rows_of(table: Table, columns: dict[str, str]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*read, strict=True)]
 
 
-def _time_metric(columns: Columns, recorded: Recorded) -> str | None:
+def _time_metric(table: Table, columns: Columns, recorded: Recorded) -> str | None:
     """The metric that becomes `seconds`."""
     options = recorded.options
     times = [name for name in columns.metrics if vocabulary.is_time(name)]
+    if not times and options.minimize in columns.metrics:
+        unit = cells.stated_unit(table, columns.metrics[options.minimize])
+        times = [options.minimize] if unit and unit.dimension == SECONDS.dimension else []
     whole = [name for name in times if vocabulary.is_whole_time(name)]
     if options.minimize in (whole or times) or (
         options.unit and not whole and options.minimize in columns.metrics
@@ -99,15 +107,28 @@ def _time_metric(columns: Columns, recorded: Recorded) -> str | None:
 def _read_metrics(
     table: Table, columns: Columns, recorded: Recorded
 ) -> tuple[dict[str, list[float | str]], str | None]:
-    timed_by, stated = _time_metric(columns, recorded), recorded.options.unit
+    timed_by, stated = _time_metric(table, columns, recorded), recorded.options.unit
     measured = {}
     if timed_by is not None:
         column = columns.metrics[timed_by]
         unit = vocabulary.unit_in(column)
         if unit and stated and vocabulary.unit_seconds(unit) != vocabulary.unit_seconds(stated):
             raise InputError(f"--unit is {stated}, but the column is named {column!r}")
-        times = cells.measurements(table, column, vocabulary.unit_seconds(stated or unit or "s"))
-        if not (unit or stated or any(str(cell).endswith("s") for cell in table.columns[column][:10])):
+        in_cells = cells.stated_unit(table, column)
+        if not stated and (unknown := vocabulary.unknown_unit_in(column)):
+            raise InputError(
+                f"{unknown!r} in the column {column!r} is no unit of time; give --unit, or --ignore"
+            )
+        if in_cells and in_cells.dimension == SECONDS.dimension and not (stated or unit):
+            times = cells.measurements(table, column)
+        else:
+            times = cells.measurements(table, column, time_unit(stated or unit or "s"))
+        if stated and in_cells:
+            recorded.warnings.append(
+                f"cells of {column!r} that state a unit keep it; --unit is for the others"
+            )
+        if not (unit or stated or in_cells):
+            recorded.unit_assumed = True
             recorded.warnings.append(
                 f"the column {column!r} names no unit and is read as seconds; "
                 "if that is wrong, import it again with --unit and --replace"

@@ -5,21 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
+from autotune.core.expressions import expression
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.formats.json_files import expect
+from autotune.core.spelling import parse_value, unspelled
+from autotune.core.units import unit_named
+from autotune.formats.json_files import expect, exported_value
 from autotune.formats.kernel_tuner import named_objective, objective_name
 from autotune.formats.recorded import (
     Recorded,
     finite_numbers,
     is_finite,
+    provenance,
     read_timestamp,
     scaled_samples,
     write_timestamp,
 )
 from autotune.formats.vocabulary import failure_named, unit_seconds
 from autotune.store.files import to_json_text
+from autotune.store.tagged import tagged
 
 _SCHEMA_VERSION = "1.0.0"
 # T4 has no place for a run's job, id or exact status; the schema allows further keys.
@@ -40,8 +45,10 @@ _OVERHEADS = ("compilation", "compilation_time", "benchmark", "framework", "sear
 
 def read_t4(document: dict[str, Any], recorded: Recorded) -> None:
     metadata = expect(document.get("metadata", {}), dict, "metadata")
-    scale = unit_seconds(recorded.options.unit or str(metadata.get("timeunit") or "ms"))
     results = expect(document["results"], list, "results")
+    stated = recorded.unit(metadata.get("timeunit"))
+    # The unit in which each measurement was first given; later ones are converted to it.
+    units: dict[str, str] = {}
     extras = [
         expect(expect(result, dict, f"result {number}").get(_OWN_KEY, {}), dict, _OWN_KEY)
         for number, result in enumerate(results, 1)
@@ -51,23 +58,48 @@ def read_t4(document: dict[str, Any], recorded: Recorded) -> None:
     for number, (result, own) in enumerate(zip(results, extras, strict=True), 1):
         written = Job(
             str(own.get("workload") or metadata.get("kernel_name") or recorded.file_stem),
-            expect(own.get("inputs", {}), dict, f"the inputs of result {number}"),
-            str(own.get("machine") or metadata.get("device_name") or "unknown"),
+            expect(exported_value(own.get("inputs", {})), dict, f"the inputs of result {number}"),
+            str(own.get("machine") or metadata.get("device_name") or metadata.get("device") or "unknown"),
         )
         workload = recorded.workload_name(written.workload, one_of_many=several)
         job = recorded.job(workload, written.inputs, written.machine)
         try:
-            _add_result(result, own, job, scale, recorded, recorded.exported_id(own.get("id"), job, written))
+            config = _configuration(result, own, as_text=metadata.get("autotuner") == "KTT")
+            given = {"config": config, **recorded.exported_id(own.get("id"), job, written)}
+            _add_result(result, own, job, _scale(result, stated, recorded), units, recorded, given)
         except InputError as error:
             raise InputError(f"result {number}: {error}") from None
         if workload not in objectives:
             goal = objective_name(result.get("objectives"))
             if "maximize" in own:
-                objectives[workload] = Objective("seconds" if goal == "time" else goal, bool(own["maximize"]))
+                limits = tuple(
+                    expression(str(text)).text for text in expect(own.get("limits", []), list, "limits")
+                )
+                metric = "seconds" if goal == "time" else goal
+                objectives[workload] = Objective(metric, bool(own["maximize"]), limits)
             else:
                 objectives[workload] = named_objective(goal, recorded)
     for workload, objective in objectives.items():
         recorded.describe(workload, objective)
+
+
+def _configuration(result: dict[str, Any], own: dict[str, Any], *, as_text: bool) -> dict[str, Any]:
+    config = expect(exported_value(own.get("config")) or result.get("configuration"), dict, "configuration")
+    if not as_text:
+        return config
+    # KTT writes every value as text, and a double with six decimals.
+    return {name: unspelled(parse_value(v)) if isinstance(v, str) else v for name, v in config.items()}
+
+
+def _scale(result: dict[str, Any], stated: Any, recorded: Recorded) -> float:
+    """The seconds in a unit of the result's `times`."""
+    measurements = expect(result.get("measurements", []), list, "measurements")
+    units = (m.get("unit") for m in measurements if isinstance(m, dict) and m.get("name") == "time")
+    unit = stated or next(units, None)
+    if not (unit or recorded.unit_assumed) and result.get("invalidity") == "correct":
+        recorded.unit_assumed = True
+        recorded.warnings.append("it names no unit of time and is read as milliseconds; else give --unit")
+    return unit_seconds(str(unit or "ms"))
 
 
 def _add_result(
@@ -75,12 +107,13 @@ def _add_result(
     own: dict[str, Any],
     job: Job,
     scale: float,
+    units: dict[str, str],
     recorded: Recorded,
-    given: dict[str, str],
+    given: dict[str, Any],
 ) -> None:
     times = expect(result.get("times", {}), dict, "times")
     samples = scaled_samples(times.get("runtimes"), scale)
-    metrics, complaint = _measurements(result, scale, recorded)
+    metrics, complaint = _measurements(result, scale, units, recorded)
     if samples and "seconds" not in metrics and not own:
         metrics["seconds"] = sum(samples) / len(samples)
     invalidity = expect(result.get("invalidity"), str, "invalidity").lower()
@@ -96,20 +129,21 @@ def _add_result(
     cost = sum(times[name] for name in _OVERHEADS if is_finite(times.get(name))) * scale
     recorded.add(
         job,
-        expect(result.get("configuration"), dict, "configuration"),
-        status,
-        metrics,
-        read_timestamp(result.get("timestamp")),
+        status=status,
+        metrics=metrics,
+        when=read_timestamp(result.get("timestamp")),
         samples=samples,
         telemetry=finite_numbers(expect(own.get("telemetry", {}), dict, "telemetry"))
         | ({"cost_seconds": cost} if cost > 0 else {}),
         reason=str(own.get("reason", "" if status == Status.OK else complaint or invalidity)),
-        fingerprint=str(own.get("fingerprint", "")),
+        **provenance(own),
         **given,
     )
 
 
-def _measurements(result: dict[str, Any], scale: float, recorded: Recorded) -> tuple[dict[str, float], str]:
+def _measurements(
+    result: dict[str, Any], scale: float, units: dict[str, str], recorded: Recorded
+) -> tuple[dict[str, float], str]:
     """The metrics, and what stands in the place of the time if that is no number."""
     metrics, complaint = {}, ""
     for measurement in expect(result.get("measurements", []), list, "measurements"):
@@ -122,8 +156,17 @@ def _measurements(result: dict[str, Any], scale: float, recorded: Recorded) -> t
         elif name in ("time", "__error__"):
             complaint = shorten(str(value))
         elif is_finite(value):
-            metrics[name] = float(value)
+            first = units.setdefault(name, str(unit)) if unit else unit
+            metrics[name] = float(value) if first == unit else _converted(value, str(unit), str(first))
     return metrics, complaint
+
+
+def _converted(value: float, unit: str, wanted: str) -> float:
+    if (source := unit_named(unit)) is None or (target := unit_named(wanted)) is None:
+        raise InputError(
+            f"{shorten(unit)!r} cannot be converted to {shorten(wanted)!r}, as earlier results have"
+        )
+    return source.convert(float(value), target)
 
 
 def write_t4(runs: Sequence[Run], path: Path, objectives: Mapping[str, Objective]) -> None:
@@ -153,12 +196,15 @@ def _result(run: Run, objective: Objective) -> dict[str, Any]:
         "correctness": int(run.ok),
         "measurements": measurements,
         _OWN_KEY: {
-            **run.job.to_json(),
+            **tagged(run.job.to_json()),
+            **({} if repr(tagged(run.config)) == repr(run.config) else {"config": tagged(run.config)}),
             "id": run.id,
             "status": run.status,
             "reason": run.reason,
-            "fingerprint": run.fingerprint,
+            **provenance(vars(run)),
+            "warnings": run.warnings,
             "telemetry": finite_numbers(run.telemetry),
             "maximize": objective.maximize,
+            "limits": objective.limits,
         },
     }

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from autotune.core.limits import (
     MOST_ROWS,
     MOST_UNPACKED_BYTES,
 )
+from autotune.core.spelling import spelled
 from autotune.files.text import check_size
 from autotune.formats.numbers import NumberStyle
 from autotune.formats.vocabulary import normal_name
@@ -19,6 +21,8 @@ from autotune.formats.vocabulary import normal_name
 PARQUET_MARK = b"PAR1"
 # In the metadata of a Parquet column whose values, being of several types, are written as JSON.
 JSON_COLUMN = {b"encoding": b"json"}
+# In the metadata of a column of numbers: how those were written that Python prints otherwise.
+SPELLINGS = b"spellings"
 
 
 @dataclass
@@ -33,6 +37,15 @@ class Table:
     warnings: list[str] = field(default_factory=list)
     # Columns of a typed table whose cells are JSON text.
     encoded: frozenset[str] = frozenset()
+
+    # Its cells were given to a program as they are, so `1,000` is no number.
+    literal: bool = False
+
+    def keep(self, wanted: list[bool]) -> int:
+        """Drops the other rows, and returns how many."""
+        self.columns = {name: list(compress(cells, wanted)) for name, cells in self.columns.items()}
+        self.lines = list(compress(self.lines, wanted))
+        return wanted.count(False)
 
     def place(self, row: int) -> str:
         return f"{'row' if self.typed else 'line'} {self.lines[row]}"
@@ -108,7 +121,13 @@ def _python_values(values: Any, column: Any) -> list[Any]:
     if pa.types.is_dictionary(column.type):
         values = values.cast(column.type.value_type)
     elif pa.types.is_decimal(column.type):
-        values = values.cast(pa.float64())
+        return [None if v is None else int(v) if v == int(v) else float(v) for v in values.to_pylist()]
+    elif pa.types.is_float32(column.type):
+        # By way of its shortest text, so that its 0.1 is the 0.1 of other files.
+        values = values.cast(pa.string()).cast(pa.float64())
+    elif written := (column.metadata or {}).get(SPELLINGS):
+        numbers = {number: number for number in map(spelled, written.decode().split())}
+        return [numbers.get(value, value) for value in values.to_pylist()]
     elif pa.types.is_temporal(column.type) or pa.types.is_binary(column.type):
         values = values.cast(pa.string())
     return values.to_pylist()

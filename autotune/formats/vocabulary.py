@@ -3,27 +3,14 @@
 import re
 from functools import lru_cache
 
-from autotune.core.errors import unknown_name
 from autotune.core.run import Status
+from autotune.core.units import UNIT_SECONDS, time_unit
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-UNIT_SECONDS = {
-    name: seconds
-    for names, seconds in (
-        ("s sec secs second seconds", 1.0),
-        # The misspelling is in published T4 files.
-        ("ms msec msecs millis millisecond milliseconds miliseconds", 1e-3),
-        ("us µs μs usec usecs micros microsecond microseconds", 1e-6),
-        ("ns nsec nanos nanosecond nanoseconds", 1e-9),
-        ("min mins minute minutes", 60.0),
-        ("h hr hrs hour hours", 3600.0),
-    )
-    for name in names.split()
-}
 _TIME = _words("time runtime walltime wallclock wall duration elapsed latency")
 _OF_THE_WHOLE_RUN = _TIME - {"latency"} | _words(
     "run real exec execution total clock mean median avg average"
@@ -34,6 +21,8 @@ _MORE_IS_BETTER = _words(
 )
 _LESS_IS_BETTER = _words("energy joules watts power cost usd loss cycles misses rss itl ttft tpot rmse")
 _STATISTICS = _words("mean median avg average peak std stdev stddev variance p50 p90 p95 p99 used usage")
+# These mean a unit only in brackets: `time_min` is more often a least time.
+_UNCLEAR_UNITS = _words("min h ps day days")
 _LIMITS = _words("timeout limit cap budget")
 _SETTINGS = _LIMITS | _words(
     "interval delay linger sleep wait period window step steps threshold mode type "
@@ -41,10 +30,12 @@ _SETTINGS = _LIMITS | _words(
 )
 
 _OK = _words(
-    "ok okay success successful succeeded pass passed done complete completed finished correct valid"
+    "ok okay success successful succeeded pass passed done complete completed finished correct valid "
+    "terminated"
 )
-_NEVER_RAN = _words("skipped skip pending running waiting queued constraints pruned cancelled canceled")
+_NEVER_RAN = _words("skipped skip pending running waiting queued constraints cancelled canceled")
 _FAILURES = (
+    (Status.PRUNED, r"^(pruned|stopped early|early stopped)$"),
     (Status.OUT_OF_MEMORY, r"\boom\b|out of memory|memory error"),
     (Status.TIMEOUT, r"time ?out|timed out|time limit|\bhang|\bhung\b"),
     (Status.BUILD_FAILED, r"compil|\bbuild"),
@@ -65,19 +56,24 @@ def normal_name(name: str) -> str:
 
 
 def unit_seconds(unit: str) -> float:
-    if unit.lower() not in UNIT_SECONDS:
-        raise unknown_name("unit of time", unit, ["s", "ms", "us", "ns", "min", "h"])
-    return UNIT_SECONDS[unit.lower()]
+    return time_unit(unit).size
 
 
 def unit_in(name: str) -> str | None:
     """The unit of time that a name such as `time_ms` ends with; `seconds` may stand anywhere."""
     words = words_of(name)
-    if words and words[-1] in UNIT_SECONDS and words[-1] not in ("min", "h"):
+    if words and words[-1] in UNIT_SECONDS and words[-1] not in _UNCLEAR_UNITS:
         return words[-1]
-    if len(words) > 1 and re.search(r"[(\[](min|h)[)\]]$", name.lower()):
+    if len(words) > 1 and words[-1] in _UNCLEAR_UNITS and name.endswith((")", "]")):
         return words[-1]
     return next((word for word in words if word.endswith("seconds") and word in UNIT_SECONDS), None)
+
+
+def unknown_unit_in(name: str) -> str | None:
+    """What stands in brackets where a unit of time would, as in `time (cycles)`."""
+    bracketed = re.search(r"[(\[](\w+)[)\]]$", name.lower())
+    known = {*UNIT_SECONDS, *_OF_THE_WHOLE_RUN, *_STATISTICS, "max", "cpu", "gpu", "user", "kernel"}
+    return bracketed[1] if bracketed and bracketed[1] not in known and not unit_in(name) else None
 
 
 def _is_rate(name: str) -> bool:
