@@ -78,6 +78,8 @@ class _Buffer:
         self._places = [n * size // count + n * n % (size // count) for n in range(count)]
         self._held = self._take()
         self.before = self.after = self.sample()
+        # Of the whole buffer after a call; None unless every call gives exactly the same.
+        self.checksum: Any = None
 
     def _index(self, places: list[int]) -> tuple[list[int], ...]:
         axes = []
@@ -99,10 +101,18 @@ class _Buffer:
     def sample(self) -> list[Any]:
         return list(self._take().tolist()) if self._is_array else self._take()
 
+    def current_checksum(self) -> Any:
+        with contextlib.suppress(Exception):
+            return self._raw().sum().item() if self._is_array else hash(tuple(self._buffer))
+        return None
+
     def changed_places(self) -> list[int]:
         return [n for n, pair in enumerate(zip(self.before, self.after, strict=True)) if not _same(*pair)]
 
     def is_as_after(self) -> bool:
+        # Scrambled samples move the rest of a large sorted array too little for samples to show.
+        if self.checksum is not None and self.checksum != self.current_checksum():
+            return False
         now, places = self.sample(), self.changed_places()
         return sum(not _same(now[n], self.after[n]) for n in places) <= len(places) // 10
 
@@ -153,6 +163,7 @@ class BufferWatch:
             return buffer.changed_places()
 
         self._keep(changed)
+        self._checksums = {buffer: buffer.current_checksum() for buffer in self._buffers}
 
     def before_second_call(self) -> None:
         """What `prepare` has put back is as good as unchanged."""
@@ -162,6 +173,9 @@ class BufferWatch:
     def after_second_call(self) -> None:
         self.changes_inputs |= self._any_moved()
         self._keep(lambda buffer: not buffer.began_blank())
+        for buffer in self._buffers:
+            if buffer.current_checksum() == self._checksums[buffer]:
+                buffer.checksum = self._checksums[buffer]
 
     def _any_moved(self) -> bool:
         try:

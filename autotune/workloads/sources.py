@@ -20,6 +20,8 @@ from autotune.workloads.workload import Workload
 
 _SCRIPT_SUFFIXES = {".py", ".sh", ".bash", ".js", ".rb", ".pl", ".jl", ".lua", ".R"}
 _COMPILED_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".f", ".f90", ".rs", ".go", ".java"}
+# What stands before the name of a file that a command writes.
+_WRITING = r"(> *|-o *|of=|\btee +|\b(cp|mv) +(-\S+ +)*[^-\s]\S* +)"
 # Of a large tool, its size and this much of each end tell its versions apart.
 _TOOL_BYTES = 1 << 18
 # These keys choose what to measure or describe it; they change no measurement.
@@ -39,9 +41,9 @@ def _stdin_source(workload: Workload) -> list[Path]:
     if spec.stdin in (None, os.devnull) or templates.names_in(spec.stdin):
         return []
     path = workload.folder / os.path.expanduser(spec.stdin)
-    if re.search(rf"(>|-o|of=) *\S*{re.escape(path.name)}", f"{spec.prepare} {spec.build}"):
+    if re.search(rf"{_WRITING}(\S*/)?{re.escape(path.name)}(?![\w.])", f"{spec.prepare} {spec.build}"):
         return []
-    if path.exists() and not path.is_file():
+    if (path.exists() and not path.is_file()) or str(path).startswith(("/dev/stdin", "/dev/fd/")):
         raise InputError(f"stdin: {spec.stdin} must be a regular file, since each repeat reads it anew")
     if not path.exists() and not (spec.prepare or spec.build):
         raise InputError(f"stdin: there is no file {spec.stdin!r} in {workload.folder}")

@@ -41,6 +41,14 @@ def test_stdin_is_a_source(keeper, tmp_path):
         fingerprint(job)
 
 
+@pytest.mark.parametrize("prepare", ["echo abc > data", "cp -f job.txt data"])
+def test_stdin_that_prepare_writes_is_no_source(keeper, tmp_path, prepare):
+    (tmp_path / "job.txt").write_text("abc")
+    job = workload_in(tmp_path, run="grep abc", stdin="data", prepare=prepare)
+    before = fingerprint(job)
+    assert run_trial(keeper, job).status == "ok" and fingerprint(job) == before
+
+
 @pytest.mark.parametrize(("codes", "status"), [("0,1", "ok"), (1, "ok"), ([1, 2], "ok"), ("0", "crashed")])
 def test_ok_exit(shell, codes, status):
     assert shell("exit 1", ok_exit=codes).status == status

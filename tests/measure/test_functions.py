@@ -15,6 +15,7 @@ def job(config, inputs):
     rng = np.random.default_rng(0)
     x, out, zeros = rng.random(5000), rng.random(5000), np.zeros(5000)
     original, items, state = x.copy(), x.tolist(), {}
+    large, bits = rng.random(300_000), rng.integers(0, 2, 300_000)
     def call():
 BODY
     return WRAPPED
@@ -35,6 +36,8 @@ def function(keeper, tmp_path):
     "body",
     [
         "x.sort(); return x",
+        "large.sort(); return large",
+        "bits.sort(); return bits",
         "x.reshape(50, 100).sort(axis=0); return 1",
         "items.sort(); return len(items)",
         "np.maximum(x, 0.5, out=x); return x",
