@@ -15,7 +15,7 @@ from autotune.formats.vocabulary import failure_named
 
 _FAMILY = "benchmark"
 _HEADER = re.compile(r"^name,iterations,real_time,.*", re.MULTILINE)
-_ERROR_ROW_END = re.compile(r',(true|false),".*"$', re.MULTILINE)
+_ERROR_ROW_END = re.compile(r",,(true|false),.*$", re.MULTILINE)
 _TEXTS = ("name", "time_unit", "label", "error_occurred", "error_message")
 _AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
 # Parts of a name that say how it was timed.

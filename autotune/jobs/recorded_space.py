@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError
+from autotune.core.expressions import expression
 from autotune.core.job import Job
 from autotune.core.space import Space
 from autotune.core.values import key_of
+from autotune.store.job_spaces import job_space
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 
@@ -19,7 +21,8 @@ _JOBS_READ_FOR_A_SPACE = 8
 def recorded_space(record: WorkloadRecord, job: Job, store: Store) -> Space:
     """The declared space, or else the configurations recorded for this job and its fullest peers."""
     if record.space is not None:
-        return _declared_space(record.space, job)
+        own = None if record.source or record.fingerprint else job_space(store, job)
+        return Space.from_json(own) if own else _space_for_other_inputs(record.space, job, store)
     counts = sorted(
         store.jobs(record.name), key=lambda count: (count.job.machine != job.machine, -count.runs)
     )
@@ -28,8 +31,16 @@ def recorded_space(record: WorkloadRecord, job: Job, store: Store) -> Space:
     return _space_of(store.home, record.name, store.revision(record.name), job if has_run else None, peers)
 
 
-def _declared_space(stored: dict[str, Any], job: Job) -> Space:
+def _space_for_other_inputs(stored: dict[str, Any], job: Job, store: Store) -> Space:
     """Its constants were stored for one job. Those that are inputs take the values of this one."""
+    read = {name for text in stored["constraints"] for name in expression(text).names}
+    for name in sorted(read.intersection(stored["constants"]) - job.inputs.keys()):
+        others = (job_space(store, count.job) for count in store.jobs(job.workload))
+        if any(other and other["constants"].get(name) != stored["constants"][name] for other in others):
+            raise InputError(
+                f"the constraints of {job.workload} read {name!r}, which differs from job to job and is not "
+                f"known for {job}; make it one of the inputs"
+            )
     constants = {name: job.inputs.get(name, value) for name, value in stored["constants"].items()}
     space = Space.from_json({**stored, "constants": constants})
     if constants != stored["constants"] and stored["default"]:

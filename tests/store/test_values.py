@@ -17,6 +17,7 @@ from autotune.formats.exporting import export_runs
 from autotune.formats.importing import import_file
 from autotune.formats.reading import read_file
 from autotune.jobs.recorded_space import recorded_space
+from autotune.store.job_spaces import save_job_space
 from autotune.store.store import Store
 from autotune.workloads.one_line import parse_knob
 
@@ -116,6 +117,18 @@ def test_a_stored_space_takes_the_inputs_that_are_asked_about():
     Tuner(space, workload="k", inputs={"n": 256}).tell({"tile": 8}, 1.0)
     asked = recorded_space(Store().workload("k"), Job("k", {"n": 100}), Store())
     assert (asked.listed, asked.default) == ([{"tile": 8}, {"tile": 64}], {"tile": 8})
+
+
+def test_a_constant_that_follows_from_the_inputs_is_never_another_jobs():
+    store = Store()
+    for n in (128, 1024):
+        space = Space({"tile": [8, 64, 256]}, ["tile <= half"], constants={"half": n // 2})
+        tuner = Tuner(space, workload="k", inputs={"n": n})
+        tuner.tell({"tile": 8}, 1.0)
+        save_job_space(store, tuner.job, space.to_json())
+    assert len(recorded_space(store.workload("k"), Job("k", {"n": 128}), store).listed) == 2
+    with pytest.raises(InputError, match="'half', which differs from job to job"):
+        recorded_space(store.workload("k"), Job("k", {"n": 16}), store)
 
 
 @pytest.mark.parametrize(
