@@ -22,12 +22,14 @@ from autotune.core.values import Config
 Box = dict[str, tuple[Any, Any]]
 
 # Each takes a few seconds at worst.
-_BOXES_TO_LIST = 200_000
+_BOXES_TO_LIST = 100_000
 _BOXES_TO_DRAW = 60_000
 # Each solution that is drawn earns this much more work: about what a walk over ten knobs takes.
 _BOXES_PER_SAMPLE = 40
 # A dive that took a wrong turn early is given up, so that another can start.
 _BOXES_PER_KNOB_OF_A_DIVE = 200
+# The work spent walking on from each dive, as a multiple of what that dive took.
+_WALK_PER_DIVE = 8
 _PROBES = 300
 _SHRINKS = 12
 _MOST_FACTORED = 10**12
@@ -165,29 +167,36 @@ class Group:
             yield rng.choice(self.listed)
         if self.listed is not None:
             return
-        places, roams, last = None, False, self._boxes + _BOXES_TO_DRAW
-        for count in itertools.count():
-            if self._boxes > last:
-                break
+        places, roams, shaving = None, False, False
+        last, next_dive = self._boxes + _BOXES_TO_DRAW, 0
+        while self._boxes < last:
             # Dives favour corners and edges. A walk evens that out, but never leaves its own island.
-            if places is None or not roams or count % len(self._axes) == 0:
-                places = self._dive(rng)
-            if places is not None:
-                roams = self._walk(places, rng)
-                if config := self._config(places):
-                    last += _BOXES_PER_SAMPLE
-                    yield config
+            if places is None or not roams or self._boxes > next_dive:
+                before = self._boxes
+                places = self._dive(rng, shaving)
+                next_dive = self._boxes + _WALK_PER_DIVE * (self._boxes - before)
+            if places is None:
+                shaving = not shaving
+                continue
+            roams = self._walk(places, rng)
+            # Where each sample needs a dive of its own, shaving costs too much to keep on.
+            shaving = shaving and roams
+            if config := self._config(places):
+                last += _BOXES_PER_SAMPLE
+                yield config
         while self._found:
             yield rng.choice(self._found)
 
-    def _dive(self, rng: random.Random) -> dict[str, Any] | None:
+    def _dive(self, rng: random.Random, shaving: bool) -> dict[str, Any] | None:
         """Settles the knobs in a random order: each at a random value, or else within one of its halves."""
         order = rng.sample(list(self._axes), len(self._axes))
         stack, last = [(self._whole, self._rules)], self._boxes + _BOXES_PER_KNOB_OF_A_DIVE * len(order)
+        last += shaving * _BOXES_PER_KNOB_OF_A_DIVE * len(order) ** 2 // 2
         while stack and self._boxes < last:
             box, rules = stack.pop()
             if (open_rules := self._open_rules(box, rules)) is None:
                 continue
+            box = self._shaved(box, open_rules, last) if shaving else box
             name = next((name for name in order if box[name][0] != box[name][1]), None)
             if name is None or not open_rules:
                 return self._draw(box, rng)
@@ -195,6 +204,29 @@ class Group:
             parts = [*rng.sample(self._axes[name].halves(*box[name]), 2), (place, place)]
             stack += [({**box, name: part}, open_rules) for part in parts]
         return None
+
+    def _shaved(self, box: Box, rules: list[Rule], last: int) -> Box:
+        """Without the ends that the rules refute. It is slow, but carries a bound along `a < b < c`."""
+        before = None
+        while box != before and self._boxes < last:
+            before = box
+            for name, side in itertools.product(box, (0, 1)):
+                ends, part = list(box[name]), box[name]
+                if (
+                    ends[0] == ends[1]
+                    or self._open_rules({**box, name: (ends[side],) * 2}, rules) is not None
+                ):
+                    continue
+                for _ in range(_SHRINKS):
+                    if part[0] == part[1]:
+                        break
+                    halves = self._axes[name].halves(*part)
+                    part = halves[side]
+                    if self._open_rules({**box, name: part}, rules) is None:
+                        part = halves[1 - side]
+                        ends[side] = part[side]
+                box = {**box, name: (ends[0], ends[1])}
+        return box
 
     def _walk(self, places: dict[str, Any], rng: random.Random) -> bool:
         """One round of slice sampling, which tends to an even spread. Returns whether any knob moved."""

@@ -55,6 +55,14 @@ def test_a_rare_region_is_sampled_all_over(comparison):
     assert all(0.04 < statistics.mean(config[name] for config in configs) < 0.17 for name in shares)
 
 
+def test_a_long_chain_of_orderings_is_entered(monkeypatch):
+    monkeypatch.setattr(solver, "_BOXES_TO_LIST", 500)
+    space = Space(ranges("abcdefghijkl", 1, 64), [" < ".join("abcdefghijkl")])
+    configs = space.sample(random.Random(0), 20)
+    assert len(configs) == 20
+    assert all(list(config.values()) == sorted(set(config.values())) for config in configs)
+
+
 @pytest.mark.parametrize(
     "rule",
     [
