@@ -68,7 +68,7 @@ def _like_recorded(name: str, value: Any, recorded: list[Any]) -> Any:
     if not isinstance(value, str | int | float) and value not in recorded:
         raise InputError(f"input {name!r} must be a number, text, true or false")
     if isinstance(value, str) and not (recorded and all(isinstance(other, str) for other in recorded)):
-        value = parse_value(value)
+        value = next((other for other in recorded if format_value(other) == value), parse_value(value))
     if recorded and all(map(is_number, recorded)) and not (is_number(value) and abs(value) < 1e300):
         raise InputError(f"input {name!r} must be a number, like {recorded[0]}, not {value!r}")
     return value

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming, shorten
-from autotune.core.values import is_number, parse_value
+from autotune.core.spelling import parse_number
+from autotune.core.values import is_number
 from autotune.files.text import read_text
 
 # Where a record has several, the first is the prompt.
@@ -159,7 +160,7 @@ def _length(fields: dict[str, Any]) -> dict[str, int]:
         if written := str(fields.get(key) if fields.get(key) is not None else "").strip():
             # A count is whole, so a mark before three digits can only group thousands.
             digits = re.sub(r"(?<=\d)[.,'\s](?=\d{3}\b)", "", written)
-            number = parse_value(digits.replace(",", "."))
+            number = parse_number(digits.replace(",", "."))
             if not is_number(number) or not 1 <= number < 1e9 or number != int(number):
                 raise InputError(f"{key} must be a whole number above 0, not {shorten(written)!r}")
             return {"max_tokens": int(number)}
