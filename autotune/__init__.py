@@ -17,7 +17,7 @@ _PUBLIC = {
     "best_config": "autotune.jobs.best",
     "param_space": "autotune.cluster.searcher",
     "register": "autotune.workloads.functions",
-    "sweep": "autotune.api.sessions",
+    "sweep": "autotune.api.sweeping",
 }
 __all__ = list(_PUBLIC)
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.jobs.jobs import find_target, open_job, open_recorded, workload_to_open
+from autotune.jobs.jobs import open_job, open_recorded
+from autotune.jobs.names import find_target, workload_to_open
 from autotune.models.learned import load_learned
 from autotune.store.store import Store
 from autotune.workloads.sources import fingerprint

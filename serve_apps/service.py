@@ -17,8 +17,9 @@ from autotune.core.values import Inputs
 from autotune.facility.audit import Actor
 from autotune.facility.facility import Facility
 from autotune.facility.state import Event, Session, SessionOptions
-from autotune.jobs.jobs import OpenJob, find_workload, job_on, known_names, open_job
+from autotune.jobs.jobs import OpenJob, RunnableJob, job_on, open_job
 from autotune.jobs.listing import list_workloads
+from autotune.jobs.names import find_workload, known_names
 from autotune.measure.machine import this_machine
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
@@ -64,25 +65,26 @@ class Service:
         )
         workload = find_workload(request.workload, self.store, trusted=False)
         inputs = workload.resolve_inputs(request.inputs, trusted=False)
-        machine, nodes = self._where_to_run(workload, inputs, request.machine)
+        job = self._where_to_run(workload, inputs, request.machine)
         # On the command line any name labels the runs; here that could falsify a machine's history.
-        if request.machine not in (None, machine.name):
+        if request.machine not in (None, job.machine.name):
             raise InputError(
-                f"this server has no machine {shorten(request.machine)!r}; it can run this on {machine.name}"
+                f"this server has no machine {shorten(request.machine)!r}; "
+                f"it can run this on {job.machine.name}"
             )
-        job = job_on(workload, inputs, machine, self.store, nodes=nodes)
         return self.facility.submit(job, options, self.settings.policy, by, approved=request.approved)
 
-    def _where_to_run(self, workload: Workload, inputs: Inputs, name: str | None) -> tuple[Machine, int]:
-        """The kind of machine, and how many nodes are of that kind."""
+    def _where_to_run(self, workload: Workload, inputs: Inputs, name: str | None) -> RunnableJob:
+        def on(machine: Machine, nodes: int) -> RunnableJob:
+            return job_on(workload, inputs, machine, self.store, nodes=nodes)
+
         if not is_connected():
-            return this_machine(), 1
+            return on(this_machine(), 1)
         from autotune.cluster.nodes import Roster, choose_kind
 
         with self._roster_lock:
             self._roster = self._roster or Roster()
-            nodes = choose_kind(workload, inputs, self._roster, name)
-        return nodes[0].machine, len(nodes)
+            return choose_kind(on, self._roster, name)
 
     def workloads(self) -> list[dict[str, Any]]:
         return list_workloads(self.store)

@@ -14,7 +14,9 @@ from autotune.cli.main import make_app
 
 # Those after a `*` are passed by name.
 PARAMETERS = {
-    "sweep": "target inputs * budget time seed machine address exhaustive fresh early_stop",
+    "sweep": "target inputs * budget time seed machine address exhaustive fresh early_stop runner pack "
+    "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
+    "timeout shell name",
     "best_config": "target inputs machine",
     "register": "* knobs inputs constraints name",
     "param_space": "source inputs",
@@ -29,12 +31,12 @@ PARAMETERS = {
     "DualProcessSearcher": "space metric mode * workload inputs machine constraints points_to_evaluate seed",
 }
 JOB = "--input -i --machine"
-SESSION = f"{JOB} --budget --time --seed --address --fresh"
+SESSION = f"{JOB} --budget --time --seed --address --runner --fresh"
 OBJECTIVE = "--minimize --maximize"
 TABLE = "--input -i --knob --metric --ignore --machine-column --status-column --ok --unit --decimal"
 FLAGS = {
     "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --pack --knob -k --default "
-    "--constraint --env --build --metric --verify --timeout --shell --name",
+    "--constraint --env --build --metric --verify --timeout --shell --name --prepare --stdin --ok-exit",
     "plan": f"{SESSION} --no-confirm",
     "tune": f"{SESSION} --no-confirm --set",
     "best": f"{JOB} {OBJECTIVE} --limit --pareto --against --across-machines --prices",
@@ -42,7 +44,7 @@ FLAGS = {
     "tasks": "",
     "info": "",
     "setup": "--quick --machine --address",
-    "check": f"{JOB} --address",
+    "check": f"{JOB} --address --runner",
     "predict": JOB,
     "decide": f"{JOB} --set",
     "learn": "",

@@ -1,19 +1,19 @@
 """Keeps a machine's record useful: measures the built-ins, and checks a stored best."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from autotune.api.sessions import job_on_cluster, run_session
+from autotune.api.sessions import job_and_runner, job_maker, run_session
 from autotune.cluster.runtime import ray_session
 from autotune.core.errors import InputError, unknown_name
 from autotune.jobs.fitting import objection
-from autotune.jobs.jobs import find_workload, job_on
 from autotune.measure.machine import this_machine
 from autotune.session.check import Checked, recheck, staleness
-from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.result import Result
+from autotune.session.session import resume
+from autotune.session.warnings import warnings_of
 from autotune.session.watcher import Watcher
-from autotune.store.store import Store
 from autotune.workloads.catalog import built_in_workloads
 
 _QUICK_SIZES, _QUICK_BUDGET, _FULL_BUDGET = 2, 8, 24
@@ -51,17 +51,21 @@ def run_setup(requests: Sequence[Request], address: str | None, watcher: Watcher
 
 
 def check(request: Request, watcher: Watcher) -> Checked:
+    if request.runner == "tune":
+        raise InputError("--runner tune is for `sweep` only; use local or ray")
+    job_on = job_maker(request)
     if request.address is None:
-        # A stale best shows without starting Ray.
-        store, here = Store(), this_machine()
-        workload = find_workload(request.target, store)
-        inputs = workload.resolve_inputs(request.inputs)
-        if lack := objection(workload, inputs, here, nodes=1):
-            return Checked("stale", f"the hardware changed: on {here.name} the job {lack}")
-        if stale := staleness(job_on(workload, inputs, here, store, label=request.machine)):
+        # A stale best shows without starting anything.
+        job = job_on(this_machine(), 1)
+        if lack := objection(job):
+            return Checked("stale", f"the hardware changed: on {job.machine.name} the job {lack}")
+        if stale := staleness(job):
             return stale
-    with job_on_cluster(request, watcher) as (job, bench):
+    with job_and_runner(request, job_on, watcher) as (job, runner):
+        measuring = resume(job, runner, watcher, recall=False)
         try:
-            return staleness(job) or recheck(job, Measuring(job, bench, watcher))
+            checked = staleness(job) or recheck(job, measuring)
         finally:
             job.store.seal()
+        verified, warnings = measuring.reference.expected is not None, warnings_of(measuring, None)
+        return replace(checked, runner=runner.name, verified=verified, warnings=warnings)

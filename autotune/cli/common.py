@@ -28,6 +28,15 @@ AddressOption = Annotated[
     str | None,
     typer.Option("--address", metavar="RAY", help="Join this Ray cluster instead of starting one."),
 ]
+RunnerOption = Annotated[
+    str,
+    typer.Option(
+        "--runner",
+        metavar="auto|local|ray|tune",
+        show_default=False,
+        help="What runs the trials. Default: local for your own CPU job on this machine, else ray.",
+    ),
+]
 MinimizeOption = Annotated[str | None, typer.Option("--minimize", metavar="METRIC", help="Seek its least.")]
 MaximizeOption = Annotated[str | None, typer.Option("--maximize", metavar="METRIC", help="Seek its most.")]
 LimitOption = Annotated[

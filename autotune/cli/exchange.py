@@ -143,10 +143,11 @@ def _show(report: "ImportReport") -> None:
 
 
 def _workload_name(target: str, store: "Store") -> str:
-    from autotune.jobs.jobs import find_workload
+    from autotune.jobs.names import find_workload
+    from autotune.jobs.projects import stored_name
 
-    if store.workload(target):
-        return target
+    if store.workload(name := stored_name(target, store)):
+        return name
     if target.endswith((".csv", ".parquet", ".json", ".gz")):
         raise InputError(
             f"the file to write follows --output: autotune export --output {shlex.quote(target)}"

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -53,7 +53,7 @@ def best(
 ) -> None:
     """Show the best recorded configuration. Runs nothing."""
     from autotune.cli.summary import print_runs, shown_metrics
-    from autotune.jobs.best import best_run, trade_off
+    from autotune.jobs.best import best_run, confirmed_winner, trade_off
     from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
@@ -66,16 +66,24 @@ def best(
         _rank_machines(job, objective, prices, json_output)
         return
     run = best_run(job, objective)
-    answer: dict[str, Any] = {
-        "config": run.config,
-        "metrics": run.metrics,
-        "command": job.launch_line(run.config),
-    }
-    shown, metrics = [run], shown_metrics([run], objective)
+    shown, metrics, points = [run], shown_metrics([run], objective), {}
     if pareto or against:
         other, shown = trade_off(job, objective, against)
         metrics = list(dict.fromkeys([*metrics, other.metric]))
-        answer["pareto"] = [{"config": point.config, "metrics": point.metrics} for point in shown]
+        points = {"pareto": [{"config": point.config, "metrics": point.metrics} for point in shown]}
+        # A winner that another matches on the objective, and beats on the second metric, is not on it.
+        if all(point.config != run.config for point in shown):
+            run = next(filter(objective.accepts, shown), run)
+    winner = confirmed_winner(job, objective, job.runs())
+    confirmed = winner is not None and winner.config == run.config
+    command = job.launch_line(run.config)
+    answer = {
+        "config": run.config,
+        "metrics": run.metrics,
+        "command": command,
+        "confirmed": confirmed,
+        **points,
+    }
     if json_output:
         print_json({**answer, "job": job.job.to_json()})
         return
@@ -87,8 +95,10 @@ def best(
         for point in shown
     ]
     print_runs(shown, metrics, remarks)
-    if answer["command"]:
-        say(f"\n  {answer['command']}", style="cyan")
+    if job.workload and not confirmed:
+        say("Not confirmed: this is the best of the stored runs. A sweep for this objective re-times it.")
+    if command:
+        say(f"\n  {command}", style="cyan")
 
 
 def _rank_machines(job: "OpenJob", objective: "Objective", prices: Path | None, json_output: bool) -> None:

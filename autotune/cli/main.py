@@ -5,13 +5,16 @@ import logging
 import os
 import signal
 import sys
+from collections import Counter
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from autotune import __version__
 from autotune.cli.common import INTERRUPTED, print_json, printable, say
-from autotune.core.errors import AutotuneError
+from autotune.core.errors import AutotuneError, InputError
 
 # Each module has `add_commands(app)`, and imports what is slow only inside its commands.
 _COMMAND_MODULES = (
@@ -26,6 +29,21 @@ _COMMAND_MODULES = (
     "platform",
     "ask",
 )
+
+
+class _Command(TyperCommand):
+    """Typer keeps the last of an option that is given twice, and says nothing."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option in (option for option, count in given.items() if count > 1):
+            if option.name in ("minimize", "maximize"):
+                raise InputError(
+                    f"{option.opts[0]} is given twice; keep one, and put the other metric in a --limit"
+                )
+            if not option.multiple and not getattr(option, "is_flag", False):
+                logging.getLogger(__name__).warning("%s is given twice; the last one counts", option.opts[0])
+        return super().parse_args(ctx, args)
 
 
 def make_app() -> typer.Typer:
@@ -46,6 +64,8 @@ def make_app() -> typer.Typer:
 
     for name in _COMMAND_MODULES:
         import_module(f"autotune.cli.{name}").add_commands(app)
+    for command in app.registered_commands:
+        command.cls = _Command
     return app
 
 

@@ -4,9 +4,10 @@ from rich.live import Live
 from rich.text import Text
 
 from autotune.cli.common import console, printable, say
+from autotune.cli.summary import describe_config
 from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
-from autotune.core.values import Config, format_config, format_metric
+from autotune.core.values import Config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
 from autotune.session.watcher import Watcher
 
@@ -26,7 +27,8 @@ class Progress(Watcher):
         self._status = Live(
             Text("starting", "dim"), console=self._console, auto_refresh=False, transient=True
         )
-        self._count = self._reused = self._retimed = 0
+        self._reused = self._retimed = 0
+        self._numbers: dict[str, int] = {}
         self._best: Run | None = None
 
     def __enter__(self) -> "Progress":
@@ -41,8 +43,8 @@ class Progress(Watcher):
         self._console.print(printable(text), style=style, soft_wrap=True)
 
     def started(self, job: OpenJob, budget: int) -> None:
-        self._objective = job.objective
-        listed = job.space.listed
+        self._objective, self._default = job.objective, job.space.default
+        listed, self._budget = job.space.listed, budget
         self._of = f"/{budget}" if budget < MOST_LISTED else ""
         size = f"{len(listed):,}" if listed is not None else "too many to list"
         self._print(f"{job.job}: {job.objective}; configurations: {size}", "bold")
@@ -53,22 +55,28 @@ class Progress(Watcher):
             self._print("re-timing the finalists", "dim")
         self._retimed += confirming
         doing = f"confirming, run {self._retimed}" if confirming else "running"
-        self._status.update(Text(printable(f"{doing}: {format_config(config)}"), "dim"), refresh=True)
+        self._status.update(
+            Text(printable(f"{doing}: {describe_config(config, self._default)}"), "dim"), refresh=True
+        )
 
     def _say_reused(self) -> None:
         if self._reused:
-            self._print(f"reusing {self._reused} stored runs; --fresh measures them again", "dim")
+            self._print(
+                f"reusing the stored runs of {self._reused} configurations; --fresh measures them again",
+                "dim",
+            )
             self._reused = 0
 
     def measured(self, run: Run, reused: bool) -> None:
+        config, is_repeat = describe_config(run.config, self._default), key_of(run.config) in self._numbers
         if run.phase == "confirm" and not reused:
-            if not run.ok:
-                self._print(f"  {format_config(run.config)} failed when re-timed: {run.reason}", "yellow")
+            if run.failed:
+                self._print(f"  {config} failed when re-timed: {run.reason}", "yellow")
             return
-        self._count += 1
+        number = self._numbers.setdefault(key_of(run.config), len(self._numbers) + 1)
         self._reused += reused
         best = next(iter(self._objective.ranked(filter(None, (self._best, run)))), None)
-        is_new_best, self._best = best is run and self._count > 1, best
+        is_new_best, self._best = best is run and number > 1, best
         if reused:
             return
         metric, remark = self._objective.metric, "best so far" if is_new_best else ""
@@ -77,7 +85,8 @@ class Progress(Watcher):
             remark = remark or ", ".join(f"breaks {limit}" for limit in self._objective.broken_limits(run))
         else:
             value, remark = str(run.status), run.reason
-        line = f"{f'{self._count}{self._of}':>7}  {value:>10}  {format_config(run.config)}"
+        place = "again" if is_repeat else f"{number}{self._of if number <= self._budget else ''}"
+        line = f"{place:>7}  {value:>10}  {config}"
         self._print(
             line + (f"  ({remark})" if remark else ""), "green" if is_new_best else "" if run.ok else "yellow"
         )

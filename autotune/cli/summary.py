@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from autotune.cli.common import print_table, say
+from autotune.core.evidence import Evidence
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import (
+    Config,
     format_config,
     format_count,
     format_metric,
@@ -20,11 +22,13 @@ from autotune.core.values import (
 if TYPE_CHECKING:
     from autotune.session.result import Result
 
-_ROWS = 5
+_OTHER_ROWS = 4
 _OUTPUT_LINES = 20
 _MOST_KNOB_COLUMNS = 8
 _MOST_METRIC_COLUMNS = 4
 _LEAST_IMPORTANCE = 0.05
+_VERIFIED = "Output was verified against the reference."
+_UNVERIFIED = "No output was verified, so a wrong result would not have been noticed; `verify` compares it."
 
 
 def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
@@ -36,25 +40,42 @@ def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
 
 
 def print_runs(runs: Sequence[Run], metrics: Sequence[str], remarks: Sequence[str]) -> None:
+    knobs, configs = _config_columns(runs, None)
+    rows = [
+        [*config, *_values(run, metrics), remark]
+        for run, config, remark in zip(runs, configs, remarks, strict=True)
+    ]
+    print_table([*knobs, *metrics, ""], rows)
+
+
+def describe_config(config: Config, default: Config | None) -> str:
+    """With many knobs, only what differs from the default."""
+    if default is None or len(config) <= _MOST_KNOB_COLUMNS:
+        return format_config(config)
+    changed = {name: value for name, value in config.items() if key_of(value) != key_of(default.get(name))}
+    return format_config(changed) or "the default"
+
+
+def _config_columns(runs: Sequence[Run], default: Config | None) -> tuple[list[str], list[list[str]]]:
     knobs = list(dict.fromkeys(name for run in runs for name in run.config))
-    varying = [name for name in knobs if len({key_of(run.config.get(name)) for run in runs}) > 1]
     if len(knobs) > _MOST_KNOB_COLUMNS:
-        knobs = varying or knobs
-    as_columns = len(knobs) <= _MOST_KNOB_COLUMNS
-    rows = []
-    for run, remark in zip(runs, remarks, strict=True):
-        config = {name: run.config.get(name, "") for name in knobs}
-        cells = [*map(format_value, config.values())] if as_columns else [format_config(config)]
-        rows.append(
-            [*cells, *(format_metric(m, run.metrics[m]) if m in run.metrics else "" for m in metrics), remark]
-        )
-    print_table([*(knobs if as_columns else ["configuration"]), *metrics, ""], rows)
+        if default is not None:
+            return ["changes from the default"], [[describe_config(run.config, default)] for run in runs]
+        knobs = [name for name in knobs if len({key_of(run.config.get(name)) for run in runs}) > 1] or knobs
+    configs = [{name: run.config.get(name, "") for name in knobs} for run in runs]
+    if len(knobs) > _MOST_KNOB_COLUMNS:
+        return ["configuration"], [[format_config(config)] for config in configs]
+    return knobs, [list(map(format_value, config.values())) for config in configs]
+
+
+def _values(run: Run, metrics: Sequence[str]) -> list[str]:
+    return [format_metric(metric, run.metrics[metric]) if metric in run.metrics else "" for metric in metrics]
 
 
 def print_failure(result: "Result") -> None:
     """On standard error, so that it shows with --json too."""
     baseline = result.baseline
-    if baseline is None or baseline.ok:
+    if baseline is None or not baseline.failed:
         return
     what = f"{result.baseline_name} ({format_config(baseline.config)})"
     say(
@@ -79,6 +100,8 @@ def print_result(result: "Result") -> None:
     tried = format_count(len(result.runs), "configuration") + (f" ({', '.join(counts)})" if counts else "")
     reason = result.stop_reason.rstrip(".")
     say(f"Measured {tried}; {'' if reason.startswith('stopped') else 'stopped: '}{reason}.")
+    if result.best is not None:
+        say(_VERIFIED if result.verified else _UNVERIFIED)
     shares = sorted(result.importance.items(), key=lambda item: -item[1])
     if mattered := [f"{knob} {share:.0%}" for knob, share in shares if share >= _LEAST_IMPORTANCE]:
         say(f"Knobs that mattered: {', '.join(mattered)}.")
@@ -87,26 +110,36 @@ def print_result(result: "Result") -> None:
             f"The {format_seconds(result.seconds_spent)} of trial runs pay for themselves "
             f"after {runs:,} run{'s' * (runs != 1)} of the job."
         )
+    for warning in result.warnings:
+        say(f"warning: {warning}", style="yellow")
     if result.command:
         say(f"\n  {result.command}", style="cyan")
 
 
-def _print_leaders(result: "Result", best: Run) -> None:
-    objective = result.objective
-    leaders = {key_of(best.config): best}
-    for run in objective.ranked(result.runs)[:_ROWS]:
-        leaders.setdefault(key_of(run.config), run)
-    labels = {key_of(best.config): ["best"]}
-    if result.baseline is not None and result.baseline.ok:
-        key = key_of(result.baseline.config)
-        leaders[key] = result.baseline
-        labels.setdefault(key, []).append(result.baseline_name.removeprefix("the "))
-    runs = list(leaders.values())
-    remarks = [
-        ", ".join([*labels.get(key, []), *(["re-timed"] if run.phase == "confirm" and key in labels else [])])
-        for key, run in leaders.items()
-    ]
-    print_runs(runs, shown_metrics(runs, objective), remarks)
+def _print_leaders(result: "Result", best: Evidence) -> None:
+    """The rows that the verdict rests on come first. The others ran at other times, and do not compare."""
+    objective, baseline = result.objective, result.baseline
+    head, labels = {key_of(best.config): best}, {key_of(best.config): ["best"]}
+    if baseline is not None and objective.measured(baseline):
+        head.setdefault(key_of(baseline.config), baseline)
+        labels.setdefault(key_of(baseline.config), []).append(result.baseline_name.removeprefix("the "))
+    others = [run for run in objective.ranked(result.runs) if key_of(run.config) not in head][:_OTHER_ROWS]
+    runs = [*head.values(), *others]
+    metrics, (knobs, configs) = shown_metrics(runs, objective), _config_columns(runs, result.default)
+    rows: list[list[object]] = []
+    for run, config in zip(runs, configs, strict=True):
+        value, *rest = _values(run, metrics)
+        remarks = [*labels.get(key_of(run.config), [])]
+        if remarks and run.phase == "confirm":
+            remarks.append("re-timed")
+        elif run is next(iter(others), None) and result.pairs:
+            rows.append([])
+            remarks.append("from the search, not from the pairs")
+        if run.sample_count == 1:
+            remarks.append("one sample")
+        spread = "" if (share := run.spread(objective.metric)) is None else f"{share:.1%}"
+        rows.append([*config, value, spread, run.sample_count, *rest, ", ".join(remarks)])
+    print_table([*knobs, metrics[0], "spread", "samples", *metrics[1:], ""], rows)
 
 
 def _verdict(result: "Result") -> str:
@@ -129,7 +162,8 @@ def _verdict(result: "Result") -> str:
         closest_rival = f" Its closest rival: {speedup.estimate:.2f}x ({interval})." if speedup else ""
         return f"No difference: nothing was measurably better than {name}, so keep it.{closest_rival}"
     if baseline is None or not baseline.ok:
-        return f"Best: {format_config(best.config)}. There is no speed-up to give, because {name} fails."
+        cause = "fails" if baseline and baseline.failed else "has no result"
+        return f"Best: {format_config(best.config)}. There is no speed-up to give, because {name} {cause}."
     if broken := result.objective.broken_limits(baseline):
         return f"Best: {format_config(best.config)}. {name.capitalize()} breaks {' and '.join(broken)}."
     if speedup is None:

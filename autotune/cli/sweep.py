@@ -14,13 +14,14 @@ from autotune.cli.common import (
     MachineOption,
     MaximizeOption,
     MinimizeOption,
+    RunnerOption,
     SetOption,
     Target,
     parse_pairs,
     print_json,
+    say,
 )
-from autotune.core.errors import InputError
-from autotune.core.values import parse_duration, parse_value
+from autotune.core.values import parse_duration
 
 if TYPE_CHECKING:
     from autotune.session.request import Request
@@ -51,6 +52,7 @@ def sweep(
     time: Time = None,
     seed: Seed = 0,
     address: AddressOption = None,
+    runner: RunnerOption = "auto",
     exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Measure every configuration.")] = False,
     fresh: Fresh = False,
     no_early_stop: Annotated[bool, typer.Option("--no-early-stop", help="Use the whole budget.")] = False,
@@ -72,6 +74,11 @@ def sweep(
         list[str] | None, _one_line("--env", "NAME=TEMPLATE", "a variable for the command.")
     ] = None,
     build: Annotated[str | None, _one_line("--build", "COMMAND", "a build step.")] = None,
+    prepare: Annotated[
+        str | None, _one_line("--prepare", "COMMAND", "run untimed before each repeat.")
+    ] = None,
+    stdin: Annotated[str | None, _one_line("--stdin", "FILE", "feed this to each repeat.")] = None,
+    ok_exit: Annotated[str | None, _one_line("--ok-exit", "0,1", "the exit codes that mean success.")] = None,
     metrics: Annotated[
         list[str] | None, _one_line("--metric", "NAME=REGEX", "a number in the output.")
     ] = None,
@@ -95,53 +102,34 @@ def sweep(
     \b
       autotune sweep -k level=1..19 -k threads=1,2 -- zstd -f -{level} -T{threads} big.log
     """
-    from autotune.session.request import DEMO, Request
-    from autotune.workloads.one_line import one_line_workload
+    from autotune.api.sweeping import sweep_request
 
-    given = parse_pairs(inputs, "--input")
     spec_keys: dict[str, Any] = {
         "name": name,
         "default": parse_pairs(default, "--default"),
         "constraints": constraints,
         "env": parse_pairs(env, "--env"),
         "build": build,
-        "metrics": {metric: {"regex": regex} for metric, regex in parse_pairs(metrics, "--metric").items()},
-        "verify": verify and {"regex": verify},
+        "prepare": prepare,
+        "stdin": stdin,
+        "ok_exit": ok_exit,
+        "metrics": parse_pairs(metrics, "--metric"),
+        "verify": verify,
         "timeout": timeout,
         "shell": shell,
     }
-    if knobs:
-        objective = {"minimize": minimize, "maximize": maximize, "limits": limits}
-        spec_keys["objective"] = {key: value for key, value in objective.items() if value}
-        spec_keys["inputs"] = {key: parse_value(value) for key, value in given.items()}
-        request = Request(one_line_workload(arguments or [], parse_pairs(knobs, "-k"), spec_keys))
-    elif misplaced := [key for key, value in spec_keys.items() if value]:
-        raise InputError(
-            f"--{misplaced[0].removesuffix('s')} is for a one-line sweep with -k; "
-            f"put `{misplaced[0]}` in the spec file"
-        )
-    elif arguments and len(arguments) > 1:
-        raise InputError(
-            "give one JOB, or knobs for the command, like: sweep -k level=1..9 -- gzip -kf -{level} big.log"
-        )
-    else:
-        request = (
-            Request(arguments[0], given) if arguments else replace(DEMO, inputs={**DEMO.inputs, **given})
-        )
+    objective = {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
+    given, typed = parse_pairs(inputs, "--input"), parse_pairs(knobs, "-k")
     request = replace(
-        request,
+        sweep_request(arguments or None, given, typed, spec_keys, objective, budget, exhaustive),
         machine=machine,
-        budget=request.budget if budget is None and not exhaustive else budget,
         seconds=_seconds(time),
         seed=seed,
-        exhaustive=exhaustive,
         fresh=fresh,
         early_stop=not no_early_stop,
         pack=pack,
         address=address,
-        minimize=minimize,
-        maximize=maximize,
-        limits=tuple(limits or ()),
+        runner=runner,
     )
     _run(request, json_output)
 
@@ -154,6 +142,7 @@ def plan(
     time: Time = None,
     seed: Seed = 0,
     address: AddressOption = None,
+    runner: RunnerOption = "auto",
     fresh: Fresh = False,
     no_confirm: NoConfirm = False,
     json_output: JsonOption = False,
@@ -161,9 +150,10 @@ def plan(
     """Run System 1's pick once, and step on only if needed."""
     from autotune.session.request import Request
 
-    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "address": address}
+    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}
+    options |= {"address": address, "runner": runner, "confirm": not no_confirm}
     given = parse_pairs(inputs, "--input")
-    _run(Request(target, given, machine, "plan", fresh=fresh, confirm=not no_confirm, **options), json_output)
+    _run(Request(target, given, machine, "plan", **options), json_output)
 
 
 def tune(
@@ -175,6 +165,7 @@ def tune(
     time: Time = None,
     seed: Seed = 0,
     address: AddressOption = None,
+    runner: RunnerOption = "auto",
     fresh: Fresh = False,
     no_confirm: NoConfirm = False,
     json_output: JsonOption = False,
@@ -182,10 +173,11 @@ def tune(
     """Improve a configuration one change at a time (System 2)."""
     from autotune.session.request import Request
 
-    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "address": address}
+    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}
+    options |= {"address": address, "runner": runner, "confirm": not no_confirm}
     given, config = parse_pairs(inputs, "--input"), parse_pairs(start, "--set")
     _run(
-        Request(target, given, machine, "tune", config, fresh=fresh, confirm=not no_confirm, **options),
+        Request(target, given, machine, "tune", config, **options),
         json_output,
     )
 
@@ -204,8 +196,8 @@ def _run(request: "Request", json_output: bool) -> None:
     except KeyboardInterrupt:
         # Ray was starting or stopping, so there is no session to report on.
         if json_output:
-            nothing = {"best": None, "verdict": "no_valid_config", "speedup": None}
-            print_json({**nothing, "runs": [], "interrupted": True})
+            nothing = {"best": None, "verdict": "no_valid_config", "speedup": None, "verified": False}
+            print_json({**nothing, "runs": [], "warnings": [], "interrupted": True})
         raise
     finish(result, json_output)
 
@@ -216,6 +208,8 @@ def finish(result: "Result", json_output: bool, extra: dict[str, Any] | None = N
 
     print_failure(result)
     if json_output:
+        for warning in result.warnings:
+            say(f"warning: {warning}", style="yellow", stderr=True)
         print_json(result.to_json() | (extra or {}))
     else:
         print_result(result)

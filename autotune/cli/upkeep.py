@@ -9,6 +9,7 @@ from autotune.cli.common import (
     InputOption,
     JsonOption,
     MachineOption,
+    RunnerOption,
     Target,
     parse_pairs,
     print_json,
@@ -57,6 +58,7 @@ def check(
     inputs: InputOption = None,
     machine: MachineOption = None,
     address: AddressOption = None,
+    runner: RunnerOption = "auto",
     json_output: JsonOption = False,
 ) -> None:
     """For CI: exit 1 if the stored best is stale, wrong or slower."""
@@ -64,7 +66,10 @@ def check(
     from autotune.cli.progress import Notes
     from autotune.session.request import Request
 
-    checked = upkeep.check(Request(target, parse_pairs(inputs, "--input"), machine, address=address), Notes())
+    request = Request(target, parse_pairs(inputs, "--input"), machine, address=address, runner=runner)
+    checked = upkeep.check(request, Notes())
+    for warning in checked.warnings:
+        say(f"warning: {warning}", style="yellow", stderr=True)
     passed = checked.status == "ok"
     say(f"{checked.status}: {checked.reason}", style="green" if passed else "red", stderr=json_output)
     if json_output:

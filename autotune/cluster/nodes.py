@@ -1,7 +1,7 @@
 """The cluster's nodes, the kind of machine that each is, and which of them can run a job."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,9 @@ from autotune import __version__
 from autotune.cluster import ray_hooks
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.job import Machine
-from autotune.core.values import Inputs
 from autotune.jobs.fitting import objection
+from autotune.jobs.jobs import RunnableJob
 from autotune.measure.machine import this_machine
-from autotune.workloads.workload import Workload
 
 _PROBE_SECONDS = 120.0
 _KEY = f"machine/{__version__}/"
@@ -104,29 +103,28 @@ def by_kind(nodes: Iterable[Node]) -> dict[str, list[Node]]:
     return kinds
 
 
-def choose_kind(workload: Workload, inputs: Inputs, roster: Roster, name: str | None) -> list[Node]:
-    """Nodes of one kind, within which times compare. Refuses a misfit, for which Ray would wait for ever."""
+def choose_kind(
+    job_on: Callable[[Machine, int], RunnableJob], roster: Roster, name: str | None
+) -> RunnableJob:
+    """The job on the nodes of one kind, within which times compare.
+
+    Refuses a misfit, for which Ray would wait for ever.
+    """
     kinds = by_kind(roster.nodes(wait=True))
     if name in kinds:
         kinds = {name: kinds[name]}
     elif name is not None and len(kinds) > 1:
         raise unknown_name("machine", name, kinds)
-    objections = {
-        kind: objection(workload, inputs, nodes[0].machine, len(nodes)) for kind, nodes in kinds.items()
-    }
-    able = [kinds[kind] for kind, reason in objections.items() if reason is None]
+    jobs = [job_on(nodes[0].machine, len(nodes)) for nodes in kinds.values()]
+    objections = {job.machine.name: objection(job) for job in jobs}
+    able = [job for job in jobs if objections[job.machine.name] is None]
     if not able:
         reasons = "; ".join(f"{kind}: {reason}" for kind, reason in (objections | roster.unusable).items())
-        raise InputError(
-            f"no node can run {workload.name}. {reasons or 'The cluster has no node with a CPU'}"
-        )
+        what = jobs[0].job.workload if jobs else "the job"
+        raise InputError(f"no node can run {what}. {reasons or 'The cluster has no node with a CPU'}")
 
-    def breadth(nodes: list[Node]) -> tuple[float, int, int]:
-        space = workload.space_that_fits(inputs, nodes[0].machine, len(nodes))
-        return (
-            len(space.listed) if space.listed is not None else space.grid_size,
-            len(nodes),
-            nodes[0].machine.cores,
-        )
+    def breadth(job: RunnableJob) -> tuple[float, int, int]:
+        listed = job.space.listed
+        return job.space.grid_size if listed is None else len(listed), job.nodes, job.machine.cores
 
     return max(able, key=breadth) if len(able) > 1 else able[0]

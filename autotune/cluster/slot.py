@@ -10,13 +10,15 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from autotune.cluster.actor import Assignment, TrialActor
+from autotune.cluster.actor import TrialActor
 from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.run import Status
 from autotune.core.trial import Outcome
+from autotune.measure.process.cores import CoresBusy
 from autotune.measure.process.handle import KeeperLost
-from autotune.session.bench import Finished, Order
+from autotune.session.executor import Assignment
+from autotune.session.runner import Finished, Order
 
 _CLOSE_SECONDS = 15.0
 _Actor = ray.remote(TrialActor)
@@ -41,11 +43,14 @@ class Share:
 
 
 def _get(reference: Any) -> Any:
+    """What a call returned, or the CoresBusy that it raised."""
     try:
         return ray.get(reference)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, KeeperLost):
             raise SlotLost from None
+        if isinstance(error.cause, CoresBusy):
+            return error.cause
         if isinstance(error.cause, InputError):
             raise InputError(str(error.cause)) from None
         raise AutotuneError(
@@ -75,10 +80,14 @@ class Slot:
             _Actor.options(scheduling_strategy=strategy, **options).remote() for strategy in strategies
         ]
         # The calls that have not returned: first those that prepare, then those of each trial.
-        self.calls: list[Any] = [actor.prepare.remote(assignment) for actor in self._actors]
+        self.calls: list[Any] = [actor.take_on.remote(assignment) for actor in self._actors]
         self.folder: Path | None = None
         self.order: Order | None = None
-        self._outcomes: dict[Any, Outcome | None] = {}
+        self._outcomes: dict[Any, Outcome | CoresBusy | None] = {}
+
+    @property
+    def name(self) -> str:
+        return self.nodes[0].name
 
     @property
     def idle(self) -> bool:
@@ -107,16 +116,18 @@ class Slot:
             return None
         self._outcomes[call] = answer
         if self.calls:
-            if answer is not None and answer.status != Status.OK:
+            if isinstance(answer, CoresBusy) or (answer is not None and answer.status != Status.OK):
                 self.cancel()
             return None
-        outcomes = [outcome for outcome in self._outcomes.values() if outcome is not None]
+        outcomes = [outcome for outcome in self._outcomes.values() if isinstance(outcome, Outcome)]
         # When one node's ranks fail, those on the others only report a broken connection.
         failures = sorted(
             (o for o in outcomes if o.status != Status.OK), key=lambda o: "onnection" in o.reason
         )
         order, self.order = self.order, None
-        return Finished(order, next(iter(failures + outcomes), None), self.nodes[0].name)
+        if any(isinstance(outcome, CoresBusy) for outcome in self._outcomes.values()):
+            return Finished(order, None, self.name, busy=True)
+        return Finished(order, next(iter(failures + outcomes), None), self.name)
 
     def cancel(self) -> None:
         for actor in self._actors:

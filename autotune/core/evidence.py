@@ -2,12 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from autotune.core.run import Run, Status
-from autotune.core.values import key_of
+from autotune.core.values import Config, key_of
 
 # These are never chance.
 _FINAL = (Status.WRONG_RESULT, Status.UNSUPPORTED)
@@ -46,6 +46,14 @@ class Evidence(Run):
     def values(self, metric: str) -> list[float]:
         """One for each run that worked. Repeats within a run share its luck, so they count as one."""
         return [run.metrics[metric] for run in self.worked if metric in run.metrics]
+
+    def spread(self, metric: str) -> float | None:
+        """The standard deviation of its runs, or of a lone run's repeats, relative to their mean."""
+        values = self.values(metric)
+        if len(values) == 1 and self.samples and statistics.median(self.samples) == values[0]:
+            values = list(self.samples)
+        mean = statistics.fmean(values) if len(values) > 1 else 0
+        return statistics.stdev(values) / abs(mean) if mean else None
 
 
 def current_runs(runs: Sequence[Run], fingerprint: str) -> list[Run]:
@@ -95,15 +103,37 @@ def _log_beta(a: float, b: float) -> float:
     return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
 
 
+class Observations:
+    """One job's runs, by configuration."""
+
+    def __init__(self, runs: Iterable[Run] = ()) -> None:
+        self._groups: dict[str, list[Run]] = {}
+        for run in sorted(runs, key=lambda run: run.timestamp):
+            self._groups.setdefault(key_of(run.config), []).append(run)
+        self.flakiness = sum(map(Flakiness.of, self._groups.values()), Flakiness())
+
+    def add(self, run: Run) -> None:
+        group = self._groups.setdefault(key_of(run.config), [])
+        self.flakiness += Flakiness.of([*group, run]) - Flakiness.of(group)
+        group.append(run)
+
+    def of(self, config: Config) -> Evidence | None:
+        group = self._groups.get(key_of(config))
+        return summarise(group, self.flakiness) if group else None
+
+    def __contains__(self, config: Config) -> bool:
+        return key_of(config) in self._groups
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __iter__(self) -> Iterator[Evidence]:
+        """In the order first measured."""
+        return (summarise(group, self.flakiness) for group in self._groups.values())
+
+
 def by_config(runs: Iterable[Run]) -> list[Evidence]:
-    """One job's runs by configuration, in the order first measured."""
-    groups: dict[str, list[Run]] = {}
-    for run in sorted(runs, key=lambda run: run.timestamp):
-        groups.setdefault(key_of(run.config), []).append(run)
-    repeated = [group for group in groups.values() if len(group) > 1]
-    singles = sum(group[0].ok for group in groups.values() if len(group) == 1)
-    flakiness = sum(map(Flakiness.of, repeated), Flakiness(0, singles))
-    return [summarise(group, flakiness) for group in groups.values()]
+    return list(Observations(runs))
 
 
 def summarise(runs: Sequence[Run], flakiness: Flakiness | None = None) -> Evidence:

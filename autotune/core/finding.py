@@ -1,5 +1,6 @@
 """What a confirmation found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,3 +28,7 @@ class Finding:
     pairs: int = 0
     # False when the time ran out first, so that `best` is only the best so far.
     confirmed: bool = True
+    # The ids of the runs that `best` and `baseline` sum up.
+    timed: Sequence[str] = ()
+    # What the noise left undecided.
+    warnings: Sequence[str] = ()

@@ -3,12 +3,14 @@
 import ast
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.expressions import expression
 from autotune.core.run import Run
 from autotune.core.values import digest_of
+
+AnyRun = TypeVar("AnyRun", bound=Run)
 
 
 @dataclass(frozen=True)
@@ -59,17 +61,18 @@ class Objective:
     def accepts(self, run: Run) -> bool:
         return self.measured(run) and not self.broken_limits(run)
 
-    def ranked(self, runs: Iterable[Run]) -> list[Run]:
+    def ranked(self, runs: Iterable[AnyRun]) -> list[AnyRun]:
         """The runs that worked and met the limits, best first."""
         return sorted(filter(self.accepts, runs), key=self.loss)
 
     def closest(self, runs: Iterable[Run]) -> Run | None:
         """The run that worked and missed the limits by least."""
         return min(
-            filter(self.measured, runs), key=lambda run: (self._excess(run), self.loss(run)), default=None
+            filter(self.measured, runs), key=lambda run: (self.excess(run), self.loss(run)), default=None
         )
 
-    def _excess(self, run: Run) -> float:
+    def excess(self, run: Run) -> float:
+        """By how much it misses the limits, relative to them."""
         return sum(_relative_excess(limit, _variables(run)) for limit in self.broken_limits(run))
 
     def __str__(self) -> str:

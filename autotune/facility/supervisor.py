@@ -19,7 +19,18 @@ from autotune.session.watcher import Watcher
 _POLL_SECONDS = 0.1
 # Others hold a claim for a moment, to see whether the session is attended.
 _CLAIM_SECONDS = 5
-_RESULT_KEYS = ("best", "verdict", "speedup", "baseline", "confirmed", "stop_reason", "command")
+_RESULT_KEYS = (
+    "best",
+    "verdict",
+    "speedup",
+    "baseline",
+    "confirmed",
+    "stop_reason",
+    "command",
+    "verified",
+    "warnings",
+    "runner",
+)
 
 
 class Supervisor(Watcher):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from autotune.api.sessions import job_on_cluster, remember_job
+from autotune.api.sessions import job_and_runner, job_maker
 from autotune.cluster.runtime import is_connected
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.run import Run, Status
@@ -16,10 +16,12 @@ from autotune.fleet.placement import Offer, forecast, rank
 from autotune.fleet.task_queue import Task, TaskQueue
 from autotune.jobs.cost import price_of
 from autotune.jobs.fitting import objection
-from autotune.jobs.jobs import find_workload, job_on
+from autotune.jobs.jobs import job_on, remember
+from autotune.jobs.names import find_workload
+from autotune.jobs.projects import exact_name
 from autotune.measure.machine import this_machine
-from autotune.session.measuring import Measuring
 from autotune.session.request import Request
+from autotune.session.session import resume
 from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 
@@ -34,11 +36,9 @@ _MOST_AT_ONCE = 64
 def new_task(target: str, inputs: Mapping[str, Any], store: Store, **options: Any) -> Task:
     workload = find_workload(target, store)
     source = workload.source or {}
-    where = (
-        ":".join(source[key] for key in ("file", "name") if key in source)
-        if target != workload.name
-        else target
-    )
+    where = exact_name(workload, store)
+    if target != workload.name and "file" in source:
+        where = ":".join(source[key] for key in ("file", "name") if key in source)
     return Task(where, workload.name, workload.resolve_inputs(inputs), **options)
 
 
@@ -102,13 +102,12 @@ class Fleet:
         for kind, nodes in kinds.items():
             machine = nodes[0].machine
             offer = Offer("", kind, usd_per_hour=price_of(kind, machine, task.prices))
-            reason = task.left.get(kind) or objection(workload, task.inputs, machine, len(nodes))
+            job = job_on(workload, task.inputs, machine, self._store, nodes=len(nodes))
+            reason = task.left.get(kind) or objection(job)
             if task.only_machine not in (None, kind):
                 reason = f"the task asks for {task.only_machine}"
             if not reason:
-                config, seconds = forecast(
-                    job_on(workload, task.inputs, machine, self._store, nodes=len(nodes))
-                )
+                config, seconds = forecast(job)
                 offer = replace(offer, config=config, seconds=seconds)
             for node in nodes:
                 backlog = sum(other.seconds_left for other in others if other.node == node.name)
@@ -189,7 +188,7 @@ class Fleet:
         return not any(map(self._queue.is_attended, ahead))
 
     def _attempt(self, task: Task) -> None:
-        from autotune.cluster.bench import NoNodeLeft
+        from autotune.cluster.runner import NoNodeLeft
 
         task.state, task.started = "running", time.time()
         self._queue.save(task)
@@ -212,18 +211,9 @@ class Fleet:
         self._watcher.note(f"task {task.id} leaves {place}: {reason}")
 
     def _run_once(self, task: Task) -> Run:
-        request = Request(task.target, task.inputs, task.machine)
-        with job_on_cluster(request, self._watcher, node=task.node) as (job, bench):
-            remember_job(job)
-            measuring, default = Measuring(job, bench, self._watcher), job.space.default
-            # A job whose result is checked against the default's needs that result once.
-            picks = [
-                *([default] if measuring.needs_default_first else []),
-                job.space.complete(task.config or {}),
-            ]
-            measured = [run.config for run in job.runs() if run.ok]
-            for config in picks[: 1 if picks[0] == picks[-1] else 2]:
-                measuring.phase = "confirm" if config in measured else "search"
-                if not (run := measuring.measure(config, allowance=0)).ok:
-                    break
-            return run
+        request = Request(task.target, task.inputs, task.machine, runner="ray")
+        with job_and_runner(request, job_maker(request), self._watcher, node=task.node) as (job, runner):
+            job = remember(job)
+            measuring, config = resume(job, runner, self._watcher), job.space.complete(task.config or {})
+            measuring.phase = "confirm" if config in measuring.observations else "search"
+            return measuring.run_once(config)

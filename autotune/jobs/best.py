@@ -1,16 +1,18 @@
 """The best that is on record. Runs nothing."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from autotune.core.errors import AutotuneError, InputError, unknown_name
+from autotune.core.evidence import Evidence, by_config
 from autotune.core.expressions import expression
 from autotune.core.objective import Objective, comparison_sides
 from autotune.core.run import Run
 from autotune.core.values import Config, format_config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob, open_job
+from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict
 from autotune.workloads.catalog import Target
 
@@ -38,9 +40,9 @@ def best_config(
     return dict(best_run(open_job(target, inputs, machine)).config)
 
 
-def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Run]:
+def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Evidence]:
     """The job's results, once it is known that there are some and that they have the objectives' metrics."""
-    runs = job.runs()
+    runs = by_config(job.observations())
     if not runs:
         raise AutotuneError(_why_no_runs(job))
     if not any(run.ok for run in runs):
@@ -55,21 +57,36 @@ def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Run]:
 
 
 def best_run(job: OpenJob, objective: Objective | None = None) -> Run:
-    """The confirmed winner, unless a later run beat it: the lowest of many noisy times may be luck."""
+    """The confirmed winner, or else the best on all the evidence: the lowest of many times may be luck."""
     objective = objective or job.objective
     runs = recorded_runs(job, objective)
-    candidates = runs
-    if (stored := current_verdict(job, objective)) and (winner := stored.finding.best):
-        later = [run for run in runs if run.timestamp > stored.timestamp]
-        if not any(
-            key_of(run.config) == key_of(winner.config) and not objective.accepts(run) for run in later
-        ):
-            candidates = [winner, *(run for run in later if run.phase == "search")]
-    if ranked := objective.ranked(candidates):
-        return ranked[0]
+    if best := confirmed_winner(job, objective, runs) or _unconfirmed_best(runs, objective):
+        return best
     closest = objective.closest(runs)
     assert closest is not None
     raise NoRunWithinLimits(objective, closest)
+
+
+def _unconfirmed_best(runs: Sequence[Evidence], objective: Objective) -> Run | None:
+    # Another tool's repeats are taken as it gave them: by their median.
+    if all(run.origin == "imported" for run in runs):
+        return next(iter(objective.ranked(runs)), None)
+    return Standings(runs, objective).safest
+
+
+def confirmed_winner(job: OpenJob, objective: Objective, runs: Iterable[Run]) -> Run | None:
+    """It stands until another is confirmed, or until later runs disqualify it. `runs` are the job's."""
+    stored = current_verdict(job, objective)
+    if stored is None and replace(objective, limits=job.objective.limits) == job.objective:
+        # A winner that meets further limits wins under those too.
+        stored = (
+            current_verdict(job, job.objective) if {*job.objective.limits} < {*objective.limits} else None
+        )
+    if stored is None or (winner := stored.finding.best) is None or not objective.accepts(winner):
+        return None
+    key = key_of(winner.config)
+    since = (run for run in runs if key_of(run.config) == key and run.timestamp > stored.timestamp)
+    return winner if all(map(objective.accepts, since)) else None
 
 
 def frontier(runs: Iterable[Run], objective: Objective, against: Objective) -> list[Run]:
@@ -116,5 +133,7 @@ def _why_no_runs(job: OpenJob) -> str:
         )
     if machines := sorted(other.machine for other in others if other.inputs == job.job.inputs):
         return f"no runs of {job.job} are recorded; --machine can name: {', '.join(machines[:12])}"
+    if job.workload and not others and (first := job.store.workload(job.job.workload.rpartition("@")[0])):
+        return f"no runs of {job.job} are recorded; those of {first.name} belong to another project's folder"
     advice = "`autotune predict` picks from its other jobs" if others else "`autotune sweep` measures it"
     return f"no runs of {job.job} are recorded; {advice}"

@@ -4,10 +4,9 @@ import random
 from dataclasses import replace
 
 from autotune.core.job import Machine
-from autotune.core.space import Space
 from autotune.core.trial import Resources
-from autotune.core.values import Config, Inputs
-from autotune.workloads.workload import Workload
+from autotune.core.values import Config
+from autotune.jobs.jobs import RunnableJob
 
 _SAMPLED = 500
 
@@ -31,25 +30,33 @@ def shortfall(need: Resources, machine: Machine, nodes: int) -> str | None:
     return " and ".join(lacks) or None
 
 
-def objection(workload: Workload, inputs: Inputs, machine: Machine, nodes: int) -> str | None:
-    """Why the job cannot be tuned on so many of these machines: the default, at least, must run."""
-    default = workload.space(inputs, machine).default
-    lack = shortfall(workload.resources(default, inputs, machine), machine, nodes)
-    if (
-        lack
-        and not workload.spec.default
-        and workload.spec.resources.nodes is None
-        and inputs.get("nodes", 1) == 1
-    ):
+def objection(job: RunnableJob) -> str | None:
+    """Why the job cannot be tuned on its machines: the default, at least, must run."""
+    spec, inputs = job.workload.spec, job.job.inputs
+    need = job.workload.resources(job.declared.default, inputs, job.machine)
+    lack = shortfall(need, job.machine, job.nodes)
+    if lack and not spec.default and spec.resources.nodes is None and inputs.get("nodes", 1) == 1:
         # With no default stated, the first configuration that fits takes its place.
-        return None if workload.space_that_fits(inputs, machine).sample(random.Random(0), 1) else lack
+        return lack if job.space.listed == [] else None
     return lack
 
 
-def largest_need(
-    workload: Workload, space: Space, inputs: Inputs, machine: Machine
-) -> tuple[Resources, bool]:
+def slots_per_node(job: RunnableJob, *, pack: bool) -> tuple[Resources, int]:
+    """The most that a trial needs, and how many run on a node at once.
+
+    Trials on the CPU disturb each other, so they have their node to themselves unless they may `pack`.
+    """
+    (need, cpu_timed), machine = largest_need(job), job.machine
+    if (cpu_timed and not pack) or need.nodes > 1:
+        return need, 1
+    cpus = need.cpus or (1 if need.gpus or need.neuron_cores else machine.cores)
+    pairs = [(machine.cores, cpus), (machine.gpus, need.gpus), (machine.neuron_cores, need.neuron_cores)]
+    return need, max(1, min(has // needed for has, needed in pairs if needed))
+
+
+def largest_need(job: RunnableJob) -> tuple[Resources, bool]:
     """The most that any configuration needs of each resource, and whether some run on the CPU alone."""
+    workload, space, inputs, machine = job.workload, job.space, job.job.inputs, job.machine
     read = workload.knobs_behind_resources()
     configs: list[Config] = space.listed or [space.default, *space.sample(random.Random(0), _SAMPLED)]
     distinct = {repr([config[name] for name in read]): config for config in configs}.values()

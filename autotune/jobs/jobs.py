@@ -1,30 +1,32 @@
 """Turns what a user calls a job into its space, objective and recorded runs. Runs nothing."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from autotune.core.errors import InputError, unknown_name
 from autotune.core.evidence import by_config, current_runs
 from autotune.core.job import Job, Machine
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config, Inputs
-from autotune.jobs.recorded import recorded_job, recorded_knobs
+from autotune.jobs.names import workload_to_open
+from autotune.jobs.projects import claim_name, stored_name
+from autotune.jobs.recorded import DEFAULT_INPUTS, recorded_job
 from autotune.jobs.recorded_space import recorded_space
-from autotune.measure.machine import this_machine
+from autotune.measure.machine import former_name, this_machine
+from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
-from autotune.workloads import catalog
 from autotune.workloads.catalog import Target
-from autotune.workloads.python_source import workload_of_function
 from autotune.workloads.sources import fingerprint
 from autotune.workloads.trials import launch_line
 from autotune.workloads.workload import Workload
 
 if TYPE_CHECKING:
     from autotune.search.tuner import Tuner
+
+
+_FINGERPRINTS = "fingerprints"
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,28 @@ class OpenJob:
     # None for a machine that is known only by name.
     machine: Machine | None
 
-    def runs(self) -> list[Run]:
-        """One result for each configuration that was measured as the workload is now, or else imported."""
-        recorded = self.store.runs(self.job.workload, [self.job])
-        if self.workload is not None:
-            recorded = [run for run in recorded if run.config in self.space]
-        current = current_runs(recorded, self.fingerprint)
-        if not current:
-            current = [run for run in recorded if not run.fingerprint or not self.fingerprint]
-        return list(by_config(current))
+    def observations(self) -> list[Run]:
+        """Every run of the workload as it is now, or else those that were imported."""
+        stored = self.store.runs(self.job.workload, [self.job])
+        unmarked = [run for run in stored if not run.fingerprint or not self.fingerprint]
+        runs = current_runs(stored, self.fingerprint) or unmarked
+        return [run for run in runs if self._allows(run.config)]
 
-    def tuner(self, seed: int = 0, *, fresh: bool = False) -> "Tuner":
+    def _allows(self, config: Config) -> bool:
+        if self.workload is not None:
+            return config in self.space
+        # Recorded runs may have other knobs and values than were last declared, but break no constraint.
+        return (
+            not self.space.constraints
+            or config.keys() != self.space.knobs.keys()
+            or self.space.allows(config)
+        )
+
+    def runs(self) -> list[Run]:
+        """What the observations add up to, for each configuration."""
+        return list(by_config(self.observations()))
+
+    def tuner(self, seed: int = 0, *, fresh: bool = False, noisy: bool = False) -> "Tuner":
         from autotune.search.tuner import Tuner
 
         return Tuner(
@@ -62,6 +75,7 @@ class OpenJob:
             fingerprint=self.fingerprint,
             store=self.store,
             fresh=fresh,
+            noisy=noisy,
         )
 
     def launch_line(self, config: Config) -> str | None:
@@ -70,46 +84,14 @@ class OpenJob:
         return launch_line(self.workload, config, self.job.inputs, self.machine or this_machine())
 
 
-def known_names(store: Store) -> list[str]:
-    return sorted(
-        {w.name for w in catalog.installed_workloads()} | {record.name for record in store.workloads()}
-    )
+@dataclass(frozen=True)
+class RunnableJob(OpenJob):
+    """Its `space` is the part of the `declared` one that fits so many `nodes` of this machine."""
 
-
-def find_target(target: Target, store: Store, trusted: bool = True) -> Workload | None:
-    """None for a workload that is known only from its recorded runs."""
-    if isinstance(target, Workload):
-        return target
-    if callable(target):
-        return workload_of_function(target)
-    name = os.fspath(target)
-    if trusted and (catalog.names_a_file(name) or isinstance(target, os.PathLike)):
-        return catalog.load_file(name)
-    record = store.workload(name)
-    found = catalog.find_in_program(name) or catalog.find_installed(name)
-    if found is None and record is not None and record.source is not None:
-        found = catalog.reload(record.source)
-    if found is None and record is None:
-        if trusted and os.path.isfile(name):  # noqa: PTH113 - Path raises on a name that is too long
-            return catalog.load_file(name)
-        raise unknown_name("workload", name, known_names(store))
-    return found if found is not None and found.name == name else None
-
-
-def find_workload(target: Target, store: Store, *, trusted: bool = True) -> Workload:
-    """A workload that can be run. An untrusted target, as from an HTTP request, is never taken for a path."""
-    workload = find_target(target, store, trusted)
-    if workload is None:
-        raise InputError(
-            f"{target} has recorded runs, but no spec file or function to run; give one of those"
-        )
-    return workload
-
-
-def workload_to_open(target: Target, store: Store, *, trusted: bool = True) -> Workload | None:
-    """None where the name stands for recorded runs, and `open_recorded` applies."""
-    workload = find_target(target, store, trusted)
-    return None if workload is None or _hides_other_runs(workload, target, store) else workload
+    workload: Workload
+    machine: Machine
+    declared: Space
+    nodes: int
 
 
 def open_job(
@@ -123,7 +105,7 @@ def open_job(
     """Input values may be text, as typed. With no machine named, it is this one."""
     store = store or Store()
     if (workload := workload_to_open(target, store, trusted=trusted)) is None:
-        return open_recorded(str(target), inputs or {}, machine, store)
+        return open_recorded(stored_name(str(target), store, trusted=trusted), inputs or {}, machine, store)
     here = this_machine()
     known = here if machine in (None, here.name) else store.machine(machine or "")
     resolved = workload.resolve_inputs(inputs, trusted=trusted)
@@ -136,7 +118,8 @@ def open_recorded(name: str, inputs: Mapping[str, Any], machine: str | None, sto
     assert record is not None
     job = recorded_job(record, inputs, machine, store)
     space = recorded_space(record, job, store)
-    return OpenJob(job, space, record.objective, record.fingerprint, store, None, store.machine(job.machine))
+    mark = store.document(_FINGERPRINTS, f"{name} {job.machine}") or record.fingerprint
+    return OpenJob(job, space, record.objective, mark, store, None, store.machine(job.machine))
 
 
 def job_on(
@@ -146,17 +129,48 @@ def job_on(
     store: Store,
     label: str | None = None,
     nodes: int | None = None,
-) -> OpenJob:
+) -> RunnableJob:
     """A runnable workload's job on `machine`, recorded under `label` if there is one."""
-    job = Job(workload.name, inputs, label or machine.name)
-    space = workload.space_that_fits(inputs, machine, nodes)
-    return OpenJob(job, space, workload.objective, fingerprint(workload), store, workload, machine)
+    job = Job(workload.name, inputs, label or _recorded_name(machine, workload, store))
+    declared = workload.space(inputs, machine)
+    limits = workload.resource_limits(machine, nodes)
+    space = declared.narrowed(limits) if limits else declared
+    return RunnableJob(
+        job, space, workload.objective, fingerprint(workload), store, workload, machine, declared, nodes or 1
+    )
 
 
-def _hides_other_runs(workload: Workload, target: Target, store: Store) -> bool:
-    """Whether runs with other knobs or inputs were imported under the name of, say, a built-in."""
-    record = store.workload(workload.name) if target == workload.name else None
-    if record is None or record.fingerprint or not (jobs := store.jobs(record.name)):
-        return False
-    same_inputs = jobs[0].job.inputs.keys() - {"nodes"} == workload.spec.inputs.keys() - {"nodes"}
-    return not same_inputs or set(recorded_knobs(jobs[0].job, store)) != workload.spec.knobs.keys()
+def _recorded_name(machine: Machine, workload: Workload, store: Store) -> str:
+    """A workload that release 0.1 ran on this machine, under a coarser name, goes on under that."""
+    former = former_name(machine)
+    if (
+        former == machine.name
+        or (known := store.machine(former)) is None
+        or known.memory_gb != machine.memory_gb
+    ):
+        return machine.name
+    names = {count.job.machine for count in store.jobs(workload.name)}
+    return former if former in names and machine.name not in names else machine.name
+
+
+def remember(job: RunnableJob) -> RunnableJob:
+    """So that look-ups can later answer for it by name. Gives the job under the name that it got."""
+    store, workload = job.store, claim_name(job.workload, job.store)
+    known = store.workload(workload.name) or WorkloadRecord(workload.name)
+    # Without a source to load again, the name would lose its knobs.
+    declared = None if workload.source else job.space.to_json()
+    store.save_workload(
+        replace(
+            known,
+            objective=workload.objective,
+            source=workload.source,
+            space=declared,
+            fingerprint=job.fingerprint,
+        )
+    )
+    if not workload.source:
+        # For each machine, or a colleague's sweep with another Python would make our runs look stale.
+        store.save_document(_FINGERPRINTS, f"{workload.name} {job.job.machine}", job.fingerprint)
+    store.save_document(DEFAULT_INPUTS, workload.name, workload.default_inputs)
+    store.save_machine(replace(job.machine, name=job.job.machine))
+    return replace(job, workload=workload, job=replace(job.job, workload=workload.name))

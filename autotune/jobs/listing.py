@@ -6,7 +6,8 @@ from typing import Any
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.run import Run
 from autotune.core.values import format_value, key_of, parse_value
-from autotune.jobs.jobs import find_target
+from autotune.jobs.names import find_target
+from autotune.jobs.projects import stored_name
 from autotune.jobs.recorded import recorded_knobs
 from autotune.store.store import Store
 from autotune.workloads import catalog
@@ -60,7 +61,7 @@ def list_runs(
     names = (
         [record.name for record in store.workloads()]
         if target is None
-        else [workload.name if workload else target]
+        else [workload.name if workload else stored_name(target, store)]
     )
     jobs = [count.job for name in names for count in store.jobs(name)]
     known = {*(workload.spec.inputs if workload else ()), *(name for job in jobs for name in job.inputs)}

@@ -1,15 +1,17 @@
-"""The last confirmed verdict of each job, kept so that `best` and `check` answer with it."""
+"""A job's confirmed verdict for each objective, kept so that `best` and `check` answer with it."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from autotune.core.finding import Finding, Speedup
 from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.jobs.jobs import OpenJob
+from autotune.jobs.jobs import OpenJob, RunnableJob
 from autotune.workloads.sources import fingerprint_parts
 
+# Each is saved under its job, fingerprint and objective. The last is also under the job alone, which is the
+# only place that release 0.1 had.
 _KIND = "verdicts"
 
 
@@ -21,42 +23,55 @@ class StoredVerdict:
     # What the fingerprint was made of, and the hardware, to say later what changed.
     parts: dict[str, str]
     machine: dict[str, Any]
-    timestamp: float = field(default_factory=time.time)
+    timestamp: float
+
+    def to_json(self) -> dict[str, Any]:
+        finding = self.finding
+        runs = {
+            "best": finding.best and finding.best.to_json(),
+            "baseline": finding.baseline and finding.baseline.to_json(),
+        }
+        return vars(self) | {
+            "finding": vars(finding) | runs | {"speedup": finding.speedup and asdict(finding.speedup)},
+            "objective": self.objective.to_json(),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "StoredVerdict":
+        finding = dict(data["finding"])
+        finding |= {name: finding[name] and Run.from_json(finding[name]) for name in ("best", "baseline")}
+        finding["speedup"] = finding["speedup"] and Speedup(**finding["speedup"])
+        return cls(
+            **{**data, "finding": Finding(**finding), "objective": Objective.from_json(data["objective"])}
+        )
 
 
-def save_verdict(job: OpenJob, finding: Finding) -> None:
-    assert job.workload is not None and job.machine is not None
-    runs = {
-        name: run and run.to_json() for name, run in (("best", finding.best), ("baseline", finding.baseline))
-    }
-    content = {
-        "finding": {**vars(finding), **runs, "speedup": finding.speedup and asdict(finding.speedup)},
-        "objective": job.objective.to_json(),
-        "fingerprint": job.fingerprint,
-        "parts": fingerprint_parts(job.workload),
-        "machine": job.machine.to_json(),
-        "timestamp": time.time(),
-    }
-    job.store.save_document(_KIND, job.job.key, content)
+def _name(job: OpenJob, fingerprint: str, objective: Objective) -> str:
+    return f"{job.job.key}-{fingerprint}-{objective.key}"
 
 
-def load_verdict(job: OpenJob) -> StoredVerdict | None:
-    """Also one that is stale."""
-    content = job.store.document(_KIND, job.job.key)
-    if content is None:
-        return None
-    finding = content["finding"]
-    finding |= {name: finding[name] and Run.from_json(finding[name]) for name in ("best", "baseline")}
-    finding["speedup"] = finding["speedup"] and Speedup(**finding["speedup"])
-    return StoredVerdict(
-        **{**content, "finding": Finding(**finding), "objective": Objective.from_json(content["objective"])}
-    )
+def _load(job: OpenJob, name: str) -> StoredVerdict | None:
+    data = job.store.document(_KIND, name)
+    return data and StoredVerdict.from_json(data)
+
+
+def save_verdict(job: RunnableJob, finding: Finding) -> None:
+    parts, machine = fingerprint_parts(job.workload), job.machine.to_json()
+    new = StoredVerdict(finding, job.objective, job.fingerprint, parts, machine, time.time())
+    for verdict in filter(None, (last_verdict(job), new)):
+        job.store.save_document(_KIND, _name(job, verdict.fingerprint, verdict.objective), verdict.to_json())
+    job.store.save_document(_KIND, job.job.key, new.to_json())
+
+
+def last_verdict(job: OpenJob) -> StoredVerdict | None:
+    """For whichever objective, and also if it is stale."""
+    return _load(job, job.job.key)
 
 
 def current_verdict(job: OpenJob, objective: Objective) -> StoredVerdict | None:
-    """The stored verdict, if it is about the workload as it is now and about this objective."""
-    stored = load_verdict(job)
-    if stored is None or (stored.fingerprint, stored.objective) != (job.fingerprint, objective):
-        return None
-    best = stored.finding.best
-    return stored if best is not None and (job.workload is None or best.config in job.space) else None
+    """The one about this objective and the workload as it is now."""
+    name, stored = _name(job, job.fingerprint, objective), last_verdict(job)
+    if stored is None or _name(job, stored.fingerprint, stored.objective) != name:
+        stored = _load(job, name)
+    best = stored and stored.finding.best
+    return stored if best and (job.workload is None or best.config in job.space) else None

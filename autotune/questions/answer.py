@@ -12,7 +12,8 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.objective import Objective
 from autotune.core.values import Config, digest_of, format_config, format_value
-from autotune.jobs.jobs import OpenJob, find_workload
+from autotune.jobs.jobs import OpenJob
+from autotune.jobs.names import find_workload
 from autotune.measure.machine import this_machine
 from autotune.questions import comparisons, estimates
 from autotune.questions.changes import Unclear, applied

@@ -1,15 +1,17 @@
 """Whether a job's stored best is still current, correct and as fast as it was."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from autotune.core.finding import Speedup
 from autotune.core.run import Run
 from autotune.core.values import Config, format_config
-from autotune.jobs.jobs import OpenJob
-from autotune.jobs.verdicts import StoredVerdict, load_verdict
+from autotune.jobs.jobs import RunnableJob
+from autotune.jobs.verdicts import StoredVerdict, current_verdict, last_verdict
+from autotune.measure.machine import former_name
 from autotune.session.confirm import Confirmation
-from autotune.session.measuring import Measuring
+from autotune.session.measuring import BRIEF, Measuring
 from autotune.workloads.sources import fingerprint_parts
 
 _HARDWARE = ("cpu_model", "cores", "gpus", "gpu_model", "neuron_cores", "instance_type")
@@ -26,15 +28,23 @@ class Checked:
     # Against the baseline: now, and when it was tuned.
     speedup: Speedup | None = None
     stored_speedup: Speedup | None = None
+    # None when nothing had to run.
+    runner: str | None = None
+    verified: bool = False
+    warnings: Sequence[str] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {"ok": self.status == "ok", **asdict(self)}
 
 
-def staleness(job: OpenJob) -> Checked | None:
+def _verdict(job: RunnableJob) -> StoredVerdict | None:
+    """The one for the spec's own objective; else the last, which may be for one given on the command line."""
+    return current_verdict(job, job.objective) or last_verdict(job)
+
+
+def staleness(job: RunnableJob) -> Checked | None:
     """What is wrong with the stored best that shows without running it."""
-    assert job.workload is not None and job.machine is not None
-    stored = load_verdict(job)
+    stored = _verdict(job)
     if stored is None or stored.finding.best is None:
         others = [count.job for count in job.store.jobs(job.job.workload) if count.job != job.job]
         if stored is None and (
@@ -51,6 +61,9 @@ def staleness(job: OpenJob) -> Checked | None:
         job.machine.to_json(),
     )
     changed = [name for name in {**stored.parts, **parts} if stored.parts.get(name) != parts.get(name)]
+    if job.job.machine == former_name(job.machine) != job.machine.name:
+        # Release 0.1 did not know this processor's model.
+        machine["cpu_model"] = stored.machine["cpu_model"]
     changed += [f"the hardware ({key})" for key in _HARDWARE if stored.machine[key] != machine[key]]
     if changed:
         return Checked("stale", f"changed since the sweep: {', '.join(changed)}", config)
@@ -59,15 +72,16 @@ def staleness(job: OpenJob) -> Checked | None:
     return None
 
 
-def recheck(job: OpenJob, measuring: Measuring) -> Checked:
+def recheck(job: RunnableJob, measuring: Measuring) -> Checked:
     """For a job that is not stale: runs its best again, against the baseline that it once beat."""
-    stored = load_verdict(job)
+    stored = _verdict(job)
     assert stored is not None and stored.finding.best is not None
     config, before = stored.finding.best.config, stored.finding.baseline
-    confirmation = Confirmation(measuring, stored.objective, _ALLOWANCE_SECONDS)
-    measuring.forget_reference()
-    if measuring.needs_default_first and not (run := measuring.measure(job.space.default, allowance=0)).ok:
-        return _fallen(run, config, stored)
+    confirmation = Confirmation(measuring, job.space, stored.objective, _ALLOWANCE_SECONDS)
+    if measuring.reference.needed:
+        runs = measuring.establish_reference(BRIEF)
+        if measuring.reference.needed:
+            return _fallen(next(run for run in reversed(runs) if not run.ok), config, stored)
     baseline = (
         before.config
         if before and before.ok and before.config != config and before.config in job.space
@@ -75,10 +89,12 @@ def recheck(job: OpenJob, measuring: Measuring) -> Checked:
     )
     finding = confirmation.duel(config, baseline)
     if finding is None:
-        return _fallen(next(iter(confirmation.fallen.values())), config, stored)
+        assert confirmation.failure is not None
+        return _fallen(confirmation.failure, config, stored)
     now, then = finding.speedup, stored.finding.speedup
     if now is None or then is None:
-        return Checked("ok", f"{format_config(config)} is current and correct", config)
+        works = "runs" if measuring.reference.expected is None else "correct"
+        return Checked("ok", f"{format_config(config)} is current, and {works}", config)
     comparison = (
         f"{format_config(config)} is {now.estimate:.2f}x the default "
         f"(95% interval {now.low:.2f} to {now.high:.2f}), and was {then.estimate:.2f}x"

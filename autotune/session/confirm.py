@@ -1,33 +1,38 @@
-"""Re-times the finalists and the baseline. The best of many noisy runs is biased; fresh runs are not."""
+"""Races the finalists, then times the winner against the baseline.
 
+The best of many noisy runs is biased, so the verdict comes from fresh pairs of runs alone.
+"""
+
+import math
 import time
-from collections.abc import Sequence
+from collections import Counter
+from dataclasses import replace
 
 from autotune.core.decision import Decision
-from autotune.core.evidence import by_config
+from autotune.core.evidence import Evidence, summarise
 from autotune.core.finding import Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.values import Config, key_of
-from autotune.session.measuring import Measuring, OutOfTime
+from autotune.core.space import Space
+from autotune.core.values import Config, format_config, key_of
+from autotune.jobs.standings import Standings
+from autotune.session.dispatch import OutOfTime
+from autotune.session.measuring import Measuring
 from autotune.session.speedup import Comparison, compare
 
-_MOST_FINALISTS = 3
-# A finalist is within this share of the best challenger.
-_FINALIST_MARGIN = 0.10
-# A challenger further than this behind the baseline is not worth re-timing.
-_CHALLENGER_MARGIN = 0.25
+# The runs that the race may take after the second looks; benchmarks/noise.py has what that buys.
+_RACE_RUNS = 25
+_MOST_LOOKS_AGAIN, _MOST_DUELS = 3, 3
+# A challenger further than this behind the baseline is not worth timing against it.
+_CHALLENGER_MARGIN = math.log(1.25)
 # The pairs after which the result is looked at. Even numbers, since the order within a pair alternates.
-_LOOKS = (4, 8, 16)
-_PRECISE = 1.10
-_REPEAT_ALLOWANCE = 0.2
-
-
-def unconfirmed(runs: Sequence[Run], objective: Objective) -> Finding:
-    ranked = objective.ranked(runs)
-    return (
-        Finding("no_difference", ranked[0], confirmed=False) if ranked else Finding("no_valid_config", None)
-    )
+_LOOKS = (4, 6, 8, 12, 16, 24)
+# A gain below the first is not worth more pairs, and one above the second is worth a warning if it may be
+# hidden, and more pairs than the allowance if it seems to be there.
+_NEGLIGIBLE, _LARGE = 1.03, 1.10
+# A second look at a loser ends once it is this many times the leader's time, plus this for a stall.
+_STILL_BEHIND, _GRACE_SECONDS = 2.0, 0.5
+_NOISE_ADVICE = "A quieter machine, a longer job or more `repeats` would help; then sweep with --fresh"
 
 
 class Refused(Exception):
@@ -35,119 +40,144 @@ class Refused(Exception):
 
 
 class Confirmation:
-    """Its re-timing goes past the fewest pairs only while it has taken less than `allowance` seconds."""
+    """A duel goes past the fewest pairs only while it has taken less than `allowance` seconds."""
 
-    def __init__(self, measuring: Measuring, objective: Objective, allowance: float) -> None:
-        self._measuring, self._objective = measuring, objective
-        self._allowance, self._began = allowance, time.monotonic()
-        # Runs that failed or broke a limit on being re-timed, by configuration.
-        self.fallen: dict[str, Run] = {}
-        measuring.keep_one_node()
+    def __init__(self, measuring: Measuring, space: Space, objective: Objective, allowance: float) -> None:
+        self._measuring, self._space, self._objective = measuring, space, objective
+        self._allowance, self._race_runs = allowance, 0
+        # The run that ended the last duel without a finding.
+        self.failure: Run | None = None
+        # Configurations whose fresh runs broke a limit, whatever the earlier ones did.
+        self._over_the_limit: set[str] = set()
+        measuring.begin_confirming()
 
-    def run(self, runs: Sequence[Run], baseline: Config | None) -> Finding:
+    def run(self, baseline: Config) -> Finding:
         """Raises OutOfTime or Refused when it ends before there is a finding."""
-        objective, baseline_key = self._objective, key_of(baseline)
-        searched = next((run for run in runs if key_of(run.config) == baseline_key), None)
-        acceptable = searched if searched and objective.accepts(searched) else None
-        if searched and not objective.measured(searched):
-            baseline = None
+        findings: dict[tuple[str, bool], Finding] = {}
         while True:
-            others = [
-                run
-                for run in objective.ranked(runs)
-                if key_of(run.config) not in {baseline_key, *self.fallen}
-            ]
-            if not others or (acceptable and self._behind(others[0], acceptable) > _CHALLENGER_MARGIN):
-                acceptable = None if baseline_key in self.fallen else acceptable
-                return Finding("no_difference" if acceptable else "no_valid_config", acceptable, searched)
-            finalists = [
-                run for run in others[:_MOST_FINALISTS] if self._behind(run, others[0]) <= _FINALIST_MARGIN
-            ]
-            winner = self._choose([run.config for run in finalists])
-            baseline = None if baseline_key in self.fallen else baseline
-            if winner is not None and (finding := self.duel(winner, baseline)):
-                return finding
-
-    def _behind(self, run: Run, leader: Run) -> float:
-        loss = self._objective.loss
-        return (loss(run) - loss(leader)) / (abs(loss(leader)) or 1.0)
-
-    def _has_time(self, share: float = 1.0) -> bool:
-        return time.monotonic() - self._began < self._allowance * share
-
-    def _round(self, configs: Sequence[Config], number: int, into: dict[str, list[Run]]) -> None:
-        """Each once, in an order that turns round every time."""
-        for config in reversed(configs) if number % 2 else configs:
-            if key_of(config) in self.fallen:
-                continue
-            if not self._measuring.approved(
-                Decision(config, 1.0, True, ["it is re-timed to confirm the result"])
+            standings = self._race()
+            before = self._measuring.observations.of(baseline)
+            comparable = before is not None and self._objective.measured(before)
+            # A duel's pairs are evidence too, and can put another in the lead.
+            duels = [(key_of(config), comparable) for config in self._challengers(standings, baseline)]
+            if not duels:
+                kept = standings.leader.evidence if standings.leader else None
+                return Finding("no_difference" if kept else "no_valid_config", kept, before)
+            fought = [findings[duel] for duel in duels if duel in findings]
+            if duels[0] in findings or len(fought) >= _MOST_DUELS:
+                return self._with_warnings(fought[0], standings)
+            if found := self.duel(
+                self._challengers(standings, baseline)[0], baseline if comparable else None
             ):
-                raise Refused
-            run = self._measuring.measure(config, allowance=_REPEAT_ALLOWANCE)
-            if self._objective.measured(run):
-                into.setdefault(key_of(config), []).append(run)
-            else:
-                self.fallen[key_of(config)] = run
+                findings[duels[0]] = found
 
-    def _choose(self, finalists: list[Config]) -> Config | None:
-        """These runs pick the winner, so they are kept out of its interval."""
-        if len(finalists) == 1:
-            return finalists[0]
-        timed: dict[str, list[Run]] = {}
-        for number in range(_LOOKS[0]):
-            if number % 2 or not number or self._has_time(0.2):
-                self._round(finalists, number, timed)
-            else:
-                break
-        merged = [self._judged(runs) for key, runs in timed.items() if key not in self.fallen]
-        ranked = self._objective.ranked(merged)
-        return ranked[0].config if ranked else None
+    def _challengers(self, standings: Standings, baseline: Config) -> list[Config]:
+        near = [e for e in standings.ranked if e.loss - standings.ranked[0].loss <= _CHALLENGER_MARGIN]
+        return [each.config for each in near if key_of(each.config) != key_of(baseline)]
 
-    def _judged(self, repeats: list[Run]) -> Run:
-        [run] = by_config(repeats)
-        if not self._objective.accepts(run):
-            self.fallen[key_of(run.config)] = run
-        return run
+    def _standings(self) -> Standings:
+        evidence = (e for e in self._measuring.observations if key_of(e.config) not in self._over_the_limit)
+        return Standings(evidence, self._objective)
+
+    def _race(self) -> Standings:
+        looked: Counter[str] = Counter()
+        while True:
+            standings = self._standings()
+            leader = standings.leader
+            if not self._has_time_to_race(standings):
+                return standings
+            # A bound from a sweep for another objective is the search's to pay for.
+            doubted = [
+                e
+                for e in self._measuring.open_questions()
+                if e.unsettled or self._objective.metric == "seconds"
+            ]
+            doubted += standings.in_doubt(self._space)
+            if doubted := [each for each in doubted if looked[key_of(each.config)] < _MOST_LOOKS_AGAIN]:
+                looked[key_of(doubted[0].config)] += 1
+                self._measure(
+                    doubted[0].config, self._cutoff(doubted[0], leader.evidence if leader else None)
+                )
+            elif leader and (rival := standings.rival) and self._race_runs < _RACE_RUNS:
+                self._race_runs += 1
+                self._measure((rival if rival.runs <= leader.runs else leader).config)
+            else:
+                return standings
+
+    def _has_time_to_race(self, standings: Standings) -> bool:
+        """Under a time limit, what the duel needs is kept for it."""
+        costs = [each.evidence.telemetry.get("cost_seconds", 0.0) for each in standings.ranked[:2]]
+        return time.monotonic() + (_LOOKS[0] + 2) * sum(costs) < self._measuring.dispatch.deadline
+
+    def _cutoff(self, loser: Evidence, leader: Evidence | None) -> float | None:
+        if (best := self._measuring.wall_seconds(leader)) is None:
+            return None
+        cutoff = best * _STILL_BEHIND + _GRACE_SECONDS
+        return cutoff if loser.metrics.get("seconds", math.inf) > cutoff else None
+
+    def _measure(self, config: Config, cutoff: float | None = None) -> Run:
+        if not self._measuring.approved(
+            Decision(config, 1.0, True, ["it is re-timed to confirm the result"])
+        ):
+            raise Refused
+        return self._measuring.measure(config, cutoff=cutoff)
 
     def duel(self, winner: Config, baseline: Config | None) -> Finding | None:
-        """None when either of the two failed, or the winner broke a limit."""
-        configs = [winner] if baseline is None else [winner, baseline]
+        """None when either of the two failed for good, or the winner broke a limit."""
+        configs, began = [winner] if baseline is None else [winner, baseline], time.monotonic()
         timed: dict[str, list[Run]] = {key_of(config): [] for config in configs}
         try:
             for number in range(_LOOKS[-1] if baseline else 2):
-                self._round(configs, number, timed)
-                if timed.keys() & self.fallen.keys():
-                    return None
-                if number + 1 in _LOOKS and self._is_settled(self._compare(timed)):
+                for config in reversed(configs) if number % 2 else configs:
+                    if not self._objective.measured(run := self._measure(config)):
+                        self.failure = run
+                        return None
+                    timed[key_of(config)].append(run)
+                has_time = time.monotonic() - began < self._allowance
+                if number + 1 in _LOOKS and _is_settled(self._compare(timed), has_time):
                     break
         except OutOfTime:
             if min(map(len, timed.values())) < 2:
                 raise
-        best = self._judged(timed[key_of(winner)])
-        if key_of(winner) in self.fallen:
+        return self._finding(timed)
+
+    def _finding(self, timed: dict[str, list[Run]]) -> Finding | None:
+        best, *others = map(summarise, timed.values())
+        ids = [run.id for runs in timed.values() for run in runs]
+        if not self._objective.accepts(best):
+            self.failure = best
+            self._over_the_limit.add(key_of(best.config))
             return None
-        if baseline is None:
-            return Finding("better", best)
-        comparison, pairs = self._compare(timed), min(map(len, timed.values()))
-        before = self._judged(timed[key_of(baseline)])
+        if not others:
+            return Finding("better", best, timed=ids)
+        [before], comparison, pairs = others, self._compare(timed), min(map(len, timed.values()))
         if comparison.better or not self._objective.accepts(before):
-            return Finding("better", best, before, comparison.speedup, pairs)
+            return Finding("better", best, before, comparison.speedup, pairs, timed=ids)
         # Too few pairs to show a gain are no sign that there is none.
         if pairs < _LOOKS[0]:
             raise OutOfTime
-        return Finding("no_difference", before, before, comparison.speedup, pairs)
+        return Finding("no_difference", before, before, comparison.speedup, pairs, timed=ids)
 
     def _compare(self, timed: dict[str, list[Run]]) -> Comparison:
         pairs, metric = min(map(len, timed.values())), self._objective.metric
         winner, baseline = ([run.metrics[metric] for run in runs[:pairs]] for runs in timed.values())
         return compare(winner, baseline, maximize=self._objective.maximize)
 
-    def _is_settled(self, comparison: Comparison) -> bool:
-        speedup = comparison.speedup
-        if comparison.worse or (speedup and speedup.high < 1.02):
-            return True
-        if comparison.better:
-            return not speedup or speedup.high < speedup.low * _PRECISE or not self._has_time(0.25)
-        # A large gain that noise still hides is worth more runs than the allowance.
-        return not self._has_time() and not (speedup and speedup.estimate > _PRECISE)
+    def _with_warnings(self, finding: Finding, standings: Standings) -> Finding:
+        noise, rival = f"runs of one configuration vary by {standings.noise:.0%}", standings.rival
+        if finding.verdict == "no_difference" and finding.speedup and finding.speedup.high > _LARGE:
+            doubt = f"a gain of up to {finding.speedup.high:.2f}x may be hidden"
+        elif finding.verdict == "better" and rival and standings.possible_lead(rival) > math.log(_LARGE):
+            doubt = f"{format_config(rival.config)} may be better still"
+        else:
+            return finding
+        return replace(
+            finding, warnings=[f"The noise was too great to decide: {noise}, so {doubt}. {_NOISE_ADVICE}."]
+        )
+
+
+def _is_settled(comparison: Comparison, has_time: bool) -> bool:
+    speedup = comparison.speedup
+    if comparison.better or comparison.worse or (speedup and speedup.high < _NEGLIGIBLE):
+        return True
+    return not has_time and not (speedup and speedup.estimate > _LARGE)

@@ -1,157 +1,197 @@
-"""Turns configurations into stored runs, within a time limit and despite lost nodes."""
+"""Turns configurations into stored observations."""
 
-import math
-import time
-from collections import Counter, deque
-from dataclasses import replace
-from typing import Any, Literal
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError
+from autotune.core.evidence import Evidence, Observations
+from autotune.core.expressions import expression
+from autotune.core.objective import comparison_sides
 from autotune.core.run import Run, Status
 from autotune.core.trial import Outcome
 from autotune.core.values import Config, key_of
-from autotune.jobs.jobs import OpenJob
-from autotune.session.bench import Bench, Finished, Order
+from autotune.jobs.jobs import RunnableJob
+from autotune.measure.units import in_units
+from autotune.session.blame import Attempt
+from autotune.session.dispatch import Dispatch
+from autotune.session.reference import Reference
+from autotune.session.runner import Order, Runner
 from autotune.session.watcher import Watcher
+from autotune.store.records import RunLog
 
-_POLL_SECONDS = 0.2
-# A configuration that takes its node down this often is to blame after all.
-_MOST_LOSSES = 3
-
-
-class OutOfTime(Exception):
-    pass
+# The seconds of repeats in a run that only adds to others. Separate starts tell more than repeats in one.
+BRIEF = 0.1
+# A run is cut short at this many times the best, but no sooner than this after it: a short run can stall.
+_HOPELESS, _GRACE_SECONDS = 10.0, 2.0
+# A bound settles the matter while it is this many times the best, which may have been luck when it was set.
+_RULED_OUT = 1.5
 
 
 class Measuring:
-    """Every result is checked against the reference, and stored before anyone hears of it."""
+    """Every result is checked against the reference, and stored before anyone hears of it.
 
-    def __init__(self, job: OpenJob, bench: Bench, watcher: Watcher) -> None:
-        assert job.workload is not None
-        self._job, self._bench, self._watcher, self._spec = job, bench, watcher, job.workload.spec
-        self.deadline = math.inf
+    It goes on from the `earlier` runs, and adds to the job's series of that number.
+    """
+
+    def __init__(
+        self,
+        job: RunnableJob,
+        runner: Runner,
+        log: RunLog,
+        watcher: Watcher,
+        earlier: Sequence[Run] = (),
+        series: int = 0,
+    ) -> None:
+        self._job, self.runner, self._log, self._watcher, self._series = job, runner, log, watcher, series
+        self._paid_by = job.objective.key
+        self.observations = Observations(earlier)
+        self.reference = Reference(job, log, earlier)
+        self.dispatch = Dispatch(
+            runner, watcher, self.observations, self._as_run, self._working, self._control
+        )
         self.phase: Literal["search", "confirm"] = "search"
-        self.in_flight = 0
         self.seconds_spent = 0.0
-        self._waiting: deque[Order] = deque()
-        self._losses: Counter[str] = Counter()
+        # Failures of the set-up. They count in this session, and are not stored.
+        self.unstored: list[Run] = []
+        # Each metric's unit is the first that it was printed in, in this session or an earlier one.
+        self._units_document = ("units", f"{job.job.workload}-{job.fingerprint}")
+        self._units: dict[str, str] = log.document(*self._units_document) or {}
         self._approvals: dict[str, bool] = {}
-        self._reference_name = f"{job.job.key}-{job.fingerprint}-{key_of(job.space.default)}"
-        self._expected: Any = job.store.document("references", self._reference_name)
-
-    @property
-    def default_is_reference(self) -> bool:
-        verify = self._spec.verify
-        return verify.reference is None if verify else self._spec.function is not None
-
-    @property
-    def needs_default_first(self) -> bool:
-        return self.default_is_reference and self._expected is None
-
-    def forget_reference(self) -> None:
-        self._expected = None
+        self._last_good_node = ""
 
     def approved(self, move: Decision) -> bool:
         key = key_of(move.config)
         if key not in self._approvals:
-            with self._bench.paused():
+            with self.runner.paused():
                 self._approvals[key] = self._watcher.approve(move)
         return self._approvals[key]
 
-    def has_room(self) -> bool:
-        return not self._waiting and self._bench.has_room()
+    def establish_reference(self, allowance: float = 1.0) -> list[Run]:
+        """Gives the runs of the default that it took. Afterwards `reference.needed` tells if that failed."""
+        default = self._job.space.default
+        if self.reference.is_computed:
+            [attempt] = self._attempts(Order(default, reference=True))
+            if not attempt.run.ok:
+                cause = f"{attempt.run.reason}\n{attempt.run.output}".strip()
+                raise AutotuneError(f"the reference result cannot be computed: {cause}")
+            self.reference.keep(attempt.result)
+            return []
+        attempts: list[Attempt] = []
+        runs: list[Run] = []
+        while not self.reference.is_settled_by(attempts):
+            for attempt in self._attempts(Order(default, allowance=BRIEF if attempts else allowance)):
+                attempts.append(attempt)
+                # A result is recorded once it is known to be right or wrong.
+                runs += [] if attempt.run.ok else [self._record(attempt)]
+        return runs + list(map(self._record, self.reference.judged([a for a in attempts if a.run.ok])))
 
-    def start(self, config: Config, *, best_seconds: float | None = None, allowance: float = 1.0) -> None:
-        if self._expected is None and self._spec.verify and self._spec.verify.reference:
-            self._compute_reference()
-        self._send(Order(config, self._expected, best_seconds, allowance))
+    def _attempts(self, order: Order) -> Iterator[Attempt]:
+        self.dispatch.send(order)
+        while self.dispatch.busy:
+            yield from self.dispatch.poll()
 
-    def _send(self, order: Order) -> None:
-        self._waiting.append(order)
-        self.in_flight += 1
+    def start(self, config: Config, best: Run | None = None) -> None:
+        """A run that is far slower than `best` is not repeated, and a hopeless one is cut short."""
+        seconds = self.wall_seconds(best)
+        cutoff = seconds and max(seconds * _HOPELESS, seconds + _GRACE_SECONDS)
+        self.dispatch.send(Order(config, self.reference.expected, seconds, cutoff))
+
+    def wall_seconds(self, run: Run | None) -> float | None:
+        """None unless wall time is the objective: only then does a slow run mean a hopeless one."""
+        objective, spec = self._job.objective, self._job.workload.spec
+        timed = objective.metric == "seconds" and not objective.maximize and "seconds" not in spec.metrics
+        return statistics.median(run.samples) if timed and run and run.samples else None
 
     def collect(self) -> list[Run]:
         """Waits a moment, and gives the runs that ended. Raises KeyboardInterrupt or OutOfTime to stop."""
-        return [self._record(done) for done in self._poll()]
+        return list(map(self._record, self.dispatch.poll()))
 
-    def measure(self, config: Config, *, allowance: float = 1.0) -> Run:
-        """One run, while no other is in flight."""
-        self.start(config, allowance=allowance)
-        return self._record(self._wait())
+    def measure(self, config: Config, *, allowance: float = BRIEF, cutoff: float | None = None) -> Run:
+        """One more observation, while no other is in flight. It is a failure only if retries were too."""
+        order = Order(config, self.reference.expected, cutoff=cutoff, allowance=allowance)
+        runs = map(self._record, self._attempts(order))
+        return max(
+            (run for run in runs if key_of(run.config) == key_of(config)),
+            key=lambda run: (run.ok, run.timestamp),
+        )
 
-    def abandon(self) -> None:
-        self._waiting.clear()
-        self.in_flight = 0
-        self._bench.abandon()
+    def run_once(self, config: Config) -> Run:
+        """For a caller who wants the job done, not timed: it is neither repeated nor tried again."""
+        runs = self.establish_reference(0) if self.reference.needed else []
+        if runs and (self.reference.needed or key_of(config) == key_of(runs[-1].config)):
+            return max(runs, key=lambda run: run.ok != self.reference.needed)
+        self.dispatch.retries = False
+        return self.measure(config, allowance=0)
 
-    def keep_one_node(self) -> None:
-        self.phase = "confirm"
-        self._bench.keep_one_node()
+    def best(self) -> Run | None:
+        return next(iter(self._job.objective.ranked(self.observations)), None)
 
-    def _wait(self) -> Finished:
-        while not (done := self._poll()):
-            pass
-        return done[0]
+    def open_questions(self) -> list[Evidence]:
+        """Configurations whose failure may be chance, or whose bound does not rule them out."""
+        evidence, best = list(self.observations), self.wall_seconds(self.best())
+        good_nodes = {run.node for each in evidence for run in each.worked}
+        on_time = [text for text in self._job.objective.limits if _caps_time(text)]
 
-    def _poll(self) -> list[Finished]:
-        if self._watcher.cancelled():
-            raise KeyboardInterrupt
-        if time.monotonic() >= self.deadline:
-            raise OutOfTime
-        while self._waiting and self._bench.has_room():
-            order = self._waiting.popleft()
-            if not order.reference:
-                self._watcher.running(order.config, self.phase == "confirm")
-            self._bench.start(order)
-        ended = []
-        for done in self._bench.finished(_POLL_SECONDS):
-            if done.outcome is None:
-                self._losses[key := key_of(done.order.config)] += 1
-                if self._losses[key] < _MOST_LOSSES:
-                    self._watcher.note(f"lost the trial on {done.node}; it runs again")
-                    self._waiting.append(done.order)
-                    continue
-                reason = f"its node was lost each of the {_MOST_LOSSES} times that it ran"
-                done = replace(done, outcome=Outcome(Status.CRASHED, reason=reason))
-            self.in_flight -= 1
-            ended.append(done)
-        return ended
+        def is_ruled_out(bound: Evidence) -> bool:
+            if any(text in on_time for text in self._job.objective.broken_limits(bound)):
+                return True
+            # A node on which nothing ever ended may be to blame.
+            trusted = bound.node in good_nodes or len(bound.observations) > 1
+            return trusted and best is not None and bound.metrics.get("seconds", 0.0) > best * _RULED_OUT
 
-    def _compute_reference(self) -> None:
-        self._send(Order(self._job.space.default, reference=True))
-        outcome = self._wait().outcome
-        assert outcome is not None
-        if outcome.status != Status.OK:
-            raise AutotuneError(
-                f"the reference result cannot be computed: {outcome.reason}\n{outcome.output}".strip()
-            )
-        self._keep_reference(outcome.result)
+        return [e for e in evidence if e.unsettled or (e.status == Status.PRUNED and not is_ruled_out(e))]
 
-    def _keep_reference(self, result: Any) -> None:
-        self._expected = result
-        self._job.store.save_document("references", self._reference_name, result)
+    def begin_confirming(self) -> None:
+        self.phase, self.dispatch.confirming = "confirm", True
+        self.runner.keep_one_node(self._last_good_node)
 
-    def _record(self, done: Finished) -> Run:
-        outcome = done.outcome
-        assert outcome is not None
-        if self.needs_default_first and outcome.status == Status.OK:
-            self._keep_reference(outcome.result or {"has_values": False})
+    def _working(self) -> list[Config]:
+        """A control is one more sample too, so the leaders come first. Only what is approved may run."""
+        objective = self._job.objective
+        known = [
+            e for e in self.observations if objective.measured(e) and self._approvals.get(key_of(e.config))
+        ]
+        return [evidence.config for evidence in sorted(known, key=objective.loss)]
+
+    def _control(self, config: Config) -> Order:
+        return Order(config, self.reference.expected, allowance=BRIEF)
+
+    def _as_run(self, config: Config, outcome: Outcome, node: str) -> Run:
+        known = len(self._units)
+        outcome = in_units(outcome, self._units)
+        if len(self._units) > known:
+            self._log.save_document(*self._units_document, self._units)
         measured = {
             name: value
             for name, value in vars(outcome).items()
             if name not in ("result", "setup_fault", "units")
         }
-        job = self._job
-        run = Run(
-            job.job,
-            done.order.config,
-            fingerprint=job.fingerprint,
+        return Run(
+            self._job.job,
+            config,
+            fingerprint=self._job.fingerprint,
             phase=self.phase,
-            node=done.node,
+            node=node,
+            series=self._series,
+            paid_by=self._paid_by,
             **measured,
         )
-        job.store.add(run)
+
+    def _record(self, attempt: Attempt) -> Run:
+        run = attempt.run
+        if attempt.setup_fault:
+            self.unstored.append(run)
+        else:
+            self._log.add(run)
+        self.observations.add(run)
+        self._last_good_node = run.node if run.ok else self._last_good_node
         self.seconds_spent += run.telemetry.get("cost_seconds", 0.0)
         self._watcher.measured(run, False)
         return run
+
+
+def _caps_time(limit: str) -> bool:
+    sides = comparison_sides(limit)
+    return sides is not None and sides[0] == "seconds" and expression(limit).names == {"seconds"}

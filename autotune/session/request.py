@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, unknown_name
 from autotune.workloads.catalog import Target
+
+RUNNERS = ("auto", "local", "ray", "tune")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Request:
     # Run as many CPU trials side by side as fit a node, although they disturb each other.
     pack: bool = False
     address: str | None = None
+    runner: str = "auto"
     # False for a request from the network, whose target is never a path and whose inputs are never free text.
     trusted: bool = True
 
@@ -41,6 +44,10 @@ class Request:
             raise InputError(f"the budget must be a whole number of at least 1, not {self.budget!r}")
         if not isinstance(self.seed, int) or self.seed < 0:
             raise InputError(f"the seed must be a whole number of at least 0, not {self.seed!r}")
+        if self.runner not in RUNNERS:
+            raise unknown_name("runner", self.runner, RUNNERS)
+        if self.runner == "local" and self.address is not None:
+            raise InputError("--runner local uses this machine alone; leave it out, or leave out --address")
 
 
 # What `sweep` tunes when it is given no job.

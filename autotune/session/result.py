@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from autotune.core.evidence import Evidence
 from autotune.core.finding import Speedup, Verdict
 from autotune.core.job import Job
 from autotune.core.objective import Objective
@@ -17,18 +18,23 @@ class Result:
 
     job: Job
     objective: Objective
+    runner: str
     verdict: Verdict
     # Each has `.config` and `.metrics`. The baseline is the default, or where `tune` started.
-    best: Run | None
-    baseline: Run | None
+    best: Evidence | None
+    baseline: Evidence | None
     baseline_name: str
+    default: Config
     speedup: Speedup | None
     # One for each configuration, and the ids of those that an earlier session measured.
-    runs: list[Run]
+    runs: list[Evidence]
     reused: frozenset[str]
     # How many pairs of fresh runs the speed-up rests on; not confirmed means that `best` is the best so far.
     pairs: int
     confirmed: bool
+    # Whether any output was compared with a reference.
+    verified: bool
+    warnings: list[str]
     interrupted: bool
     stop_reason: str
     command: str | None
@@ -67,6 +73,8 @@ class Result:
                     "status": str(run.status),
                     "metrics": run.metrics,
                     "reused": run.id in self.reused,
+                    "samples": run.sample_count,
+                    "failures": len(run.failures),
                     "telemetry": run.telemetry,
                     "node": run.node,
                     **({} if run.ok else {"reason": run.reason, "output": run.output}),
@@ -78,6 +86,9 @@ class Result:
             "baseline": _brief(self.baseline),
             "closest": _brief(self.closest),
             "confirmed": self.confirmed,
+            "verified": self.verified,
+            "warnings": self.warnings,
+            "runner": self.runner,
             "interrupted": self.interrupted,
             "stop_reason": self.stop_reason,
             "command": self.command,

@@ -1,4 +1,9 @@
-"""Whether one configuration really beats another, from runs taken in pairs."""
+"""Whether one configuration really beats another, from runs taken in pairs.
+
+Noise mostly slows a run, and by much. So each value is capped at the worse of the two medians before the
+pairs are compared with a t test: a stall then counts as no evidence, instead of hiding all the rest. The
+interval holds the speed-ups which that test does not reject.
+"""
 
 import math
 import statistics
@@ -7,12 +12,12 @@ from dataclasses import dataclass
 
 from autotune.core.finding import Speedup
 
-# The pairs are looked at up to three times, so each look asks for more than 95%.
-_DECISIVE = 0.99
+# The pairs are looked at several times, so each look asks for more than the verdict's 99% and the
+# interval's 95%. benchmarks/noise.py checks that these two meet those.
+_DECISIVE, _COVERAGE = 0.997, 0.98
 # A smaller gain is within what code layout and memory placement change between two runs of anything.
 _LEAST_GAIN = math.log(1.01)
-_TRIMMED_SHARE = 0.2
-_FEWEST_TO_TRIM = 8
+_BISECTIONS = 14
 
 
 @dataclass(frozen=True)
@@ -23,26 +28,47 @@ class Comparison:
     speedup: Speedup | None
 
 
-def _interval(gains: Sequence[float], level: float) -> tuple[float, float, float]:
-    """The mean and its t interval; trimmed (Tukey and McLaughlin), so that one stall decides nothing."""
+def _t_statistic(candidate: Sequence[float], baseline: Sequence[float], gain: float) -> float:
+    """Positive when the candidate's losses are lower by more than `gain`."""
+    shifted = [loss + gain for loss in candidate]
+    cap = max(statistics.median_low(shifted), statistics.median_low(baseline))
+    gains = [min(theirs, cap) - min(ours, cap) for ours, theirs in zip(shifted, baseline, strict=True)]
+    mean = statistics.fmean(gains)
+    error = math.sqrt(sum((each - mean) ** 2 for each in gains) / (len(gains) - 1) / len(gains))
+    return mean / (error + 1e-12)
+
+
+def _critical(level: float, pairs: int) -> float:
     from scipy.special import stdtrit
 
-    count = len(gains)
-    cut = int(count * _TRIMMED_SHARE) if count >= _FEWEST_TO_TRIM else 0
-    kept = sorted(gains)[cut : count - cut]
-    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
-    error = math.sqrt(statistics.variance(winsorized) * (count - 1) / (len(kept) * (len(kept) - 1)))
-    mean, reach = statistics.fmean(kept), float(stdtrit(len(kept) - 1, (1 + level) / 2)) * error
-    return mean, mean - reach, mean + reach
+    return float(stdtrit(pairs - 1, (1 + level) / 2))
+
+
+def _bound(candidate: Sequence[float], baseline: Sequence[float], estimate: float, side: int) -> float:
+    """The interval's upper (`side` 1) or lower (-1) end."""
+    critical = _critical(_COVERAGE, len(candidate))
+    inside, outside = 0.0, critical * (max(candidate) - min(candidate) + max(baseline) - min(baseline))
+    for _ in range(_BISECTIONS):
+        middle = (inside + outside) / 2
+        rejected = -side * _t_statistic(candidate, baseline, estimate + side * middle) > critical
+        inside, outside = (inside, middle) if rejected else (middle, outside)
+    return estimate + side * outside
 
 
 def compare(candidate: Sequence[float], baseline: Sequence[float], *, maximize: bool) -> Comparison:
     """From at least two pairs of values. Each pair is close in time, so a drifting machine cancels out."""
     positive = min(*candidate, *baseline) > 0
-    pairs = zip(candidate, baseline, strict=True) if maximize else zip(baseline, candidate, strict=True)
-    gains = [math.log(high / low) if positive else high - low for high, low in pairs]
-    mean, low, high = _interval(gains, _DECISIVE)
-    least = _LEAST_GAIN if positive else 0.0
-    # A wide interval from two or three pairs must not overflow.
-    speedup = Speedup(*(math.exp(min(gain, 700)) for gain in _interval(gains, 0.95))) if positive else None
-    return Comparison(low > 0 and mean > least, high < 0 and mean < -least, speedup)
+    ours, theirs = (
+        [(math.log(value) if positive else value) * (-1 if maximize else 1) for value in values]
+        for values in (candidate, baseline)
+    )
+    typical = statistics.median(b - a for a, b in zip(ours, theirs, strict=True))
+    statistic, critical = _t_statistic(ours, theirs, 0.0), _critical(_DECISIVE, len(ours))
+    least, speedup = _LEAST_GAIN if positive else 0.0, None
+    if positive:
+        gains = (typical, _bound(ours, theirs, typical, -1), _bound(ours, theirs, typical, 1))
+        # A wide interval from two or three pairs must not overflow.
+        speedup = Speedup(*(math.exp(min(gain, 700)) for gain in gains))
+    return Comparison(
+        statistic > critical and typical > least, statistic < -critical and typical < -least, speedup
+    )

@@ -1,10 +1,11 @@
 """What the store knows besides runs."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from autotune.core.job import Job
 from autotune.core.objective import Objective
+from autotune.core.run import Run
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,16 @@ class WorkloadRecord:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "WorkloadRecord":
         return cls(**{**data, "objective": Objective.from_json(data["objective"])})
+
+
+class RunLog(Protocol):
+    """All that measuring needs of a store."""
+
+    def add(self, run: Run) -> None: ...
+
+    def document(self, kind: str, name: str) -> Any: ...
+
+    def save_document(self, kind: str, name: str, content: Any) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -40,19 +40,13 @@ class Store:
     def _folder(self, workload: str) -> RunFolder:
         return RunFolder(self.root / "runs" / file_name(workload))
 
-    def _make_known(self, workload: str) -> None:
-        path = self.document_path("workloads", workload)
-        with writing(path):
-            if not path.exists():
-                create_document(path, WorkloadRecord(workload).to_json())
-
     def add(self, run: Run) -> None:
         """Records one run; it is on disk when this returns."""
         folder = self._folder(run.job.workload)
         path = journal.own_journal(folder.path)
         with writing(path):
             if not path.exists():
-                self._make_known(run.job.workload)
+                self.add_workload(WorkloadRecord(run.job.workload))
                 folder.path.mkdir(parents=True, exist_ok=True)
                 sync(folder.path.parent)
                 if len(folder.finished_journals()) >= _MOST_FINISHED_JOURNALS:
@@ -73,7 +67,7 @@ class Store:
             for workload, group in new.items():
                 self._folder(workload).stage(group, staged)
             for workload in new:
-                self._make_known(workload)
+                self.add_workload(WorkloadRecord(workload))
         for workload in new:
             self._folder(workload).tidy()
         return sum(map(len, new.values()))
@@ -118,6 +112,13 @@ class Store:
     def workload(self, name: str) -> WorkloadRecord | None:
         data = self.document("workloads", name)
         return None if data is None else WorkloadRecord.from_json(data)
+
+    def add_workload(self, record: WorkloadRecord) -> None:
+        """Keeps a record that is there, also one that another process writes at the same moment."""
+        path = self.document_path("workloads", record.name)
+        with writing(path):
+            if not path.exists():
+                create_document(path, record.to_json())
 
     def save_workload(self, record: WorkloadRecord) -> None:
         self.save_document("workloads", record.name, record.to_json())

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, naming
+from autotune.core.knobs import make_knob
 from autotune.core.spelling import parse_number, parse_values
 from autotune.core.values import is_number
 from autotune.workloads import catalog, templates
@@ -51,6 +52,14 @@ def _split_values(text: str) -> list[str]:
     return values
 
 
+def _described(name: str, values: Any) -> Any:
+    """As a spec would hold it, from what was typed or from a program's list or range."""
+    if isinstance(values, str):
+        return parse_knob(name, values)
+    with naming(f"knob {name!r}"):
+        return make_knob(values).to_json()
+
+
 def _name_of(command: Sequence[str]) -> str:
     program = Path(command[0]).name
     if _LAUNCHER.fullmatch(program):
@@ -61,14 +70,14 @@ def _name_of(command: Sequence[str]) -> str:
     return f"{name}-command" if name in catalog.bundled_files() or catalog.names_a_file(name) else name
 
 
-def one_line_workload(command: Sequence[str], knobs: Mapping[str, str], keys: Mapping[str, Any]) -> Workload:
+def one_line_workload(command: Sequence[str], knobs: Mapping[str, Any], keys: Mapping[str, Any]) -> Workload:
     """`keys` are further keys of a spec; those that are empty are left out."""
     if not command:
         raise InputError(
             "give the command after `--`, like: sweep -k level=1..9 -- gzip -kf -{level} big.log"
         )
     table: dict[str, Any] = {"name": _name_of(command), "run": list(command)}
-    table |= {"knobs": {name: parse_knob(name, text) for name, text in knobs.items()}}
+    table |= {"knobs": {name: _described(name, values) for name, values in knobs.items()}}
     table |= {key: value for key, value in keys.items() if value}
     workload = catalog.reload({"table": table, "folder": str(Path.cwd())})
     assert workload is not None

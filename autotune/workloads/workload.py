@@ -110,9 +110,9 @@ class Workload:
             space.complete({})
         return space
 
-    def space_that_fits(self, inputs: Inputs, machine: Machine, nodes: int | None = None) -> Space:
-        """The configurations that so many of these machines have the cores, devices and memory for."""
-        space, needs = self.space(inputs, machine), self.spec.resources
+    def resource_limits(self, machine: Machine, nodes: int | None = None) -> list[str]:
+        """Constraints that hold where so many of these machines have the cores, devices and memory."""
+        needs = self.spec.resources
         ceilings: list[tuple[str | None, float]] = [
             (needs.cpus, machine.cores),
             (needs.gpus, machine.gpus),
@@ -125,7 +125,7 @@ class Workload:
         rules = [f"({self._expanded(need)}) <= {most}" for need, most in ceilings if need not in (None, "0")]
         if needs.neuron_cores != "0" and needs.fp64 != "false":
             rules.append(f"not (({self._expanded(needs.neuron_cores)}) and ({self._expanded(needs.fp64)}))")
-        return space.narrowed(rules)
+        return rules
 
     def variables(self, config: Config, inputs: Inputs, machine: Machine) -> dict[str, Any]:
         """What expressions and templates may read."""

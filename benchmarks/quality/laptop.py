@@ -72,8 +72,10 @@ def single_changes(recorded: RecordedSpace, store: Store, start: Run) -> tuple[f
     tuner = held_out_tuner(recorded, store)
     tuner.observe(best := start)
     while not (move := tuner.decide(best.config)).stop:
-        tuner.observe(run := recorded.run_of(move.config))  # type: ignore[arg-type]
-        best = recorded.objective.ranked([best, run])[0]  # type: ignore[list-item]
+        run = recorded.run_of(move.config)
+        assert run is not None
+        tuner.observe(run)
+        best = recorded.objective.ranked([best, run])[0]
     return percent(recorded, best.config), len(tuner.runs)
 
 

@@ -8,7 +8,8 @@ import gradio as gr
 
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.values import format_value
-from autotune.jobs.jobs import OpenJob, find_workload, known_names
+from autotune.jobs.jobs import OpenJob
+from autotune.jobs.names import find_workload, known_names
 from autotune.measure.machine import this_machine
 from autotune.reports import markup
 from autotune.session.request import DEMO

@@ -42,7 +42,8 @@ def holds(argv, words):
 def test_every_configuration_makes_a_whole_command(name, tmp_path):
     workload = catalog.find_installed(name)
     inputs = workload.resolve_inputs()
-    configs = workload.space_that_fits(inputs, GPU_NODE).sample(random.Random(0), 3)
+    space = workload.space(inputs, GPU_NODE).narrowed(workload.resource_limits(GPU_NODE))
+    configs = space.sample(random.Random(0), 3)
     trials = [trial_of(name, tmp_path, **config) for config in configs]
     assert len({repr((trial.program.argv, trial.env)) for trial in trials}) == len(configs) > 1
     assert not any(templates.names_in(trial.program.argv) for trial in trials)

@@ -133,7 +133,8 @@ def test_knobs_are_sized_to_the_machine(name):
         assert device == "cpu" or config["threads"] == 1
         assert not (needs.fp64 and needs.neuron_cores)
     for size in workload.spec.inputs["size"].examples:
-        small = workload.space_that_fits({"size": size}, Machine("small", cores=1, memory_gb=2))
+        machine = Machine("small", cores=1, memory_gb=2)
+        small = workload.space({"size": size}, machine).narrowed(workload.resource_limits(machine))
         assert {(config["ranks"], config["threads"]) for config in small.listed} == {(1, 1)}
 
 

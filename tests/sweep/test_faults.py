@@ -4,14 +4,13 @@ import os
 import shutil
 
 import pytest
-from benches import process_bench, statuses, sweep_here
+from benches import statuses, sweep_here
 from clusters import is_alive, lines_of
 
 import autotune
-from autotune.jobs.jobs import open_job
+from autotune.api import upkeep
 from autotune.measure.machine import allowed_cores
-from autotune.session.check import recheck, staleness
-from autotune.session.measuring import Measuring
+from autotune.session.request import Request
 from autotune.session.watcher import Watcher
 
 needs_two_cores = pytest.mark.skipif(len(allowed_cores()) < 2, reason="needs two cores")
@@ -64,7 +63,7 @@ def test_each_kind_of_failure_is_recorded_as_such_and_the_sweep_goes_on(write):
         "fine": "ok",
         "typo": "build_failed",
         "segfault": "crashed",
-        "hang": "timeout",
+        "hang": "pruned",
         "hog": "out_of_memory",
         "wrong": "wrong_result",
     }
@@ -202,14 +201,13 @@ def test_check_tells_current_from_slower_wrong_and_stale(write, tmp_path):
 
     def check(state):
         (tmp_path / "state").write_text(state)
-        with process_bench(path) as bench:
-            return (staleness(bench.job) or recheck(bench.job, Measuring(bench.job, bench, Watcher()))).status
+        return upkeep.check(Request(path), Watcher()).status
 
     assert check("new=0.01 sum=42") == "missing"
     assert sweep_here(path).verdict == "better"
     assert check("new=0 sum=42") == "ok"
     assert check("new=0.2 sum=42") == "slower"
     assert check("new=0 sum=41") == "wrong"
-    assert "hardware changed" in staleness(open_job(path, machine="another")).reason
+    assert "hardware changed" in upkeep.check(Request(path, machine="another"), Watcher()).reason
     (tmp_path / "job.sh").write_text("echo 42")
-    assert staleness(open_job(path)).reason == "changed since the sweep: job.sh"
+    assert upkeep.check(Request(path), Watcher()).reason == "changed since the sweep: job.sh"

@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from benches import FormulaBench, run_on
+from benches import FormulaRunner, run_on
 
 import autotune
 from autotune.jobs.jobs import open_job
@@ -25,7 +25,7 @@ def job(tmp_path):
 
 def test_noise_alone_gives_no_difference(job):
     noise = random.Random(0)
-    bench = FormulaBench(lambda config: noise.lognormvariate(0, 0.05) * (3 if noise.random() < 0.03 else 1))
+    bench = FormulaRunner(lambda config: noise.lognormvariate(0, 0.05) * (3 if noise.random() < 0.03 else 1))
     results = [run_on(bench, job(f"noise{n}"), exhaustive=True) for n in range(60)]
     kept = [result.config for result in results if result.verdict == "no_difference"]
     assert len(kept) >= 57
@@ -36,13 +36,13 @@ def test_noise_alone_gives_no_difference(job):
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_a_drifting_machine_makes_no_false_winner(job, drift, noise):
     clock, rng = itertools.count(), random.Random(1)
-    bench = FormulaBench(lambda config: drift ** next(clock) * rng.lognormvariate(0, noise))
+    bench = FormulaRunner(lambda config: drift ** next(clock) * rng.lognormvariate(0, noise))
     assert run_on(bench, job(), exhaustive=True).verdict == "no_difference"
 
 
 def test_a_real_gain_is_found_and_its_interval_covers_it(job):
     noise = random.Random(0)
-    bench = FormulaBench(lambda config: (0.8 if config["x"] == 3 else 1) * noise.lognormvariate(0, 0.04))
+    bench = FormulaRunner(lambda config: (0.8 if config["x"] == 3 else 1) * noise.lognormvariate(0, 0.04))
     results = [run_on(bench, job(f"gain{n}"), exhaustive=True) for n in range(40)]
     assert all((result.verdict, result.config) == ("better", {"x": 3}) for result in results)
     assert sum(result.speedup.low <= 1.25 <= result.speedup.high for result in results) >= 33
@@ -52,7 +52,7 @@ def test_a_real_gain_is_found_and_its_interval_covers_it(job):
 def test_best_is_the_confirmed_winner_and_not_a_lucky_run(job):
     luck = iter([0.5])
     result = run_on(
-        FormulaBench(lambda config: next(luck, 1.0) if config["x"] == 4 else 1.0), job(), exhaustive=True
+        FormulaRunner(lambda config: next(luck, 1.0) if config["x"] == 4 else 1.0), job(), exhaustive=True
     )
     assert result.verdict == "no_difference"
     assert autotune.best_config("job") == {"x": 0}
@@ -60,7 +60,7 @@ def test_best_is_the_confirmed_winner_and_not_a_lucky_run(job):
 
 def test_a_small_space_is_measured_once_and_a_second_sweep_runs_nothing(job):
     small = job(knobs={"a": [1, 2, 3], "b": [1, 2, 3, 4]})
-    bench = FormulaBench(lambda config: 10 - config["a"] - config["b"])
+    bench = FormulaRunner(lambda config: 10 - config["a"] - config["b"])
     first = run_on(bench, small, budget=40, early_stop=False)
     searched = [run.config for run in small.store.runs("job") if run.phase == "search"]
     assert sorted(searched, key=str) == sorted(small.space.listed, key=str)
@@ -73,13 +73,13 @@ def test_a_small_space_is_measured_once_and_a_second_sweep_runs_nothing(job):
 
 def test_a_space_too_large_to_list_is_searched(job):
     huge = job(knobs={f"k{i}": [3, 2, 1, 0] for i in range(30)}, constraints=["k0 >= k1"])
-    result = run_on(FormulaBench(lambda config: 1 + sum(config.values())), huge, budget=15, early_stop=False)
+    result = run_on(FormulaRunner(lambda config: 1 + sum(config.values())), huge, budget=15, early_stop=False)
     assert len(result.runs) == 15 and result.verdict == "better"
     assert all(run.config["k0"] >= run.config["k1"] for run in result.runs)
 
 
 def test_the_winner_meets_the_limits_or_the_closest_is_shown(job):
-    bench = FormulaBench(lambda config: {"seconds": 1.0 + config["x"], "rate": 10.0 + config["x"]})
+    bench = FormulaRunner(lambda config: {"seconds": 1.0 + config["x"], "rate": 10.0 + config["x"]})
     keys = {"metrics": {"rate": {"regex": "x"}}}
     within = run_on(
         bench, job(objective={"maximize": "rate", "limits": ["seconds <= 4"]}, **keys), exhaustive=True
@@ -93,7 +93,7 @@ def test_the_winner_meets_the_limits_or_the_closest_is_shown(job):
 
 def test_a_winner_that_fails_when_re_timed_gives_way(job):
     once = iter([0.1])
-    bench = FormulaBench(
+    bench = FormulaRunner(
         lambda config: next(once, None) if config["x"] == 1 else 0.5 if config["x"] == 2 else 1.0
     )
     result = run_on(bench, job(), exhaustive=True)
@@ -105,12 +105,12 @@ def test_a_refused_configuration_never_runs(job):
         def approve(self, move):
             return move.config["x"] != 5
 
-    bench = FormulaBench(lambda config: 10.0 - config["x"])
+    bench = FormulaRunner(lambda config: 10.0 - config["x"])
     assert run_on(bench, job(), Strict(), exhaustive=True).config == {"x": 4}
     assert {"x": 5} not in [order.config for order in bench.orders]
 
 
 @pytest.mark.parametrize("mode", ["plan", "tune"])
 def test_plan_and_tune_improve_on_where_they_start(job, mode):
-    result = run_on(FormulaBench(lambda config: 1.0 + abs(config["x"] - 3)), job(), mode=mode)
+    result = run_on(FormulaRunner(lambda config: 1.0 + abs(config["x"] - 3)), job(), mode=mode)
     assert result.verdict == "better" and result.best.metrics["seconds"] <= 2

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 
 import ray
 
-from autotune.cluster.actor import Assignment
 from autotune.cluster.nodes import Node, Roster
 from autotune.cluster.slot import Share, Slot, SlotLost
 from autotune.core.errors import AutotuneError
-from autotune.jobs.fitting import largest_need
-from autotune.jobs.jobs import OpenJob
-from autotune.session.bench import Finished, Order
+from autotune.jobs.fitting import slots_per_node
+from autotune.jobs.jobs import RunnableJob
+from autotune.session.executor import Assignment
+from autotune.session.runner import Finished, Order
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import writes_in_its_folder
 
@@ -30,64 +30,61 @@ class NoNodeLeft(AutotuneError):
     """Every node that could run the job is gone."""
 
 
-class RayBench:
+class RayRunner:
     """With `only`, the name of a node, it gives up as soon as that node is gone."""
+
+    name = "ray"
 
     def __init__(
         self,
-        job: OpenJob,
-        kind: str,
+        job: RunnableJob,
         roster: Roster,
         note: Callable[[str], None],
         *,
         pack: bool = False,
         only: str | None = None,
     ) -> None:
-        assert job.workload is not None and job.machine is not None
-        self._job, self._workload, self._machine = job, job.workload, job.machine
-        self._kind, self._roster, self._note, self._only = kind, roster, note, only
-        self._need, cpu_timed = largest_need(job.workload, job.space, job.job.inputs, job.machine)
-        self._per_node = self._slots_per_node(cpu_timed and not pack)
-        self._parcel = Parcel.of(job.workload)
+        self._job, self._workload, self._kind = job, job.workload, job.machine.name
+        self._roster, self._note, self._only = roster, note, only
+        self._need, self._per_node = slots_per_node(job, pack=pack)
+        self._assignment = Assignment.of(job, Parcel.of(job.workload), self._per_node)
         self._slots: list[Slot] = []
         self._most_slots = sys.maxsize
         self._looked = self._without_nodes_since = 0.0
         self._failed_starts: Counter[str] = Counter()
+        self.dismissed: dict[str, str] = {}
+        self._lost: list[Finished] = []
         self._said_waiting = False
 
-    def _slots_per_node(self, exclusive: bool) -> int:
-        need, machine = self._need, self._machine
-        if exclusive or need.nodes > 1:
-            return 1
-        on_devices = need.gpus or need.neuron_cores
-        cpus = need.cpus or (1 if on_devices else machine.cores)
-        pairs = [(machine.cores, cpus), (machine.gpus, need.gpus), (machine.neuron_cores, need.neuron_cores)]
-        return max(1, min(has // needed for has, needed in pairs if needed))
-
     def _open(self, nodes: list[Node]) -> None:
-        job, machine = self._job, self._machine
-        share = Share(
-            max(1, min(n.cpus for n in nodes) // self._per_node), self._need.gpus, self._need.neuron_cores
-        )
-        cores = machine.cores // self._per_node
-        paths = tuple(path for path in sys.path if path) if self._workload.pickled else ()
+        cpus = max(1, min(node.cpus for node in nodes) // self._per_node)
         self._slots.append(
-            Slot(nodes, share, Assignment(self._parcel, job.job.inputs, job.objective, machine, cores, paths))
+            Slot(nodes, Share(cpus, self._need.gpus, self._need.neuron_cores), self._assignment)
         )
+
+    def _usable_nodes(self) -> list[Node]:
+        nodes = [
+            node
+            for node in self._roster.nodes()
+            if node.machine.name == self._kind
+            and self._failed_starts[node.id] < _MOST_FAILED_STARTS
+            and node.name not in self.dismissed
+        ]
+        if self._only is None:
+            return nodes
+        # A trial that spans nodes starts on that one.
+        nodes.sort(key=lambda node: node.name != self._only)
+        return nodes[: self._need.nodes] if nodes and nodes[0].name == self._only else []
 
     def _look_for_nodes(self) -> None:
         if time.monotonic() - self._looked < _LOOK_FOR_NODES_SECONDS:
             return
         self._looked = time.monotonic()
-        nodes = [
-            node
-            for node in self._roster.nodes()
-            if node.machine.name == self._kind and self._failed_starts[node.id] < _MOST_FAILED_STARTS
-        ]
-        if self._only is not None:
-            # A trial that spans nodes starts on that one.
-            nodes.sort(key=lambda node: node.name != self._only)
-            nodes = nodes[: self._need.nodes] if nodes and nodes[0].name == self._only else []
+        self._open_slots()
+        self._check_progress()
+
+    def _open_slots(self) -> None:
+        nodes = self._usable_nodes()
         for slot in [
             slot for slot in self._slots if slot.order is None and not set(slot.nodes) <= set(nodes)
         ]:
@@ -98,7 +95,6 @@ class RayBench:
         while len(free) >= span and len(self._slots) < self._most_slots:
             self._open(free[:span])
             del free[:span]
-        self._check_progress()
 
     def _check_progress(self) -> None:
         now = time.monotonic()
@@ -128,29 +124,33 @@ class RayBench:
         self._slots.remove(slot)
         slot.kill()
 
-    def _idle_slot(self) -> Slot | None:
+    def _idle_slots(self) -> list[Slot]:
         # Trials that write into one shared folder would overwrite each other's files.
         in_use = (
             {slot.folder for slot in self._slots if slot.order}
             if writes_in_its_folder(self._workload)
             else ()
         )
-        return next((slot for slot in self._slots if slot.idle and slot.folder not in in_use), None)
+        return [slot for slot in self._slots if slot.idle and slot.folder not in in_use]
 
-    def has_room(self) -> bool:
-        return self._idle_slot() is not None
+    def nodes(self) -> set[str]:
+        return {slot.name for slot in self._slots}
 
-    def start(self, order: Order) -> None:
-        slot = self._idle_slot()
-        assert slot is not None
+    def idle_nodes(self) -> list[str]:
+        return [slot.name for slot in self._idle_slots()]
+
+    def start(self, order: Order, node: str) -> None:
+        slot, job = next(slot for slot in self._idle_slots() if slot.name == node), self._job
         nodes = (
             1
             if order.reference
-            else self._workload.resources(order.config, self._job.job.inputs, self._machine).nodes
+            else self._workload.resources(order.config, job.job.inputs, job.machine).nodes
         )
         slot.start(order, nodes, on_every_node=self._workload.spec.ranks is not None)
 
     def finished(self, timeout: float) -> list[Finished]:
+        if self._lost:
+            return [self._lost.pop()]
         self._look_for_nodes()
         calls = {call: slot for slot in self._slots for call in slot.calls}
         if not calls:
@@ -163,8 +163,14 @@ class RayBench:
             except SlotLost:
                 self._drop(slot)
                 if slot.order is not None:
-                    return [Finished(slot.order, None, slot.nodes[0].name)]
+                    return [Finished(slot.order, None, slot.name)]
                 self._failed_starts.update(node.id for node in slot.nodes[:1])
+            except AutotuneError as error:
+                # A node that lacks a program or scratch space is no reason to give up the others.
+                if slot.folder is not None or self.nodes() == {slot.name}:
+                    raise
+                self._note(f"{slot.name} is left out: {error}")
+                self.dismiss(slot.name, str(error))
         return []
 
     def _close(self, slots: list[Slot]) -> None:
@@ -178,9 +184,17 @@ class RayBench:
             if slot.order is not None:
                 slot.abandon()
 
-    def keep_one_node(self) -> None:
+    def dismiss(self, node: str, reason: str) -> None:
+        self.dismissed[node] = reason
+        slots = [slot for slot in self._slots if slot.name == node]
+        self._lost += [Finished(slot.order, None, node) for slot in slots if slot.order]
+        self._close(slots)
+        # Another takes its place at once, if the trials are being kept to one node.
+        self._open_slots()
+
+    def keep_one_node(self, preferred: str) -> None:
         self._most_slots = 1
-        self._close(sorted(self._slots, key=lambda slot: not slot.idle)[1:])
+        self._close(sorted(self._slots, key=lambda slot: (slot.name != preferred, not slot.idle))[1:])
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -194,7 +208,7 @@ class RayBench:
             timer.cancel()
             timer.join()
 
-    def __enter__(self) -> "RayBench":
+    def __enter__(self) -> "RayRunner":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -15,6 +15,7 @@ class Order:
     config: Config
     expected: Any = None
     best_seconds: float | None = None
+    cutoff: float | None = None
     allowance: float = 1.0
     # Compute the spec's reference result instead.
     reference: bool = False
@@ -23,18 +24,29 @@ class Order:
 @dataclass(frozen=True)
 class Finished:
     order: Order
-    # None when the node was lost, which says nothing about the configuration.
+    # None when the node was lost or busy, which says nothing about the configuration.
     outcome: Outcome | None
     node: str
+    # It never began, since another sweep is timing on the node's cores.
+    busy: bool = False
 
 
-class Bench(Protocol):
+class Runner(Protocol):
     """Runs one job's trials, each on a node or accelerator of its own."""
 
-    def has_room(self) -> bool: ...
+    # As `--runner` calls it.
+    name: str
+    # Why each node was taken out of the sweep.
+    dismissed: dict[str, str]
 
-    def start(self, order: Order) -> None:
-        """Only when there is room."""
+    def nodes(self) -> set[str]:
+        """The names of those that it is using, or is starting to."""
+
+    def idle_nodes(self) -> list[str]:
+        """Those with room for a trial."""
+
+    def start(self, order: Order, node: str) -> None:
+        """Only on a node with room."""
 
     def finished(self, timeout: float) -> list[Finished]:
         """Returns as soon as a trial ends or room opens up."""
@@ -42,7 +54,10 @@ class Bench(Protocol):
     def abandon(self) -> None:
         """Ends the running trials, which are then never reported."""
 
-    def keep_one_node(self) -> None:
+    def dismiss(self, node: str, reason: str) -> None:
+        """Stops using a node. Trials that run there are reported as lost."""
+
+    def keep_one_node(self, preferred: str) -> None:
         """From now on, all trials run in one place, so that their times compare closely."""
 
     def paused(self) -> AbstractContextManager[None]:

@@ -1,0 +1,137 @@
+"""`autotune.sweep`, and the request that it and the command line make of their options."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from autotune.api.sessions import run_session
+from autotune.core.errors import InputError
+from autotune.core.values import parse_duration, parse_value
+from autotune.session.request import DEMO, Request
+from autotune.session.result import Result
+from autotune.workloads.catalog import Target
+from autotune.workloads.one_line import one_line_workload
+from autotune.workloads.workload import Workload
+
+
+def sweep(
+    target: Target | Sequence[str] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    budget: int | None = None,
+    time: str | float | None = None,
+    seed: int = 0,
+    machine: str | None = None,
+    address: str | None = None,
+    runner: str = "auto",
+    exhaustive: bool = False,
+    fresh: bool = False,
+    early_stop: bool = True,
+    pack: bool = False,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    limits: Iterable[str] = (),
+    knobs: Mapping[str, Any] | None = None,
+    default: Mapping[str, Any] | None = None,
+    constraints: Iterable[str] = (),
+    env: Mapping[str, str] | None = None,
+    build: str | None = None,
+    prepare: str | None = None,
+    stdin: str | None = None,
+    ok_exit: Iterable[int] | str | None = None,
+    metrics: Mapping[str, str] | None = None,
+    verify: str | None = None,
+    timeout: str | float | None = None,
+    shell: bool = False,
+    name: str | None = None,
+) -> Result:
+    """Tunes a workload's name, a spec file or a registered function, and confirms the winner.
+
+    The options are those of `autotune sweep`. With `knobs`, the target is a command, and the options after
+    it apply. Ctrl-C raises KeyboardInterrupt; what was measured is stored, and the same call resumes.
+    """
+    objective: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "limits": tuple(_listed(limits))}
+    spec_keys = {
+        "name": name,
+        "default": dict(default or {}),
+        "constraints": _listed(constraints),
+        "env": dict(env or {}),
+        "build": build,
+        "prepare": prepare,
+        "stdin": stdin and str(stdin),
+        "ok_exit": list(ok_exit)
+        if isinstance(ok_exit, Iterable) and not isinstance(ok_exit, str)
+        else ok_exit,
+        "metrics": metrics,
+        "verify": verify,
+        "timeout": timeout,
+        "shell": shell,
+    }
+    request = sweep_request(target, inputs or {}, knobs or {}, spec_keys, objective, budget, exhaustive)
+    seconds = None if time is None else parse_duration(time)
+    how: dict[str, Any] = {"machine": machine, "address": address, "runner": runner, "pack": pack}
+    result = run_session(
+        replace(request, seconds=seconds, seed=seed, fresh=fresh, early_stop=early_stop, **how)
+    )
+    if result.interrupted:
+        raise KeyboardInterrupt
+    return result
+
+
+def _listed(texts: Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def sweep_request(
+    target: Target | Sequence[str] | None,
+    inputs: Mapping[str, Any],
+    knobs: Mapping[str, Any],
+    spec_keys: Mapping[str, Any],
+    objective: Mapping[str, Any],
+    budget: int | None,
+    exhaustive: bool,
+) -> Request:
+    """With `knobs`, the target is a command, and `spec_keys` are the options that describe it further."""
+    if knobs:
+        request = Request(_command_workload(target, inputs, knobs, spec_keys, objective))
+    elif misplaced := [key for key, value in spec_keys.items() if value]:
+        flag = {"constraints": "constraint", "metrics": "metric"}.get(misplaced[0], misplaced[0]).replace(
+            "_", "-"
+        )
+        raise InputError(f"--{flag} is for a one-line sweep with -k; put `{misplaced[0]}` in the spec file")
+    elif isinstance(target, Sequence) and not isinstance(target, str):
+        if len(target) != 1:
+            raise InputError(
+                "give one JOB, or knobs for the command, like: "
+                "sweep -k level=1..9 -- gzip -kf -{level} big.log"
+            )
+        request = Request(target[0], inputs)
+    else:
+        request = (
+            replace(DEMO, inputs={**DEMO.inputs, **inputs}) if target is None else Request(target, inputs)
+        )
+    budget = request.budget if budget is None and not exhaustive else budget
+    return replace(request, budget=budget, exhaustive=exhaustive, **objective)
+
+
+def _command_workload(
+    command: Any,
+    inputs: Mapping[str, Any],
+    knobs: Mapping[str, Any],
+    spec_keys: Mapping[str, Any],
+    objective: Mapping[str, Any],
+) -> Workload:
+    if isinstance(command, str):
+        command = [command] if spec_keys["shell"] else shlex.split(command)
+    if not isinstance(command, Sequence | None):
+        raise InputError("with `knobs`, give a command, like ['gzip', '-kf', '-{level}', 'big.log']")
+    metrics, verify = spec_keys["metrics"] or {}, spec_keys["verify"]
+    keys = {
+        **spec_keys,
+        "metrics": {metric: {"regex": regex} for metric, regex in metrics.items()},
+        "verify": verify and {"regex": verify},
+        "objective": {key: value for key, value in objective.items() if value},
+        "inputs": {name: parse_value(v) if isinstance(v, str) else v for name, v in inputs.items()},
+    }
+    return one_line_workload(list(map(str, command or ())), knobs, keys)

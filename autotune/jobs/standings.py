@@ -1,0 +1,128 @@
+"""Which configuration leads on noisy evidence, and which need more runs before that is sure.
+
+Losses are logarithms of the metric where it is positive, so 0.02 is 2%. The noise is their standard
+deviation between runs of one configuration, pooled. A rival stays in the race while noise could be hiding a
+lead of its own, and the leader and its closest rival run in turns (as in LUCB).
+"""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from autotune.core.evidence import Evidence
+from autotune.core.objective import Objective
+from autotune.core.run import Status
+from autotune.core.space import Space
+from autotune.core.values import Config, key_of
+
+# Chosen in benchmarks/noise.py: how many standard errors a rival may be behind, and the lead that is too
+# small to pay runs for.
+_DOUBT, _INDIFFERENCE = 2.0, 0.03
+# Also chosen there: the share of its runs that a configuration is judged by, and the runs that it takes to
+# write off its best one as luck.
+_BETTER_SHARE, _RUNS_TO_SHOW_LUCK = 0.35, 6
+# Slowness beyond this many of the others' standard deviations is not noise.
+_OWN_SLOWNESS = 3.0
+# One run may be an outlier of any size. So a second goes to the best few, to some of the leader's
+# neighbours (where an unlucky best most likely is), and to some that would lead but for a limit.
+_FINALISTS, _NEIGHBOURS, _OVER_THE_LIMIT = 6, 4, 3
+
+
+@dataclass(frozen=True)
+class Entrant:
+    evidence: Evidence
+    loss: float
+    least_loss: float
+    median: float
+    runs: int
+
+    @property
+    def config(self) -> Config:
+        return self.evidence.config
+
+
+def _squares(losses: Sequence[float]) -> float:
+    mean = statistics.fmean(losses)
+    return sum((loss - mean) ** 2 for loss in losses)
+
+
+def _location(losses: Sequence[float], noise_of_others: float) -> float:
+    """Noise mostly slows a run, so the better runs tell most; the very best is left out, as it may be luck.
+
+    Slow runs that the other configurations' noise cannot explain are this one's own, and count.
+    """
+    ordered = sorted(losses)
+    better = ordered[1 : max(2, round(len(ordered) * _BETTER_SHARE))] if len(ordered) > 2 else ordered
+    return max(statistics.fmean(better), statistics.median(ordered) - _OWN_SLOWNESS * noise_of_others)
+
+
+class Standings:
+    """The valid configurations, best first."""
+
+    def __init__(self, evidence: Iterable[Evidence], objective: Objective) -> None:
+        self._evidence, self._objective = list(evidence), objective
+        measured = [each for each in self._evidence if objective.measured(each)]
+        values = [each.values(objective.metric) for each in measured]
+        flat = [value for column in values for value in column]
+        sign, unit = -1 if objective.maximize else 1, max(map(abs, flat), default=0) or 1
+        positive = min(flat, default=0) > 0
+        losses = [[sign * (math.log(v) if positive else v / unit) for v in column] for column in values]
+        squares, freedom = sum(map(_squares, losses)), len(flat) - len(losses)
+        self.noise = math.sqrt(squares / max(freedom, 1))
+
+        def entrant(evidence: Evidence, own: list[float]) -> Entrant:
+            others = math.sqrt(max(squares - _squares(own), 0) / max(freedom - len(own) + 1, 1))
+            return Entrant(evidence, _location(own, others), min(own), statistics.median(own), len(own))
+
+        entrants = sorted(map(entrant, measured, losses), key=lambda each: each.loss)
+        self.ranked = [each for each in entrants if objective.accepts(each.evidence)]
+
+    @property
+    def leader(self) -> Entrant | None:
+        return self.ranked[0] if self.ranked else None
+
+    @property
+    def safest(self) -> Evidence | None:
+        """The one to use if no more can run: the best median, each marked down by its standard error."""
+        cautious = sorted(self.ranked, key=lambda each: each.median + self.noise / math.sqrt(each.runs))
+        return cautious[0].evidence if cautious else None
+
+    def possible_lead(self, rival: Entrant) -> float:
+        """How far ahead of the leader it could really be."""
+        leader = self.ranked[0]
+        hope = rival.loss - _DOUBT * self.noise * math.sqrt(1 / rival.runs + 1 / leader.runs)
+        if rival.runs < _RUNS_TO_SHOW_LUCK:
+            hope = min(hope, rival.least_loss - self.noise / math.sqrt(rival.runs))
+        return leader.loss - hope
+
+    @property
+    def rival(self) -> Entrant | None:
+        """The one that could be furthest ahead, if that is enough to matter."""
+        rival = max(self.ranked[1:], key=self.possible_lead, default=None)
+        return rival if rival and self.possible_lead(rival) > _INDIFFERENCE else None
+
+    def in_doubt(self, space: Space) -> list[Evidence]:
+        """Those whose place rests on a single run, and that are near enough to the lead for it to matter."""
+        objective = self._objective
+        cut_short = [
+            each for each in self._evidence if each.status == Status.PRUNED and objective.metric == "seconds"
+        ]
+        order = [each.evidence for each in self.ranked] + cut_short
+        if len(order) > _FINALISTS:
+            near = set(map(key_of, space.neighbours(order[0].config)))
+            neighbours = [each for each in order[_FINALISTS:] if key_of(each.config) in near]
+            order = order[:_FINALISTS] + neighbours[:_NEIGHBOURS]
+        to_beat = objective.loss(self.ranked[0].evidence) if self.ranked else math.inf
+        over = [e for e in self._evidence if objective.measured(e) and objective.loss(e) < to_beat]
+        order += sorted((e for e in over if objective.broken_limits(e)), key=objective.excess)[
+            :_OVER_THE_LIMIT
+        ]
+        return [each for each in order if self._needs_a_run(each)]
+
+    def _needs_a_run(self, evidence: Evidence) -> bool:
+        """Two runs that disagree on a limit need a third."""
+        runs = [run for run in evidence.observations if not run.failed]
+        return len(runs) < 2 or (
+            len(runs) == 2 and len(set(map(self._objective.accepts, evidence.worked))) > 1
+        )

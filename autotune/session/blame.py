@@ -1,0 +1,89 @@
+"""Tells whose fault a failure is: the configuration's, or that of the node and its set-up.
+
+A failure is held back until its node has since run something that worked. Where that does not happen by
+itself, the node is given a control: a configuration that is known to work. A node that fails those is bad,
+and nothing that it failed says anything about a configuration.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from autotune.core.run import Run
+from autotune.core.values import Config, key_of
+
+# A bad node fails fast and would take most of the trials, so it gets none after failing this many.
+_MOST_HELD_CONFIGS = 3
+# Where one start in ten fails by chance, a good node fails this many controls once in a thousand.
+_CONTROLS = 3
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A trial that ended, as a run that is not yet stored."""
+
+    run: Run
+    # As in an Outcome.
+    result: Any = None
+    setup_fault: bool = False
+
+
+@dataclass
+class Suspect:
+    """A node that has failed since it last worked."""
+
+    held: list[Attempt] = field(default_factory=list)
+    controls: list[Config] = field(default_factory=list)
+    controls_run: int = 0
+
+    @property
+    def keys(self) -> set[str]:
+        return {key_of(attempt.run.config) for attempt in self.held}
+
+    @property
+    def quarantined(self) -> bool:
+        return bool(self.controls) or len(self.keys) >= _MOST_HELD_CONFIGS
+
+    @property
+    def convicted(self) -> bool:
+        """Once its last control has ended."""
+        return self.controls_run >= _CONTROLS
+
+
+class Blame:
+    """`working` gives the configurations that are known to work, the most useful to run again first."""
+
+    def __init__(self, working: Callable[[], Sequence[Config]]) -> None:
+        self._working = working
+        self.suspects: dict[str, Suspect] = {}
+
+    def hold(self, failure: Attempt) -> None:
+        self.suspects.setdefault(failure.run.node, Suspect()).held.append(failure)
+
+    def held(self, config: Config) -> list[Run]:
+        key = key_of(config)
+        return [a.run for node in self.suspects.values() for a in node.held if key_of(a.run.config) == key]
+
+    def worked(self, run: Run) -> list[Attempt]:
+        """Clears the run's node, and gives its failures: they were chance, or their configurations' own."""
+        for node, suspect in self.suspects.items():
+            if node != run.node and key_of(run.config) in suspect.keys and not suspect.controls:
+                suspect.controls = [run.config]
+        return self.release(run.node)
+
+    def release(self, node: str) -> list[Attempt]:
+        return self.suspects.pop(node, Suspect()).held
+
+    def controls_for(self, node: str) -> list[Config]:
+        """Empty when nothing is known to work but what the node has failed."""
+        suspect = self.suspects[node]
+        failed = suspect.keys
+        return suspect.controls or [c for c in self._working() if key_of(c) not in failed][:_CONTROLS]
+
+    def next_control(self, node: str) -> Config | None:
+        suspect = self.suspects[node]
+        suspect.controls = self.controls_for(node)
+        if not suspect.controls:
+            return None
+        suspect.controls_run += 1
+        return suspect.controls[(suspect.controls_run - 1) % len(suspect.controls)]

@@ -1,0 +1,75 @@
+"""The result that every run must match. Two runs of the default must agree on it: one could be wrong."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from autotune.core.run import Run, Status
+from autotune.core.trial import Check
+from autotune.core.values import key_of
+from autotune.jobs.jobs import RunnableJob
+from autotune.measure.results import difference, holds_nothing
+from autotune.session.blame import Attempt
+from autotune.store.records import RunLog
+from autotune.workloads.trials import Place, make_trial
+
+_KIND = "references"
+# Two wrong results are outvoted. Nothing else can run without a reference, so crashes get a second round.
+_MOST_RESULTS, _MOST_CRASHES = 4, 4
+
+
+class Reference:
+    def __init__(self, job: RunnableJob, log: RunLog, earlier: Sequence[Run]) -> None:
+        self._job, self._log, spec = job, log, job.workload.spec
+        self._name = f"{job.job.key}-{job.fingerprint}-{key_of(job.space.default)}"
+        # Whether the spec's own function gives it.
+        self.is_computed = bool(spec.verify and spec.verify.reference)
+        stored = log.document(_KIND, self._name)
+        # A stored one is agreed on once a second run has matched it.
+        agreed = sum(run.ok for run in earlier) >= (2 if stored and not self.is_computed else 1)
+        self.needed = bool(spec.verify or spec.function) and (stored is None or not agreed)
+        # None while it is needed, and where the job gives nothing to compare.
+        self.expected: Any = None if self.needed or holds_nothing(stored or None) else stored
+
+    def keep(self, result: Any) -> None:
+        self.needed, self.expected = False, result
+        self._log.save_document(_KIND, self._name, result or {})
+
+    def _difference(self, result: Any, expected: Any) -> str | None:
+        if result is None or expected is None:
+            return None if result is expected else "only one of two runs gave a result"
+        job = self._job
+        trial = make_trial(job.workload, job.space.default, job.job.inputs, Place(job.machine, Path()))
+        return difference(result, expected, trial.check or Check())
+
+    def _agreed(self, attempts: Sequence[Attempt]) -> Attempt | None:
+        worked = [attempt for attempt in attempts if attempt.run.ok]
+        if worked and all(attempt.result is None for attempt in worked):
+            return worked[0]
+        return next((a for a, b in combinations(worked, 2) if not self._difference(b.result, a.result)), None)
+
+    def is_settled_by(self, attempts: Sequence[Attempt]) -> bool:
+        """Whether the default has run often enough, to agree or to show that it will not."""
+        statuses = [attempt.run.status for attempt in attempts]
+        results = statuses.count(Status.OK) + statuses.count(Status.WRONG_RESULT)
+        hopeless = Status.UNSUPPORTED in statuses or (Status.TIMEOUT in statuses and not results)
+        crashes = len(statuses) - results
+        return (
+            bool(self._agreed(attempts)) or hopeless or results >= _MOST_RESULTS or crashes >= _MOST_CRASHES
+        )
+
+    def judged(self, worked: Sequence[Attempt]) -> list[Attempt]:
+        """Keeps the result that they agree on, and marks the others as wrong."""
+        if agreed := self._agreed(worked):
+            self.keep(agreed.result)
+
+        def judge(attempt: Attempt) -> Attempt:
+            other = agreed or next((other for other in worked if other is not attempt), attempt)
+            if (problem := self._difference(attempt.result, other.result)) is None:
+                return attempt
+            reason = f"its result changes from run to run: {problem}"
+            return replace(attempt, run=replace(attempt.run, status=Status.WRONG_RESULT, reason=reason))
+
+        return list(map(judge, worked))

@@ -1,0 +1,77 @@
+"""What a user should know before acting on a result."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+
+from autotune.core.evidence import Evidence
+from autotune.core.run import Run, Status
+from autotune.core.values import format_config, format_count
+from autotune.session.measuring import Measuring
+
+# Idle machines show a few percent, from the sweep's own bookkeeping and from daemons.
+_BUSY = 0.2
+_MOST_NAMED = 3
+
+
+def warnings_of(measuring: Measuring, best: Run | None) -> list[str]:
+    evidence = list(measuring.observations)
+    runs = [run for each in evidence for run in each.observations]
+    found = [text for run in runs for text in run.warnings]
+    found += [
+        f"The node {node} was left out for a fault of its own: {reason}."
+        for node, reason in measuring.runner.dismissed.items()
+    ]
+    if unmeasured := [run for run in measuring.unstored if not _ever_worked(run, evidence)]:
+        found.append(
+            f"{_some(unmeasured)} could not be measured: {unmeasured[0].reason}. "
+            "That is a fault of the set-up and is not stored; mend it, and run the command again."
+        )
+    if cut_short := [each for each in measuring.open_questions() if each.status == Status.PRUNED]:
+        found.append(f"{_some(cut_short)} could be better, but has only run until it was cut short.")
+    found += [*_flakiness(evidence, best), *_busy(runs), *_lone_reference(evidence)]
+    return list(dict.fromkeys(found))
+
+
+def _ever_worked(run: Run, evidence: Sequence[Evidence]) -> bool:
+    return any(each.worked and each.config == run.config for each in evidence)
+
+
+def _some(runs: Sequence[Run]) -> str:
+    names = list(dict.fromkeys(format_config(run.config) for run in runs))
+    rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return "; ".join(names[:_MOST_NAMED]) + rest
+
+
+def _flakiness(evidence: Sequence[Evidence], best: Run | None) -> Iterator[str]:
+    worked = [each for each in evidence if each.worked]
+    if excused := [run for each in worked if each.ok for run in each.failures]:
+        starts = sum(len(each.observations) for each in worked if each.ok)
+        own = sum(best is not None and run.config == best.config for run in excused)
+        yield (
+            f"The job is flaky: {len(excused)} of {starts} runs failed and worked when tried again"
+            + (f", {own} of them with the best configuration" if own else "")
+            + f". The last failure: {excused[-1].reason}."
+        )
+    for each in [each for each in worked if not each.ok][:_MOST_NAMED]:
+        yield (
+            f"{format_config(each.config)} is flaky, and was ruled out: {len(each.failures)} of its "
+            f"{format_count(len(each.observations), 'run')} gave {each.status} ({each.reason})."
+        )
+
+
+def _busy(runs: Sequence[Run]) -> Iterator[str]:
+    loads = [run.telemetry["other_load"] for run in runs if "other_load" in run.telemetry]
+    if loads and (load := statistics.fmean(loads)) > _BUSY:
+        yield (
+            f"The machine was busy: other processes took {load:.0%} of the cores that the job was timed on, "
+            "which can change what is best. Sweep with --fresh when it is quiet."
+        )
+
+
+def _lone_reference(evidence: Sequence[Evidence]) -> Iterator[str]:
+    statuses = [each.status for each in evidence]
+    if statuses.count(Status.OK) == 1 and statuses.count(Status.WRONG_RESULT) > 1:
+        yield (
+            "Only one configuration matches the reference result. If the others are right, mend the default; "
+            "if they differ by rounding, raise `verify.rtol`."
+        )

@@ -1,0 +1,89 @@
+"""Drives the real session with results that follow a formula, in place of processes."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from autotune.core.run import Status
+from autotune.core.trial import Check, Outcome
+from autotune.core.values import Config
+from autotune.jobs.jobs import RunnableJob, job_on, remember
+from autotune.measure.machine import this_machine
+from autotune.measure.results import difference, summarise
+from autotune.session.request import Request
+from autotune.session.result import Result
+from autotune.session.runner import Finished, Order
+from autotune.session.session import Session
+from autotune.session.watcher import Watcher
+from autotune.store.store import Store
+from autotune.workloads.workload import Workload
+
+# Gives seconds, or metrics (with what it computed under "result"), or None for a crash.
+Formula = Callable[[Config], float | Mapping[str, float] | None]
+
+
+class FormulaRunner:
+    """Each node has a formula of its own; a single formula is one node."""
+
+    name = "formula"
+
+    def __init__(self, formulas: Formula | Mapping[str, Formula]) -> None:
+        self._formulas = dict(formulas) if isinstance(formulas, Mapping) else {"node": formulas}
+        self._running: dict[str, Order] = {}
+        self._spare: dict[str, Formula] = {}
+        self.dismissed: dict[str, str] = {}
+        self.orders: list[Order] = []
+
+    def nodes(self) -> set[str]:
+        return set(self._formulas)
+
+    def idle_nodes(self) -> list[str]:
+        return [node for node in self._formulas if node not in self._running]
+
+    def start(self, order: Order, node: str) -> None:
+        self.orders.append(order)
+        self._running[node] = order
+
+    def finished(self, timeout: float) -> list[Finished]:
+        running, self._running = self._running, {}
+        return [Finished(order, self._outcome(order, node), node) for node, order in running.items()]
+
+    def _outcome(self, order: Order, node: str) -> Outcome:
+        if (value := self._formulas[node](order.config)) is None:
+            return Outcome(Status.CRASHED, reason="exit status 1")
+        metrics = dict(value) if isinstance(value, Mapping) else {"seconds": value}
+        result, seconds = summarise(metrics.pop("result", 0)), metrics["seconds"]
+        if order.cutoff and seconds > order.cutoff:
+            return Outcome(Status.PRUNED, {"seconds": order.cutoff}, reason="cut short")
+        if order.expected and (problem := difference(result, order.expected, Check())):
+            return Outcome(Status.WRONG_RESULT, reason=problem)
+        return Outcome(Status.OK, metrics, (seconds,), {"cost_seconds": seconds}, result=result)
+
+    def abandon(self) -> None:
+        self._running.clear()
+
+    def dismiss(self, node: str, reason: str) -> None:
+        self.dismissed[node] = reason
+        del self._formulas[node]
+        if not self._formulas and self._spare:
+            self._formulas.update([self._spare.popitem()])
+
+    def keep_one_node(self, preferred: str) -> None:
+        kept = preferred if preferred in self._formulas else next(iter(self._formulas))
+        self._spare, self._formulas = self._formulas, {kept: self._formulas.pop(kept)}
+
+    def paused(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+def simulated_job(name: str, knobs: Mapping[str, Sequence[Any]], store: Store, **keys: Any) -> RunnableJob:
+    table, folder = {"name": name, "run": "true", "knobs": knobs, **keys}, Path.cwd()
+    workload = Workload.from_table(table, folder, name, source={"table": table, "folder": str(folder)})
+    return job_on(workload, {}, this_machine(), store)
+
+
+def run_on(runner: FormulaRunner, job: RunnableJob, watcher: Watcher | None = None, **options: Any) -> Result:
+    request = Request(job.workload, **options)
+    return Session(remember(job), request, runner, watcher or Watcher(), time.monotonic()).run()
