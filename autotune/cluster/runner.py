@@ -144,7 +144,7 @@ class RayRunner:
         nodes = (
             1
             if order.reference
-            else self._workload.resources(order.config, job.job.inputs, job.machine).nodes
+            else self._workload.resources(order.config, order.inputs or job.job.inputs, job.machine).nodes
         )
         slot.start(order, nodes, on_every_node=self._workload.spec.ranks is not None)
 

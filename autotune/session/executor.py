@@ -98,8 +98,9 @@ class Executor:
                 Status.CRASHED, reason=f"cannot write in {work}: {error.strerror}", setup_fault=True
             )
         place = Place(job.machine, work, port or self.free_port(), hosts, host_index, job.import_paths)
-        trial = make_trial(self._workload, order.config, job.inputs, place, reference=order.reference)
-        need = self._workload.resources(order.config, job.inputs, job.machine)
+        inputs = order.inputs or job.inputs
+        trial = make_trial(self._workload, order.config, inputs, place, reference=order.reference)
+        need = self._workload.resources(order.config, inputs, job.machine)
         count = job.cores if order.reference else min(job.cores, need.cpus or job.cores)
         with self._claims.claim(count) as cores:
             trial = replace(

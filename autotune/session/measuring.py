@@ -70,22 +70,26 @@ class Measuring:
 
     def establish_reference(self, allowance: float = 1.0) -> list[Run]:
         """Gives the runs of the default that it took. Afterwards `reference.needed` tells if that failed."""
-        default = self._job.space.default
-        if self.reference.is_computed:
-            [attempt] = self._attempts(Order(default, reference=True))
-            if not attempt.run.ok:
-                cause = f"{attempt.run.reason}\n{attempt.run.output}".strip()
-                raise AutotuneError(f"the reference result cannot be computed: {cause}")
-            self.reference.keep(attempt.result)
-            return []
+        return [run for runs in self.reference_steps(allowance) for run in runs]
+
+    def reference_steps(self, allowance: float = 1.0) -> Iterator[list[Run]]:
+        """The same, a moment at a time, so that other jobs on the runner can go on meanwhile."""
+        default, computed = self._job.space.default, self.reference.is_computed
         attempts: list[Attempt] = []
-        runs: list[Run] = []
-        while not self.reference.is_settled_by(attempts):
-            for attempt in self._attempts(Order(default, allowance=BRIEF if attempts else allowance)):
-                attempts.append(attempt)
+        while not (attempts if computed else self.reference.is_settled_by(attempts)):
+            self.dispatch.send(Order(default, allowance=BRIEF if attempts else allowance, reference=computed))
+            while self.dispatch.busy:
+                attempts += (ended := self.dispatch.poll())
                 # A result is recorded once it is known to be right or wrong.
-                runs += [] if attempt.run.ok else [self._record(attempt)]
-        return runs + list(map(self._record, self.reference.judged([a for a in attempts if a.run.ok])))
+                yield [self._record(attempt) for attempt in ended if not (attempt.run.ok or computed)]
+        if not computed:
+            yield list(map(self._record, self.reference.judged([a for a in attempts if a.run.ok])))
+        elif (run := attempts[0].run).ok:
+            self.reference.keep(attempts[0].result)
+        else:
+            raise AutotuneError(
+                f"the reference result cannot be computed: {run.reason}\n{run.output}".strip()
+            )
 
     def _attempts(self, order: Order) -> Iterator[Attempt]:
         self.dispatch.send(order)

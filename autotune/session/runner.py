@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from autotune.core.trial import Outcome
-from autotune.core.values import Config
+from autotune.core.values import Config, Inputs
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Order:
     allowance: float = 1.0
     # Compute the spec's reference result instead.
     reference: bool = False
+    # In place of those of the runner's own job, which must need at least as much of the machine.
+    inputs: Inputs | None = None
 
 
 @dataclass(frozen=True)
