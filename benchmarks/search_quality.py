@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from .quality import cloud, costs, kernels, laptop, plot
+from .quality import cloud, costs, kernels, laptop, plot, systems
 
 
 def _gpu(options: argparse.Namespace) -> None:
@@ -15,6 +15,9 @@ def _gpu(options: argparse.Namespace) -> None:
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
+    "systems": lambda options: systems.real_systems(options.seeds),
+    "systems-untrained": lambda options: systems.without_the_chooser(options.seeds),
+    "systems-noisy": lambda options: systems.noisy_systems(options.seeds),
     "gpu": _gpu,
     "generated": lambda options: kernels.generated_kernels(options.seeds),
     "laptop-folds": lambda _: laptop.cross_validated(),

@@ -19,7 +19,23 @@ class Objective:
 
     metric: str = "seconds"
     maximize: bool = False
+    # Conditions such as "seconds <= 2". A list, or a single one, is taken too.
     limits: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.metric, str) or not self.metric.strip():
+            raise InputError(f"an objective needs the name of a metric, like 'seconds', not {self.metric!r}")
+        if not isinstance(self.maximize, bool):
+            raise InputError(f"maximize must be True or False, not {self.maximize!r}")
+        given: Any = self.limits
+        limits = (
+            tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else (given,)
+        )
+        for limit in limits:
+            if not isinstance(limit, str):
+                raise InputError(f"a limit is text, like 'seconds <= 2', not {limit!r}")
+            expression(limit)
+        object.__setattr__(self, "limits", limits)
 
     @property
     def key(self) -> str:

@@ -11,6 +11,7 @@ from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config
+from autotune.learning.replay_spaces import RecordedSpace
 from autotune.models.history import History
 from autotune.models.learned import Learned
 from autotune.models.moves import least_gain, noise_of, reachable, right_options
@@ -51,6 +52,7 @@ class KnownJob:
 
     def __init__(self, runs: Sequence[Run], objective: Objective) -> None:
         self.job, self._objective = runs[0].job, objective
+        self.recorded = RecordedSpace(runs, objective)
         self.space = Space.from_configs(run.config for run in runs)
         self._truth = self._beliefs(History(own=runs))
 
@@ -63,10 +65,14 @@ class KnownJob:
 
     @cached_property
     def valid_runs(self) -> list[Run]:
-        return [run for run, accepted in zip(self._truth.runs, self._truth.accepted, strict=True) if accepted]
+        return [
+            run
+            for run, accepted in zip(self._truth.runs, self._truth.observed.accepted, strict=True)
+            if accepted
+        ]
 
     def _rows(self, configs: Sequence[Config]) -> np.ndarray:
-        return self._truth.rows_of(self._truth.ids_of(configs))
+        return self._truth.observed.rows_of(self._truth.ids_of(configs))
 
     def speed(self, config: Config) -> float:
         return float(np.exp(self._scores[self._rows([config])[0]] - self._scores.max()))

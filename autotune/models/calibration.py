@@ -1,4 +1,9 @@
-"""Making probabilities mean what they say, and measuring whether they do."""
+"""Making probabilities mean what they say, and measuring whether they do.
+
+Notation:
+    probabilities   what was stated (n,); outcomes: whether each came true (n,)
+    calibrated      expit(slope * logit(probability) + offset), which is Platt scaling
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -17,6 +17,7 @@ from autotune.core.values import is_number, key_of, plain
 # A knob with more values than this is treated as a smooth one, or as unrelated names.
 _MOST_LEVELS = 32
 _SMOOTH_STEPS = 8
+_ALIGNMENT = 8
 _MOST_KNOBS_IN_PRODUCTS = 6
 _MISSING = ("missing",)
 _HALF, _ODD = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
@@ -70,6 +71,7 @@ class _Numbers:
         self._offset = (0.0 if self.low > 0 else 1.0) if stated_log or self.whole else None
         known = np.array(knob.values if knob.size <= 4096 else [], dtype=float)
         self.has_round_values = self.whole and len(known) > 2 and len(set(is_round(known))) == 2
+        self.is_aligned = self.has_round_values and bool((known[~is_round(known)] % _ALIGNMENT == 0).all())
 
     def codes(self, values: list[Any]) -> np.ndarray:
         if set(map(type, values)) <= {int, float}:
@@ -117,6 +119,8 @@ class Encoding:
         self.names = list(self._knobs)
         self._numbers = {i: k for i, k in enumerate(self._knobs.values()) if isinstance(k, _Numbers)}
         self._round_columns = [i for i, knob in self._numbers.items() if knob.has_round_values]
+        # Sizes that were listed in multiples of eight, as a kernel's are, say that the hardware has a grain.
+        self.is_aligned = any(knob.is_aligned for knob in self._numbers.values())
         # Knobs with a single value tell no configurations apart here, but may have varied in history.
         self.constants = {name: knob.first for name, knob in space.knobs.items() if knob.size == 1}
         self.signature = key_of([[name, knob.to_json()] for name, knob in space.knobs.items()])
@@ -167,6 +171,19 @@ class Encoding:
     def roundness(self, codes: np.ndarray) -> np.ndarray:
         """How many of each row's counts and sizes are powers of two, where that is a choice."""
         return is_round(codes[:, self._round_columns]).sum(axis=1).astype(float)
+
+    def traits(self, codes: np.ndarray) -> np.ndarray:
+        """Four counts for each row: of round values, of values at an end, of high values, and of flags on."""
+        traits = np.zeros((len(codes), 4))
+        traits[:, 0] = self.roundness(codes)
+        for column, knob in self._numbers.items():
+            position = knob.position(codes[:, column])
+            if knob.levels is None or len(knob.levels) > 2:
+                traits[:, 1] += np.abs(2 * position - 1)
+                traits[:, 2] += position
+            elif (knob.low, knob.high) == (0, 1):
+                traits[:, 3] += position
+        return traits
 
     def tree_features(self, codes: np.ndarray) -> np.ndarray:
         """Few columns, for a model that finds thresholds by itself."""

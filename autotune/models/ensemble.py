@@ -2,6 +2,12 @@
 
 Each of eight members weighs the recorded jobs by their likeness to this one and by its own resampling
 of them, and blends their mean relative speed with its own boosted forest.
+
+Notation:
+    m, S      configurations, and sources (recorded jobs)
+    speeds    a source's best time over a configuration's time, and 0 for a failure (m, S)
+    weights   how much each source counts: exp(-distance) times its evidence, summing to 1 (S,)
+    members   each member's predicted speed (m, 8)
 """
 
 from collections.abc import Sequence
@@ -22,6 +28,7 @@ from autotune.models.source_model import SourceModel, source_model
 
 _FOREST_SHARE = 0.4
 _BASE_RISK = 0.02
+_LEAST_CORRELATION = 0.05
 # Differences in relative speed below this are as likely noise, and are not scaled up.
 _LEAST_SPREAD = 0.03
 
@@ -147,14 +154,14 @@ class Ensemble:
         return risk
 
     @cached_property
-    def agreement(self) -> float:
-        """The mean correlation between sources; 1 where too little is recorded to tell."""
+    def is_plausible(self) -> bool:
+        """Jobs that do not even resemble each other will not resemble this one."""
         common = np.asarray((self.on_pool.rows >= 0).all(axis=1))
         if len(self.sources) < 2 or common.sum() < 100:
-            return 1.0
+            return True
         z_scores = self.z_scores(self.on_pool[common])
         products = z_scores.T @ z_scores / common.sum()
-        return float(products[np.triu_indices(len(self.sources), 1)].mean())
+        return bool(products[np.triu_indices(len(self.sources), 1)].mean() > _LEAST_CORRELATION)
 
 
 @lru_cache(maxsize=64)

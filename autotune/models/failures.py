@@ -1,10 +1,17 @@
-"""The risk that a configuration fails, modelled apart from its speed."""
+"""The risk that a configuration fails, modelled apart from its speed.
+
+Notation:
+    failed      1 or 0 for each observed configuration (n,)
+    expected    the risk by history, or else the job's own rate of failures
+    residuals   failed - expected, which a Gaussian process models (n,)
+"""
 
 import numpy as np
 
+from autotune.models.ensemble import Ensemble
 from autotune.models.gaussian_process import Process, fit_settings
 from autotune.models.pool import Pool
-from autotune.models.priors import plain_prior, rows_to_fit
+from autotune.models.priors import is_due_a_fit, plain_prior, rows_to_fit
 
 # With no history, runs are taken to fail this often, with the weight of a few runs.
 _USUAL_RISK, _USUAL_RUNS = 0.1, 4
@@ -12,22 +19,39 @@ _LEAST_RUNS_TO_FIT = 8
 _SPREAD = 0.4
 
 
-def failure_risk(
-    pool: Pool,
-    tried: np.ndarray,
-    failed: np.ndarray,
-    codes: np.ndarray,
-    by_history: tuple[np.ndarray, ...] | None,
-) -> np.ndarray:
-    """For `codes`, after the runs at `tried`. `by_history` holds history's risks for both."""
-    usual = (failed.sum() + _USUAL_RISK * _USUAL_RUNS) / (len(failed) + _USUAL_RUNS)
-    before, risk = by_history or (np.full(len(tried), usual), np.full(len(codes), usual))
-    residuals = failed - before
-    if failed.any() or (residuals < -0.3).any():
+class FailureModel:
+    """Keeps the process's settings from one fit to the next."""
+
+    def __init__(self, pool: Pool, history: Ensemble | None) -> None:
+        self._pool, self._history = pool, history
+        self._settings: np.ndarray | None = None
+        self._process: Process | None = None
+        self._fitted_at, self._usual = 0, _USUAL_RISK
+
+    def _expected(self, codes: np.ndarray) -> np.ndarray:
+        return (
+            self._history.risk(self._history.look_up(codes))
+            if self._history
+            else np.full(len(codes), self._usual)
+        )
+
+    def fit(self, codes: np.ndarray, failed: np.ndarray) -> None:
+        self._usual = (failed.sum() + _USUAL_RISK * _USUAL_RUNS) / (len(failed) + _USUAL_RUNS)
+        residuals, self._process = failed - self._expected(codes), None
+        if not failed.any() and not (residuals < -0.3).any():
+            return
         rows = rows_to_fit(np.abs(residuals))
-        inputs, targets = pool.inputs(tried[rows]), residuals[rows] / _SPREAD
-        prior = plain_prior(pool.encoding, inputs, 0.5)
-        settings = fit_settings(prior, inputs, targets) if len(rows) >= _LEAST_RUNS_TO_FIT else prior.medians
-        change = _SPREAD * Process(prior, settings, inputs, targets).predict(pool.inputs(codes))[0]
-        risk = np.where(risk < 1, np.clip(risk + change, 0.02, 0.98), 1.0)
-    return risk
+        inputs, targets = self._pool.inputs(codes[rows]), residuals[rows] / _SPREAD
+        prior = plain_prior(self._pool.encoding, inputs, 0.5)
+        if len(rows) >= _LEAST_RUNS_TO_FIT and is_due_a_fit(len(failed), self._fitted_at):
+            self._settings, self._fitted_at = fit_settings(prior, inputs, targets), len(failed)
+        self._process = Process(
+            prior, prior.medians if self._settings is None else self._settings, inputs, targets
+        )
+
+    def risk(self, codes: np.ndarray) -> np.ndarray:
+        risk = self._expected(codes)
+        if self._process is None:
+            return risk
+        change = _SPREAD * self._process.predict(self._pool.inputs(codes))[0]
+        return np.where(risk < 1, np.clip(risk + change, 0.02, 0.98), 1.0)

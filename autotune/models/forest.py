@@ -1,4 +1,10 @@
-"""Eight boosted forests of relative speed over (inputs, machine, configuration), one for each member."""
+"""Eight boosted forests of relative speed over (inputs, machine, configuration), one for each member.
+
+Notation:
+    job        a source's inputs and machine as numbers, the same in each of its rows
+    labels     relative speeds, the same for each member (rows, 8)
+    hessian    each member's bootstrap weight for each row (rows, 8)
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache

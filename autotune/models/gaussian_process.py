@@ -1,7 +1,15 @@
 """A Gaussian process that learns how much each aspect of a configuration matters.
 
-The kernel is amplitude * exp(-sum of weight * squared distance) over groups of feature columns, plus a
-linear term over trend columns, plus noise. Every setting has a log-normal prior.
+Notation:
+    n, m      observed and queried configurations
+    x         features, in groups of columns (n, F); t: trend columns (n, T)
+    k(a, b)   amplitude * exp(-sum over groups of weight * |x_a - x_b|^2) + sum of variance * t_a * t_b
+    noise     the variance that each configuration has alone, which no repeat removes (the nugget)
+    errors    the known standard error of each target, which repeats do shrink (n,)
+    K         k + diag(noise + errors^2), over the observed (n, n)
+
+The settings (hyperparameters) are the weights, trend variances, amplitude and noise. Each has a log-normal
+prior.
 """
 
 from collections.abc import Sequence
@@ -60,7 +68,11 @@ def _inverse_root(covariance: np.ndarray) -> np.ndarray:
 
 
 def fit_settings(
-    prior: Prior, inputs: Inputs, targets: np.ndarray, start: np.ndarray | None = None
+    prior: Prior,
+    inputs: Inputs,
+    targets: np.ndarray,
+    start: np.ndarray | None = None,
+    errors: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """The most probable settings, in the order of `Prior`."""
     from scipy.optimize import minimize
@@ -75,7 +87,9 @@ def fit_settings(
         weights = settings[group_of]
         lengths = squares @ weights
         smooth = settings[-2] * np.exp(2 * (features * weights) @ features.T - lengths - lengths[:, None])
-        covariance = smooth + (trends * settings[groups:-2]) @ trends.T + settings[-1] * np.eye(count)
+        covariance = (
+            smooth + (trends * settings[groups:-2]) @ trends.T + (settings[-1] + errors**2) * np.eye(count)
+        )
         root = _inverse_root(covariance)
         inverse = root.T @ root
         solved = inverse @ targets
@@ -105,21 +119,39 @@ def fit_settings(
 
 
 class Process:
-    """The posterior, less a run's noise. `targets` may have several columns, which share the kernel."""
+    """The posterior, less the noise. `targets` may have several columns, which share the kernel."""
 
-    def __init__(self, prior: Prior, settings: np.ndarray, inputs: Inputs, targets: np.ndarray) -> None:
+    def __init__(
+        self,
+        prior: Prior,
+        settings: np.ndarray,
+        inputs: Inputs,
+        targets: np.ndarray,
+        errors: np.ndarray | float = 0.0,
+    ) -> None:
         groups = len(prior.columns)
         self._weights = np.repeat(settings[:groups], prior.columns)
         self._variances = settings[groups:-2]
         self.amplitude, self.noise = float(settings[-2]), float(settings[-1])
         self._inputs = inputs
-        self._root = _inverse_root(self._kernel(inputs, inputs) + self.noise * np.eye(len(targets)))
+        self._root = _inverse_root(
+            self._kernel(inputs, inputs) + (self.noise + errors**2) * np.eye(len(targets))
+        )
         self._whitened = self._root @ targets
+
+    @property
+    def log_determinant(self) -> float:
+        """Of K."""
+        return float(-2 * np.log(np.diag(self._root)).sum())
 
     @property
     def log_likelihood(self) -> np.ndarray:
         """Of each column of the targets, up to a constant that depends only on their number."""
-        return np.log(np.diag(self._root)).sum() - self.chi_square / 2
+        return -(self.log_determinant + self.chi_square) / 2
+
+    def solved(self) -> tuple[np.ndarray, np.ndarray]:
+        """K^-1 targets, and the diagonal of K^-1."""
+        return self._root.T @ self._whitened, (self._root**2).sum(axis=0)
 
     @property
     def chi_square(self) -> np.ndarray:

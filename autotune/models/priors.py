@@ -33,6 +33,11 @@ def plain_prior(encoding: Encoding, inputs: Inputs, trend_variance: float = TREN
     return Prior.of(aspect_groups(encoding), [1.0, *[trend_variance] * (inputs.trends.shape[1] - 1)])
 
 
+def is_due_a_fit(count: int, fitted_at: int) -> bool:
+    """Settings are fitted again whenever the runs have grown by a seventh, and at least every 20."""
+    return count > fitted_at + min(fitted_at // 7, 19)
+
+
 def rows_to_fit(scores: np.ndarray) -> np.ndarray:
     """The best rows, the newest, and an even sample of the others; NaN scores count as the worst."""
     count = len(scores)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.expressions import expression
 from autotune.core.objective import comparison_sides
-from autotune.core.run import Run
+from autotune.core.run import Run, Status
 
 # A configuration within this share of the best is as good as the best.
 NEAR_BEST = 0.05
@@ -24,6 +24,26 @@ class Metric:
         """NaN for a run that failed or lacks the metric."""
         value = run.metrics.get(self.name, math.nan) if run.ok else math.nan
         return value if math.isfinite(value) else math.nan
+
+    def reached(self, run: Run) -> float:
+        """What a pruned run had come to; NaN for any other, or if it did not say."""
+        value = run.metrics.get(self.name, math.nan) if run.status == Status.PRUNED else math.nan
+        return value if math.isfinite(value) else math.nan
+
+    @property
+    def only_worsens(self) -> bool:
+        """Whether what a run has reached bounds its result. Time passes; a loss or a rate may improve."""
+        return self.name in ("seconds", "cpu_seconds") and not self.maximize
+
+    def results(self, runs: Sequence[Run]) -> list[Run]:
+        """The runs that have a value or failed. One that was cut off behind the best stands at its bound."""
+        best = min((self.of(run) for run in runs if run.ok and self.name in run.metrics), default=math.inf)
+        return [
+            replace(run, status=Status.OK) if run.status == Status.PRUNED else run
+            for run in runs
+            if run.failed
+            or (self.name in run.metrics if run.ok else self.only_worsens and self.reached(run) > best)
+        ]
 
 
 @dataclass(frozen=True)
@@ -74,6 +94,33 @@ class Scale:
     def value(self, scores: np.ndarray) -> np.ndarray:
         scores = np.clip(self.sign * scores, -700, 700)
         return np.exp(scores) if self.unit is None else np.sinh(scores) * self.unit
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Shrinks the scores that lie far below `top`, so that a few very slow runs do not set a model's shape.
+
+    It keeps their order, and leaves those from `top` up as they are. The default changes nothing.
+    """
+
+    top: float = -math.inf
+    width: float = 1.0
+    # From this far below the top it runs straight on, where a curve would give absurd scores.
+    depth: float = 0.0
+
+    def __call__(self, scores: np.ndarray | float) -> np.ndarray:
+        gaps = np.maximum(self.top - scores, 0)
+        bent = np.minimum(gaps, self.depth)
+        return scores + gaps - self.width * np.log1p(bent / self.width) - (gaps - bent) * self.slope(scores)
+
+    def slope(self, scores: np.ndarray | float) -> np.ndarray:
+        return 1 / (1 + np.clip(self.top - scores, 0, self.depth) / self.width)
+
+    def inverse(self, warped: np.ndarray) -> np.ndarray:
+        gaps = np.maximum(self.top - warped, 0)
+        bent = np.minimum(gaps, self.width * math.log1p(self.depth / self.width))
+        beyond = (gaps - bent) * (1 + self.depth / self.width)
+        return warped + gaps - self.width * np.expm1(bent / self.width) - beyond
 
 
 def relative_speeds(quantity: Quantity, values: np.ndarray) -> np.ndarray:

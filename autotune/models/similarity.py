@@ -1,4 +1,10 @@
-"""How alike two jobs of one workload are, from their inputs and machines alone."""
+"""How alike two jobs of one workload are, from their inputs and machines alone.
+
+Notation:
+    values      each recorded job's numeric inputs (jobs, inputs); logs: the same on a log scale
+    distance    a recorded job counts exp(-distance) as much as the job itself would
+    level       a job's overall score, such as its log seconds at its fast configurations
+"""
 
 import difflib
 import math

@@ -1,4 +1,10 @@
-"""One recorded job, seen from a space that may differ from the one in which it ran."""
+"""One recorded job, seen from a space that may differ from the one in which it ran.
+
+Notation:
+    codes    the configurations that it ran, in this space's encoding (n, knobs)
+    speeds   its best time over each one's time, and 0 for a failure (n,)
+    rows     where each queried configuration is among those, or -1 where it must be imputed (m,)
+"""
 
 import math
 from collections.abc import Sequence
@@ -69,7 +75,7 @@ class SourceModel:
 
     def __init__(self, source: Source, encoding: Encoding, metric: Metric) -> None:
         self.job, self._encoding = source.job, encoding
-        runs: Sequence[Run] = [run for run in source.runs if not run.ok or metric.name in run.metrics]
+        runs: Sequence[Run] = metric.results(source.runs)
         for name, value in encoding.constants.items():
             runs = _nearest_slice(runs, name, value) if runs else runs
         codes = encoding.codes([run.config for run in runs])
@@ -82,7 +88,7 @@ class SourceModel:
         self._ids, first = np.unique(identities(codes[best_first]), return_index=True)
         rows = best_first[first]
         self.runs, self.codes, self.speeds = [runs[row] for row in rows], codes[rows], speeds[rows]
-        self.failed = np.array([not run.ok for run in self.runs], dtype=float)
+        self.failed = np.array([run.failed for run in self.runs], dtype=float)
         self._values: dict[Quantity, np.ndarray] = {}
         self._imputers: dict[tuple[Quantity, Scale], _Imputer] = {}
 

@@ -1,6 +1,10 @@
 """The step model: a small network that corrects the posterior's probabilities that a move is right.
 
 It is trained with torch (step_training.py) and evaluated here from its weights, which are plain lists.
+
+Notation:
+    features     a row for each option and a column for each of FEATURES (options, F)
+    correction   what the network adds to the log-odds of a best move and of progress (options, 2)
 """
 
 from dataclasses import dataclass
@@ -21,18 +25,26 @@ FEATURES = (
 )
 
 
+# (weights, biases) of each layer.
+Layers = tuple[tuple[np.ndarray, np.ndarray], ...]
+
+
+def activations(layers: Layers, features: np.ndarray) -> list[np.ndarray]:
+    outputs = [features]
+    for depth, (weights, biases) in enumerate(layers, 1):
+        output = outputs[-1] @ weights.T + biases
+        outputs.append(output if depth == len(layers) else np.tanh(output))
+    return outputs[1:]
+
+
 @dataclass(frozen=True)
 class StepModel:
-    # (weights, biases) of each layer. With none, the posterior's own probabilities serve.
-    layers: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+    # With none, the posterior's own probabilities serve.
+    layers: Layers = ()
 
     def activations(self, features: np.ndarray) -> list[np.ndarray]:
         """Each layer's output, with a row for each option."""
-        outputs = [features]
-        for depth, (weights, biases) in enumerate(self.layers, 1):
-            output = outputs[-1] @ weights.T + biases
-            outputs.append(output if depth == len(self.layers) else np.tanh(output))
-        return outputs[1:]
+        return activations(self.layers, features)
 
     def probabilities(self, features: np.ndarray, weight: float = 1.0) -> np.ndarray:
         """For each option: that it is a best move, which several can be, and that it is progress.

@@ -1,13 +1,12 @@
 """All that is known about one job: its own runs, its history, and the models that follow from them."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
 
+from autotune.core.evidence import Evidence
 from autotune.core.expressions import expression
 from autotune.core.job import Job
 from autotune.core.objective import Objective
@@ -16,72 +15,68 @@ from autotune.core.space import Space
 from autotune.core.values import Config, key_of
 from autotune.models.encoding import encoding_of, identities
 from autotune.models.ensemble import Ensemble, usable_sources
-from autotune.models.failures import failure_risk
+from autotune.models.failures import FailureModel
 from autotune.models.familiarity import strange_job, strange_telemetry
+from autotune.models.fitting import PosteriorFitter
 from autotune.models.history import History
 from autotune.models.learned import Learned
-from autotune.models.quantities import LimitUse, Metric, Quantity
+from autotune.models.pool import Pool
+from autotune.models.posterior import Fitter, Model
+from autotune.models.quantities import LimitUse, Quantity
 from autotune.models.source_model import SourceModel
-from autotune.models.surrogate import expected_improvement
-from autotune.models.value_model import ValueModel
 from autotune.search.candidates import Candidates, candidates_of
+from autotune.search.observations import Observations
+from autotune.search.prediction import Prediction
 
 POSTERIOR_SAMPLES = 256
 # With this many runs of its own, a job no longer leans on others.
 _RUNS_TO_BE_FAMILIAR = 10
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """For some configurations: the score, and the chances of a failure and of meeting the limits.
+# The best is judged this many standard deviations below its mean, so that one lucky sample does not win.
+_CAUTION = 0.7
+_CLEAR_GAIN = 0.015
 
-    What was measured is certain. Scores are higher for better, and 0.05 is about 5%.
-    """
-
-    mean: np.ndarray
-    spread: np.ndarray
-    risk: np.ndarray
-    allowed: np.ndarray
-    measured: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray) -> "Prediction":
-        return Prediction(*(column[rows] for column in vars(self).values()))
-
-    @property
-    def valid(self) -> np.ndarray:
-        return (1 - self.risk) * self.allowed
-
-    def expected_improvement(self, score: float) -> np.ndarray:
-        return expected_improvement(self.mean, self.spread + 1e-9, score) * self.valid
-
-    def probability_above(self, score: float) -> np.ndarray:
-        return ndtr((self.mean - score) / (self.spread + 1e-9)) * self.valid
+MakeFitter = Callable[[Pool, Quantity, Ensemble | None, Ensemble | None], Fitter]
 
 
 class Beliefs:
+    """`make_fitter` is given the pool, a quantity, the job's history and its guide."""
+
     def __init__(
-        self, space: Space, job: Job, objective: Objective, history: History, learned: Learned
+        self,
+        space: Space,
+        job: Job,
+        objective: Objective,
+        history: History,
+        learned: Learned,
+        *,
+        noisy: bool = False,
+        make_fitter: MakeFitter = PosteriorFitter,
     ) -> None:
         self.job, self.objective, self.history, self.learned = job, objective, history, learned
-        self.metric = Metric(objective.metric, objective.maximize)
         # A limit that reads no metric is known before anything runs.
         settled = [text for text in objective.limits if expression(text).names <= {*space.knobs, *job.inputs}]
         self.space = space.narrowed(settled, job.inputs) if settled else space
         self.limits = [LimitUse(text) for text in objective.limits if text not in settled]
         self.encoding = encoding_of(space)
-        self.runs: list[Run] = []
-        self.codes = self.encoding.codes([])
-        self.accepted = np.zeros(0, dtype=bool)
-        quantities: list[Quantity] = [self.metric, *self.limits]
-        self.values = {quantity: np.zeros(0) for quantity in quantities}
-        self._row_of: dict[int, int] = {}
-        self._models: dict[Quantity, ValueModel] = {}
+        self.observed = Observations(self.encoding, objective, self.limits, noisy=noisy)
+        self.metric, self.runs = self.observed.metric, self.observed.evidence
+        self._make_fitter = make_fitter
+        self._fitters: dict[Quantity, Fitter] = {}
+        self._models: dict[Quantity, Model] = {}
+        self._failures_fitted_at = 0
         if history.own:
-            self._append(self._within(space, history.own))
+            self.observed.add(self._within(space, history.own))
 
     def _within(self, space: Space, runs: Sequence[Run]) -> list[Run]:
         runs = [run for run in runs if run.config.keys() == space.knobs.keys()]
-        runs = [run for run in runs if not run.ok or self.metric.name in run.metrics]
+        # A run that was cut off by another metric says nothing of this one, and may be tried again.
+        runs = [
+            run
+            for run in runs
+            if run.failed or self.metric.name in run.metrics or not (run.ok or run.metrics)
+        ]
         if not self.candidates.whole or space is not self.space:
             return [run for run in runs if run.config in space]
         listed = np.isin(self.ids_of([run.config for run in runs]), self.candidates.pool.ids)
@@ -110,7 +105,7 @@ class Beliefs:
 
     @cached_property
     def guide(self) -> Ensemble | None:
-        """Where to look first: history, or else workloads with the same knobs, which predict nothing."""
+        """Where to look first: history, or else workloads with the same knobs."""
         if self.ensemble is not None or self.history.relatives is None or not self.candidates.configs:
             return self.ensemble
         # A job with far more runs than this space has configurations is of another kind, and slow to read.
@@ -121,71 +116,62 @@ class Beliefs:
     def ids_of(self, configs: Sequence[Config]) -> np.ndarray:
         return identities(self.encoding.codes(configs))
 
-    def rows_of(self, ids: np.ndarray) -> np.ndarray:
-        """Where each is among the job's runs; -1 if it has not run."""
-        return np.array([self._row_of.get(each, -1) for each in ids.tolist()], dtype=int)
-
-    def run_of(self, config: Config) -> Run | None:
-        row = self.rows_of(self.ids_of([config]))[0]
+    def run_of(self, config: Config) -> Evidence | None:
+        row = self.observed.rows_of(self.ids_of([config]))[0]
         return self.runs[row] if row >= 0 else None
 
     def add(self, run: Run) -> None:
-        """A later run of a configuration replaces the earlier one."""
-        row = self.rows_of(self.ids_of([run.config]))[0]
-        if row < 0:
-            self._append([run])
-            return
-        self.runs[row], self.accepted[row] = run, self._accepts(run)
-        for quantity, values in self.values.items():
-            values[row] = quantity.of(run)
+        self.observed.add([run])
         self._models.clear()
 
-    def _accepts(self, run: Run) -> bool:
-        return not math.isnan(self.metric.of(run)) and self.objective.accepts(run)
-
-    def _append(self, runs: Sequence[Run]) -> None:
-        codes = self.encoding.codes([run.config for run in runs])
-        self._row_of.update(
-            (each, row) for row, each in enumerate(identities(codes).tolist(), len(self.runs))
-        )
-        self.runs += runs
-        self.codes = np.concatenate([self.codes, codes])
-        self.accepted = np.append(self.accepted, np.array(list(map(self._accepts, runs)), dtype=bool))
-        self.values = {q: np.append(old, list(map(q.of, runs))) for q, old in self.values.items()}
-        self._models.clear()
-
-    @property
-    def failed(self) -> np.ndarray:
-        return np.isnan(self.values[self.metric])
-
-    def model(self, quantity: Quantity | None = None) -> ValueModel:
+    def model(self, quantity: Quantity | None = None) -> Model:
+        """The posterior of a quantity; by default, of the objective's metric."""
         quantity = quantity or self.metric
-        if quantity not in self._models:
-            values = self.values[quantity]
-            self._models[quantity] = ValueModel(
-                self.candidates.pool, self.ensemble, quantity, self.codes, values
+        if quantity not in self._fitters:
+            self._fitters[quantity] = self._make_fitter(
+                self.candidates.pool, quantity, self.ensemble, self.guide
             )
+        if quantity not in self._models:
+            self._models[quantity] = self._fitters[quantity].fit(self.observed.data(quantity))
         return self._models[quantity]
 
     @property
     def scores(self) -> np.ndarray:
-        """Of the job's runs; -inf for one that failed or broke a limit."""
-        return np.where(self.accepted, self.model().scale.score(self.values[self.metric]), -np.inf)
+        """Of the job's configurations, less their noise; -inf for one that is no valid result."""
+        model = self.model()
+        return np.where(self.observed.accepted, model.warp.inverse(model.observed[0]), -np.inf)
 
     @property
-    def best(self) -> Run | None:
-        if not self.accepted.any():
+    def best(self) -> Evidence | None:
+        """The valid configuration that all the evidence speaks for most."""
+        observed = self.observed
+        if not observed.accepted.any():
             return None
-        losses = self.values[self.metric] * (-1 if self.metric.maximize else 1)
-        return self.runs[int(np.argmin(np.where(self.accepted, losses, np.inf)))]
+        if observed.noise:
+            mean, spread = self.model().observed
+            utilities = mean - _CAUTION * spread
+        else:
+            utilities = observed.values[self.metric] * (1 if self.metric.maximize else -1)
+        return self.runs[int(np.argmax(np.where(observed.accepted, utilities, -np.inf)))]
+
+    @property
+    def stalled(self) -> int:
+        """How many configurations were tried since the last one that clearly gained."""
+        if not self.observed.accepted.any():
+            return 0
+        scores = self.scores
+        least = min(_CLEAR_GAIN, scores[self.observed.accepted].std() / 2)
+        return len(scores) - 1 - int(np.argmax(scores >= scores.max() - least))
+
+    @cached_property
+    def _failures(self) -> FailureModel:
+        return FailureModel(self.candidates.pool, self.ensemble)
 
     def risk(self, codes: np.ndarray) -> np.ndarray:
-        expected = None
-        if ensemble := self.ensemble:
-            if not self.runs:
-                return ensemble.risk(ensemble.look_up(codes))
-            expected = tuple(ensemble.risk(ensemble.look_up(each)) for each in (self.codes, codes))
-        return failure_risk(self.candidates.pool, self.codes, self.failed, codes, expected)
+        if self._failures_fitted_at != self.observed.count:
+            self._failures_fitted_at = self.observed.count
+            self._failures.fit(self.observed.codes, self.observed.failed)
+        return self._failures.risk(codes)
 
     def allowed(self, codes: np.ndarray) -> np.ndarray:
         """The probability that a run which works meets every limit."""
@@ -197,20 +183,28 @@ class Beliefs:
         return chance
 
     def predict(self, codes: np.ndarray) -> Prediction:
-        mean, spread = self.model().predict(codes)
+        model, observed = self.model(), self.observed
+        mean, spread = model.predict(codes)
         risk, allowed = self.risk(codes), self.allowed(codes)
         if not self.runs:
-            return Prediction(mean, spread, risk, allowed, np.zeros(len(codes), dtype=bool))
-        rows = self.rows_of(identities(codes))
+            return Prediction(mean, spread, risk, allowed, np.zeros(len(codes), dtype=bool), model.warp)
+        rows = observed.rows_of(identities(codes))
         measured, rows = rows >= 0, rows[rows >= 0]
-        scores = self.model().scale.score(self.values[self.metric][rows])
-        mean[measured], spread[measured] = np.where(np.isnan(scores), mean[measured], scores), 0
-        risk[measured], allowed[measured] = self.failed[rows], self.accepted[rows] | self.failed[rows]
-        return Prediction(mean, spread, risk, allowed, measured)
+        means, spreads = (column[rows] for column in model.observed)
+        mean[measured], spread[measured] = (
+            np.where(np.isnan(means), mean[measured], means),
+            np.nan_to_num(spreads),
+        )
+        risk[measured], allowed[measured] = observed.failed[rows], (observed.accepted | observed.failed)[rows]
+        return Prediction(mean, spread, risk, allowed, measured, model.warp)
 
     def sample(self, codes: np.ndarray, prediction: Prediction) -> np.ndarray:
         """Rows of scores that these configurations could have together; -inf where one is not valid."""
-        scores = np.where(prediction.measured, prediction.mean, self.model().sample(codes, POSTERIOR_SAMPLES))
+        warped = self.model().sample(codes, POSTERIOR_SAMPLES)
+        warped[:, prediction.measured] = prediction.mean[prediction.measured]
+        if (errors := prediction.spread * prediction.measured).any():
+            warped += errors * np.random.default_rng(1).standard_normal(warped.shape)
+        scores = prediction.warp.inverse(warped)
         # One draw for a whole sample: what breaks one configuration tends to break those like it.
         uniform = np.random.default_rng(0).permutation(
             (np.arange(POSTERIOR_SAMPLES) + 0.5) / POSTERIOR_SAMPLES

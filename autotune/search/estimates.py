@@ -9,7 +9,8 @@ import numpy as np
 
 from autotune.core.values import Config
 from autotune.models.moves import noise_of
-from autotune.search.beliefs import Beliefs, Prediction
+from autotune.search.beliefs import Beliefs
+from autotune.search.prediction import Prediction
 
 # Intervals hold 90%.
 INTERVAL = 1.645
@@ -43,12 +44,20 @@ def estimate_at(beliefs: Beliefs, config: Config, prediction: Prediction, row: i
     risk, measured, model = float(prediction.risk[row]), bool(prediction.measured[row]), beliefs.model()
     if not model.informed or (measured and risk):
         return Estimate(None, None, None, risk, measured)
-    spread = _measurement_spread(beliefs, config) if measured else prediction.spread[row]
-    low, value, high = sorted(
-        model.scale.value(prediction.mean[row] + np.array([-1, 0, 1]) * INTERVAL * spread).tolist()
-    )
-    if measured and (run := beliefs.run_of(config)):
-        value = beliefs.metric.of(run)
+    mean, spread, steps = prediction.mean[row], prediction.spread[row], np.array([-1, 0, 1]) * INTERVAL
+    if not measured:
+        low, value, high = sorted(model.scale.value(model.warp.inverse(mean + steps * spread)).tolist())
+        return Estimate(value, low, high, risk, measured)
+    data, own = beliefs.observed.data(beliefs.metric), beliefs.observed.rows_of(beliefs.ids_of([config]))[0]
+    if beliefs.observed.pruned[own]:
+        # It has no result, only a bound; the posterior's guess lies beyond that.
+        ceiling, guess = model.scale.score(data.bounds[own]), model.warp.inverse(mean)
+        low, value, high = sorted(
+            model.scale.value(guess + np.array([-1, 0, 1]) * (ceiling - guess)).tolist()
+        )
+        return Estimate(value, low, high, risk, measured=False)
+    spread, value = max(data.errors[own], _measurement_spread(beliefs, config)), float(data.values[own])
+    low, _, high = sorted(model.scale.value(model.scale.score(data.values[own]) + steps * spread).tolist())
     return Estimate(value, low, high, risk, measured)
 
 

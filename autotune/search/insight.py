@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from autotune.core.values import Config
+from autotune.models.fitting import PosteriorFitter
 from autotune.models.step_model import FEATURES
-from autotune.models.value_model import ValueModel
 from autotune.search.beliefs import Beliefs
 from autotune.search.system2 import weigh_options
 
@@ -16,18 +16,22 @@ _PROBES = 200
 
 def importance(beliefs: Beliefs) -> dict[str, float]:
     """How much a model of the job's own runs changes its mind when one knob is drawn again."""
-    values, names = beliefs.values[beliefs.metric], beliefs.encoding.names
+    values, names = beliefs.observed.values[beliefs.metric], beliefs.encoding.names
     worked = values[~np.isnan(values)]
     if len(worked) < min(_LEAST_RUNS, max(len(beliefs.candidates.configs), 2)) or np.ptp(worked) == 0:
         return {}
-    model = ValueModel(beliefs.candidates.pool, None, beliefs.metric, beliefs.codes, values)
+    model = beliefs.model()
+    if beliefs.guide is not None:
+        model = PosteriorFitter(beliefs.candidates.pool, beliefs.metric, None, None).fit(
+            beliefs.observed.data(beliefs.metric)
+        )
     rng, pool = np.random.default_rng(0), beliefs.candidates.pool.codes
     probes, others = (pool[rng.integers(len(pool), size=_PROBES)] for _ in range(2))
     before, effects = model.predict(probes)[0], {}
     for column, name in enumerate(names):
         redrawn = np.where(np.arange(len(names)) == column, others, probes)
         # Nothing is known about a knob that the runs never varied.
-        varied = np.ptp(beliefs.codes[~np.isnan(values), column]) > 0
+        varied = np.ptp(beliefs.observed.codes[~np.isnan(values), column]) > 0
         effects[name] = float(np.mean((model.predict(redrawn)[0] - before) ** 2) * varied)
     total = sum(effects.values())
     return (

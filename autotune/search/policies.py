@@ -31,6 +31,8 @@ _AFTER_A_MISS = 2.0
 _DOUBTED_NOISE = (0.1, 0.25)
 _STOP_CHECK_EVERY = 0.05
 _MOST_PROMISING = "it is the most promising of those not yet tried"
+_NONE_FOUND = "no untried configuration was found; there may be more"
+_SAMPLE_AGAIN = "another sample of it is worth more than a new configuration"
 
 
 class Policy(Protocol):
@@ -75,9 +77,16 @@ class _Sweep:
                 self.stop_reason = reason
                 return None
             self._next_check = count * (1 + _STOP_CHECK_EVERY)
-        if (config := self._tuner.ask()) is None:
-            self.stop_reason = "every configuration has been tried"
+        if (
+            config := self._tuner.next_config(repeats=self._beliefs.observed.noisy, when_all_tried=False)
+        ) is None:
+            listed = self._beliefs.space.listed is not None
+            self.stop_reason = "every configuration has been tried" if listed else _NONE_FOUND
             return None
+        if (run := self._beliefs.run_of(config)) is not None:
+            return _trial(
+                self._beliefs, config, _SAMPLE_AGAIN if run.ok else "its failure may have been chance"
+            )
         if self._beliefs.ensemble is not None and len(self._beliefs.runs) < 2:
             pick = self._tuner.predict()
             if not changed_knobs(pick.config, config):
@@ -99,7 +108,7 @@ class _Steps:
         return int(self._beliefs.ids_of([config])[0])
 
     def _score(self, config: Config) -> float:
-        row = self._beliefs.rows_of(self._beliefs.ids_of([config]))[0]
+        row = self._beliefs.observed.rows_of(self._beliefs.ids_of([config]))[0]
         return float(self._beliefs.scores[row]) if row >= 0 else -math.inf
 
     @one_blas_thread()
@@ -137,7 +146,9 @@ class _Steps:
         if not configs:
             return None
         prediction, score = self._beliefs.predict(codes), self._score(self._current)
-        gains = prediction.expected_improvement(max(score, float(prediction.mean.min()) - 1))
+        gains = prediction.expected_improvement(
+            max(score, float(prediction.warp.inverse(prediction.mean).min()) - 1)
+        )
         closed = np.array([*self._visited, *self._tuner.skipped], dtype=np.uint64)
         gains[np.isin(identities(codes), closed)] = 0
         row = int(np.argmax(gains))
@@ -175,7 +186,7 @@ class _Steps:
             beliefs.candidates.configs, beliefs.candidates.pool.codes
         ):
             return None
-        config = self._tuner.ask()
+        config = self._tuner.next_config(repeats=False)
         return None if config is None else _trial(beliefs, config, _MOST_PROMISING)
 
 

@@ -26,7 +26,9 @@ def reason_to_stop(beliefs: Beliefs) -> str:
     quiet = count - 1 - int(np.argmax(scores > scores.max() - _WORTHWHILE_GAIN))
     # Where all runs are alike, the model knows nothing of what makes one fast: a needle may be anywhere.
     flat = (
-        np.ptp(beliefs.model().scale.score(beliefs.values[beliefs.metric][~beliefs.failed]))
+        np.ptp(
+            beliefs.model().scale.score(beliefs.observed.values[beliefs.metric][beliefs.observed.samples > 0])
+        )
         < 5 * _WORTHWHILE_GAIN
     )
     if flat or quiet < max(_LEAST_QUIET_RUNS, _QUIET_SHARE * count):
@@ -37,7 +39,7 @@ def reason_to_stop(beliefs: Beliefs) -> str:
         codes = np.concatenate([codes, beliefs.encoding.codes(nearby)])
     prediction = beliefs.predict(codes)
     prediction = prediction[~prediction.measured]
-    leads = (prediction.mean - scores.max() - _WORTHWHILE_GAIN) / prediction.spread
+    leads = prediction.lead(scores.max() + _WORTHWHILE_GAIN)
     if stdtr(_DEGREES_OF_FREEDOM, leads) @ prediction.valid > _EXPECTED_WINNERS:
         return ""
     return (

@@ -10,8 +10,9 @@ from autotune.core.decision import Decision
 from autotune.core.values import Config, format_count
 from autotune.models.calibration import log_odds
 from autotune.models.quantities import NEAR_BEST
-from autotune.search.beliefs import Beliefs, Prediction
+from autotune.search.beliefs import Beliefs
 from autotune.search.estimates import estimate_at
+from autotune.search.prediction import Prediction
 
 # What an unfamiliar job does to a confidence.
 UNFAMILIAR_DISCOUNT = 0.8
@@ -43,9 +44,9 @@ def _field(beliefs: Beliefs) -> tuple[list[Config], np.ndarray]:
     configs, pool = list(beliefs.candidates.configs), beliefs.candidates.pool
     if beliefs.candidates.whole or not beliefs.runs:
         return configs, pool.codes
-    untried = np.flatnonzero(beliefs.rows_of(pool.ids) < 0)
+    untried = np.flatnonzero(beliefs.observed.rows_of(pool.ids) < 0)
     configs = [*(run.config for run in beliefs.runs), *(configs[row] for row in untried)]
-    return configs, np.concatenate([beliefs.codes, pool.codes[untried]])
+    return configs, np.concatenate([beliefs.observed.codes, pool.codes[untried]])
 
 
 def _utilities(beliefs: Beliefs, prediction: Prediction) -> np.ndarray:

@@ -10,9 +10,10 @@ from autotune.core.values import Config, format_metric, format_value, is_number,
 from autotune.models.calibration import log_odds
 from autotune.models.moves import BEST_MOVE, PROGRESS, least_gain, noise_of, reachable, right_options
 from autotune.models.step_model import FEATURES, TELEMETRY, StepModel
-from autotune.search.beliefs import Beliefs, Prediction
+from autotune.search.beliefs import Beliefs
 from autotune.search.estimates import estimate_at
 from autotune.search.neighbourhood import Neighbourhood, neighbourhood
+from autotune.search.prediction import Prediction
 from autotune.search.system1 import UNFAMILIAR_DISCOUNT
 
 _PROGRESS_SHARE = 0.7
@@ -86,7 +87,7 @@ def weigh_options(beliefs: Beliefs, start: Config, refused: frozenset[int] = fro
 
     best = reachable(samples, around.links, least)
     chances = right_options(samples, best, least[0], moves, 0).mean(axis=0)
-    floored = np.maximum(samples[:, :1], prediction.mean[0] - 3)
+    floored = np.maximum(samples[:, :1], prediction.warp.inverse(prediction.mean[0]) - 3)
     gains = np.clip(samples[:, rows] - floored, -3, 3)
     directions = np.array([_direction(start, around.configs[row]) for row in rows])
     rivals = np.array(
@@ -186,9 +187,8 @@ def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> 
         return [*reasons, "this configuration has not been measured, so its own result is a prediction too"]
     if not beliefs.objective.accepts(run):
         broken = " and ".join(beliefs.objective.broken_limits(run))
-        reasons.append(
-            f"this configuration breaks {broken}" if run.ok else f"this configuration failed ({run.status})"
-        )
+        unfinished = f"failed ({run.status})" if run.failed else "was stopped before its end"
+        reasons.append(f"this configuration {f'breaks {broken}' if run.ok else unfinished}")
     return [*reasons, *_telemetry_notes(run)]
 
 

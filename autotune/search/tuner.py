@@ -1,7 +1,9 @@
 """Ask and tell: which configuration to run next, from this job's runs and from recorded ones."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +16,6 @@ from autotune.core.run import Run, Status
 from autotune.core.space import Space
 from autotune.core.values import Config, key_of, plain
 from autotune.measure.machine import this_machine
-from autotune.models.encoding import identities
 from autotune.models.history import History, read_history
 from autotune.models.learned import Learned, load_learned
 from autotune.models.threads import one_blas_thread
@@ -25,6 +26,7 @@ from autotune.search.stepper import Stepper
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 
+log = logging.getLogger(__name__)
 _MOST_CONFIGS_DECLARED = 1_000
 
 
@@ -33,7 +35,8 @@ class Tuner:
 
     With a `workload` name, results are stored, and that workload's other jobs guide the search. The job's
     own stored runs with the same `fingerprint` count as measured and are not offered again, unless `fresh`.
-    Without a name, nothing is read or written. Use one Tuner from one thread at a time.
+    Without a name, nothing is read or written. With `noisy`, `ask` may offer a configuration again.
+    Use one Tuner from one thread at a time.
     """
 
     def __init__(
@@ -50,7 +53,10 @@ class Tuner:
         fresh: bool = False,
         noisy: bool = False,
     ) -> None:
-        self.noisy = noisy
+        if not isinstance(objective, Objective | None):
+            raise InputError(
+                f"the objective must be one Objective, like Objective('seconds'), not {objective!r}"
+            )
         self.space = space if isinstance(space, Space) else Space(space)
         self.objective, self.fingerprint, self._seed = objective or Objective(), fingerprint, seed
         inputs = {name: plain(value) for name, value in (inputs or {}).items()}
@@ -59,20 +65,19 @@ class Tuner:
         history = read_history(self._store, self.job, fingerprint, fresh=fresh) if self._store else History()
         learned = load_learned(self._store) if self._store else Learned()
         with one_blas_thread():
-            self.beliefs = Beliefs(self.space, self.job, self.objective, history, learned)
+            self.beliefs = Beliefs(self.space, self.job, self.objective, history, learned, noisy=noisy)
         self._pending: dict[int, Config] = {}
         self.skipped: set[int] = set()
         self._declared = False
+        self._warned: set[str] = set()
 
     @cached_property
     def _stepper(self) -> Stepper:
-        stepper = Stepper(self.beliefs, self._seed)
-        stepper.take(identities(self.beliefs.codes))
-        return stepper
+        return Stepper(self.beliefs, self._seed)
 
     @property
     def runs(self) -> list[Run]:
-        """This job's results so far, one for each configuration."""
+        """This job's results so far: for each configuration, what its runs add up to."""
         return list(self.beliefs.runs)
 
     @property
@@ -80,13 +85,29 @@ class Tuner:
         """What was asked or reserved, and not yet told."""
         return list(self._pending.values())
 
-    @one_blas_thread()
     def ask(self) -> Config | None:
-        """An untried configuration; None when there is none left. Several may be outstanding."""
-        if (config := self._stepper.choose(self.pending)) is None:
+        """The configuration to run next; None when nothing is left. Several may be outstanding.
+
+        It is an untried one, unless the Tuner is `noisy` and another sample of an old one is worth more.
+        """
+        return self.next_config(repeats=self.beliefs.observed.noisy)
+
+    @one_blas_thread()
+    def next_config(self, *, repeats: bool, when_all_tried: bool = True) -> Config | None:
+        """As `ask`, for a strategy that decides itself whether a configuration may be sampled again."""
+        config = self._stepper.choose(self.pending)
+        if repeats and (config is not None or when_all_tried):
+            config = self._stepper.repeat(config, [*self._pending, *self.skipped]) or config
+        if config is None:
             return None
         self.reserve(config)
         return dict(config)
+
+    @one_blas_thread()
+    def best(self) -> Config | None:
+        """The configuration to use now, judged on all the evidence; None while none is valid."""
+        best = self.beliefs.best
+        return None if best is None else dict(best.config)
 
     def tell(
         self,
@@ -96,27 +117,44 @@ class Tuner:
         metrics: Mapping[str, float] | None = None,
         status: Status | str | None = None,
     ) -> None:
-        """Records a run: the objective's value (by default, seconds), or None or NaN for a failure.
+        """Records one more run: the objective's value (by default, seconds), or None or NaN for a failure.
 
-        `metrics` are whatever else was measured, such as those that the objective's limits read.
+        `metrics` are whatever else was measured, such as those that the objective's limits read. With
+        `status="pruned"`, the run was stopped early, and the value is only what it had reached.
         """
         if missing := [name for name in self.space.knobs if name not in config]:
             self.space.complete({name: config[name] for name in config if name not in self.space.knobs})
             raise InputError(f"the configuration has no value for the knob {missing[0]!r}")
         if status is not None and status not in list(Status):
             raise unknown_name("status", status, Status)
-        given = {**(metrics or {}), self.objective.metric: value}
-        numbers = {name: _number(name, item) for name, item in given.items()}
-        numbers = {name: number for name, number in numbers.items() if math.isfinite(number)}
-        status = Status(status or Status.OK)
-        if status == Status.OK and self.objective.metric not in numbers:
+        config, status, name = self.space.complete(config), Status(status or Status.OK), self.objective.metric
+        numbers, number = self._numbers(metrics or {}), _number(name, value)
+        if status == Status.OK and name in numbers and numbers[name] != number:
+            self._warn(f"{name} was told both as the value and among the metrics; only the value counts")
+        if math.isfinite(number):
+            numbers[name] = number
+        elif status == Status.OK:
             status = Status.CRASHED
-        run = Run(self.job, self.space.complete(config), status, numbers, fingerprint=self.fingerprint)
+        run = Run(self.job, config, status, numbers, fingerprint=self.fingerprint)
+        if run.ok and (unread := self.objective.names - {*numbers, *config, *self.job.inputs}):
+            self._warn(f"a run without {min(unread)} counts as breaking its limit; pass it in `metrics`")
         if self._store is not None:
             if not self._declared:
                 self._declare(self._store)
             self._store.add(run)
         self.observe(run)
+
+    def _numbers(self, metrics: Mapping[str, Any]) -> dict[str, float]:
+        numbers = {name: _number(name, item) for name, item in metrics.items()}
+        for name, number in numbers.items():
+            if not math.isfinite(number) and metrics[name] is not None:
+                self._warn(f"the metric {name} is {number}, and is not recorded")
+        return {name: number for name, number in numbers.items() if math.isfinite(number)}
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s", message)
 
     def _declare(self, store: Store) -> None:
         """So that `autotune predict` knows what was never tried. A long list is left to the recorded runs."""
@@ -129,7 +167,7 @@ class Tuner:
             store.save_workload(replace(record, space=space))
 
     def observe(self, run: Run) -> None:
-        """Learns from a run of this job without recording it."""
+        """Learns from one more run of this job without recording it."""
         if run.config not in self.space:
             self.space.complete(run.config)
             raise InputError(f"a run needs a value for each of the knobs {', '.join(self.space.knobs)}")
@@ -200,6 +238,7 @@ class Tuner:
 def _number(name: str, value: Any) -> float:
     if value is None:
         return math.nan
-    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
-        raise InputError(f"{name} must be a number, or None for a failed run, not {value!r}")
-    return float(value)
+    if not isinstance(value, str | bytes):
+        with suppress(TypeError, ValueError):
+            return float(value)
+    raise InputError(f"{name} must be a number, or None for a failed run, not {value!r}")

@@ -1,0 +1,74 @@
+"""Keeps a job's posterior current, under whichever prior explains its runs best.
+
+The priors, from the one that asks most of history to the one that asks least:
+    forecast   the job has the shape of a recorded one (System 1)
+    guided     what ranks well in the recorded jobs tends to rank well here
+    plain      only the job's own runs count
+"""
+
+import numpy as np
+
+from autotune.models.ensemble import Ensemble
+from autotune.models.forecast import Expectation, Flat, Forecast
+from autotune.models.pool import Pool
+from autotune.models.posterior import Data, Posterior
+from autotune.models.priors import is_due_a_fit
+from autotune.models.quantities import Metric, Quantity, Scale
+
+# Each prior's head start in log-likelihood, where the history is plausible; otherwise its handicap.
+_LOG_PRIOR_ODDS = {"forecast": 4.0, "guided": 2.0, "plain": 0.0}
+_LEAST_RUNS_TO_JUDGE = 3
+# Fewer runs teach the settings nothing, and a small first sweep is spared the optimiser's import.
+_LEAST_RUNS_TO_FIT = {"forecast": 5, "guided": 5, "plain": 8}
+
+
+class PosteriorFitter:
+    """`guide` is the history, or else related workloads. What is slow to learn is kept a while."""
+
+    def __init__(
+        self, pool: Pool, quantity: Quantity, history: Ensemble | None, guide: Ensemble | None
+    ) -> None:
+        self._pool, self._quantity, self._history, self._guide = pool, quantity, history, guide
+        self._recorded = [source.values(quantity) for source in history.sources] if history else []
+        self._usable = np.array([not np.isnan(column).all() for column in self._recorded], dtype=bool)
+        self._priors = ["forecast"] if self._usable.any() else []
+        if isinstance(quantity, Metric) and guide is not None:
+            self._priors += ["guided", "plain"]
+        self._priors = self._priors or ["plain"]
+        self._chosen, self._fitted_at = self._priors[0], 0
+        self._forecasts: dict[Scale, Forecast] = {}
+        self._settings: dict[str, np.ndarray] = {}
+
+    def _prior(self, name: str, scale: Scale, data: Data) -> Expectation:
+        if name == "forecast" and self._history is not None:
+            if scale not in self._forecasts:
+                self._forecasts = {scale: Forecast(self._history, self._quantity, scale, self._usable)}
+            return self._forecasts[scale]
+        known, guide = ~np.isnan(data.values), self._guide if name == "guided" else None
+        return Flat(
+            self._pool,
+            guide,
+            self._quantity,
+            data.codes[known],
+            scale.score(data.values[known]),
+            data.errors[known],
+        )
+
+    def fit(self, data: Data) -> Posterior:
+        scale = Scale.fitting(self._quantity, [data.values, data.bounds, *self._recorded])
+        count = int((~np.isnan(data.values)).sum())
+        if due := is_due_a_fit(count, self._fitted_at):
+            self._fitted_at = count
+        fits = {}
+        for name in self._priors if due and count >= _LEAST_RUNS_TO_JUDGE else [self._chosen]:
+            refit = due and count >= _LEAST_RUNS_TO_FIT[name]
+            fits[name] = Posterior(
+                self._prior(name, scale, data), scale, data, self._settings.get(name), refit=refit
+            )
+            self._settings[name] = fits[name].settings
+        if len(fits) > 1 and self._guide is not None:
+            sign = 1 if self._guide.is_plausible else -1
+            self._chosen = max(
+                fits, key=lambda name: fits[name].log_likelihood + sign * _LOG_PRIOR_ODDS[name]
+            )
+        return fits[self._chosen]

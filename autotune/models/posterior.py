@@ -1,0 +1,169 @@
+"""System 2's posterior: what a quantity would measure for any configuration, given history and own runs.
+
+The job is taken to have the shape of one of its sources, at a level of its own, plus a Gaussian process on
+the residuals. Its runs tell which source that is.
+
+Notation:
+    n, m, S     observed configurations, queried ones, and sources
+    score       a value on a scale where higher is better and 0.05 is about 5% (`Scale`)
+    warped      a score after the prior's `Warp`. Means, spreads and samples are all in these
+    errors      the standard error of each observed score (n,)
+    ceilings    for a configuration that was only pruned, the most that it can score (n,)
+    residuals   (warped - expected) / spreads, which the process models (n, S)
+    weights     the posterior probability of each source (S,)
+"""
+
+import copy
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Protocol
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from autotune.models.forecast import Expectation, Forecast
+from autotune.models.gaussian_process import Process, fit_settings
+from autotune.models.priors import rows_to_fit
+from autotune.models.quantities import Scale, Warp
+
+_DEGREES_OF_FREEDOM, _MOST_WIDENING = 4, 8
+
+
+@dataclass(frozen=True)
+class Data:
+    """A job's own observations of a quantity, with a row for each configuration. NaN is for none."""
+
+    codes: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray
+    # A value that a pruned configuration cannot beat.
+    bounds: np.ndarray
+
+
+class Model(Protocol):
+    """A posterior over one quantity."""
+
+    scale: Scale
+    warp: Warp
+    # Whether it knows anything, and whether it leans on history.
+    informed: bool
+    uses_history: bool
+
+    @property
+    def observed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation of each row of the data, less its noise; NaN for a failure."""
+
+    def predict(self, codes: np.ndarray, *, widened: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Means and standard deviations. Widened ones are calibrated; the others suit any unit of value."""
+
+    def sample(self, codes: np.ndarray, count: int) -> np.ndarray:
+        """`count` posterior samples of all of these together, a row each. The same rows every time."""
+
+    def expecting(self, codes: np.ndarray) -> "Model":
+        """As if these, which are still running, had given what is expected (the kriging believer)."""
+
+
+class Fitter(Protocol):
+    def fit(self, data: Data) -> Model: ...
+
+
+class Posterior:
+    """`settings` are the process's hyperparameters; with `refit`, they are only where their fit starts."""
+
+    def __init__(
+        self, prior: Expectation, scale: Scale, data: Data, settings: np.ndarray | None, *, refit: bool
+    ) -> None:
+        self._prior, self.scale, self.warp = prior, scale, prior.warp
+        self.uses_history = prior.uses_history
+        scores = scale.score(data.values)
+        self._warped, self._errors = self.warp(scores), data.errors * self.warp.slope(scores)
+        self._codes, known = data.codes, np.flatnonzero(~np.isnan(scores))
+        self._rows = known[rows_to_fit(scores[known])]
+        self.informed = isinstance(prior, Forecast) or len(known) > 0
+        self.settings = prior.hyperprior.medians if settings is None else settings
+        self._condition(refit=refit)
+        self.log_likelihood = self._log_evidence + float(np.log(self.warp.slope(scores[self._rows])).sum())
+        # What the prior took from these same runs flatters it (as in the Bayesian information criterion).
+        self.log_likelihood -= prior.fitted_parameters * math.log(max(len(self._rows), 1)) / 2
+        if len(pruned := np.flatnonzero(~np.isnan(data.bounds))):
+            self._impute(pruned, self.warp(scale.score(data.bounds[pruned])))
+
+    def _condition(self, *, refit: bool = False) -> None:
+        prior, rows = self._prior, self._rows
+        self._at = at = prior.locate(self._codes[rows])
+        residuals = (self._warped[rows, None] - at.expected) / at.spreads[:, None]
+        errors = self._errors[rows] / at.spreads
+        if refit:
+            self.settings = fit_settings(
+                prior.hyperprior, at.inputs, residuals @ prior.weights, self.settings, errors
+            )
+        self._process = Process(prior.hyperprior, self.settings, at.inputs, residuals, errors)
+        fits = self._process.log_likelihood
+        self._weights = prior.weights * np.exp(fits - fits.max())
+        self._weights /= self._weights.sum()
+        # As in Student's t: runs that the prior did not foresee make everything else less sure.
+        freedom = _DEGREES_OF_FREEDOM + len(rows)
+        variance = (_DEGREES_OF_FREEDOM + self._process.chi_square @ self._weights) / freedom
+        self._widening = math.sqrt(np.clip(variance, 1, _MOST_WIDENING**2))
+        self._log_evidence = float(
+            -(self._process.log_determinant + freedom * math.log(variance)) / 2 - np.log(at.spreads).sum()
+        )
+
+    def _impute(self, rows: np.ndarray, ceilings: np.ndarray) -> None:
+        """A pruned configuration is taken to score the mean of its prediction, cut off at its ceiling."""
+        mean, spread = self.predict(self._codes[rows], widened=False)
+        cut = np.clip((ceilings - mean) / spread, -30, 30)
+        hazard = np.exp(-(cut**2) / 2 - log_ndtr(cut)) / math.sqrt(2 * math.pi)
+        self._warped[rows], self._errors[rows] = np.minimum(mean - spread * hazard, ceilings), 0
+        known = np.flatnonzero(~np.isnan(self._warped))
+        self._rows = known[rows_to_fit(self._warped[known])]
+        self._condition()
+
+    def expecting(self, codes: np.ndarray) -> "Posterior":
+        believed = self.predict(codes)[0]
+        if len(self._rows):
+            believed = np.minimum(believed, self._warped[self._rows].max())
+        other = copy.copy(self)
+        other._rows = np.r_[self._rows, len(self._codes) + np.arange(len(codes))]
+        other._codes, other._warped = np.r_[self._codes, codes], np.r_[self._warped, believed]
+        other._errors = np.r_[self._errors, np.zeros(len(codes))]
+        other._condition()
+        return other
+
+    @cached_property
+    def observed(self) -> tuple[np.ndarray, np.ndarray]:
+        mean, variance, rows = self._warped.copy(), self._errors**2, self._rows
+        solved, precision = self._process.solved()
+        noise = variance[rows] / self._at.spreads**2
+        mean[rows] -= self._at.spreads * noise * (solved @ self._weights)
+        variance[rows] *= np.maximum(1 - noise * precision, 0)
+        return mean, np.sqrt(variance)
+
+    def predict(self, codes: np.ndarray, *, widened: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        at = self._prior.locate(codes)
+        residuals, spread = self._process.predict(at.inputs)
+        means = at.expected + at.spreads[:, None] * residuals
+        mean = means @ self._weights
+        variance = (
+            at.spreads**2 * (spread**2 + self._process.noise) + (means - mean[:, None]) ** 2 @ self._weights
+        )
+        return mean, self._widening * (self._prior.widening if widened else 1) * np.sqrt(variance)
+
+    def sample(self, codes: np.ndarray, count: int) -> np.ndarray:
+        at = self._prior.locate(codes)
+        residuals, covariance = self._process.joint(at.inputs)
+        noise = self._process.noise + 1e-6 * np.abs(covariance).max()
+        root = (
+            self._widening
+            * self._prior.widening
+            * np.linalg.cholesky(covariance + noise * np.eye(len(codes)))
+        )
+        like = np.searchsorted(np.cumsum(self._weights), (np.arange(count) + 0.5) / count)
+        like = np.minimum(like, len(self._weights) - 1)
+        return at.expected.T[like] + at.spreads * (residuals.T[like] + _normals(count, len(codes)) @ root.T)
+
+
+@lru_cache(maxsize=16)
+def _normals(rows: int, columns: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((rows, columns))

@@ -1,0 +1,163 @@
+"""One job's observations as columns for the models, with a row for each configuration."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+
+from autotune.core.evidence import Evidence, Flakiness, summarise
+from autotune.core.objective import Objective
+from autotune.core.run import Run, Status
+from autotune.models.encoding import Encoding, identities
+from autotune.models.moves import noise_of
+from autotune.models.posterior import Data
+from autotune.models.quantities import Metric, Quantity, Scale
+
+# The mean distance between two draws of a normal distribution, in its standard deviations.
+_MEAN_GAP = 2 / math.sqrt(math.pi)
+# One wild sample must not make the whole job look noisy: a gap counts for at most this many median gaps.
+_WILDEST_GAP = 4
+# What a job that is said to be noisy is taken to vary by, until anything shows it.
+_ASSUMED_NOISE = 0.05
+
+
+class Observations:
+    """With `noisy`, single runs are in doubt too."""
+
+    def __init__(
+        self, encoding: Encoding, objective: Objective, limits: Sequence[Quantity], *, noisy: bool
+    ) -> None:
+        self._encoding, self._objective, self.noisy = encoding, objective, noisy
+        self.metric = Metric(objective.metric, objective.maximize)
+        self.evidence: list[Evidence] = []
+        self.codes = encoding.codes([])
+        self.count = 0
+        self.values: dict[Quantity, np.ndarray] = {each: np.zeros(0) for each in (self.metric, *limits)}
+        self.accepted, self.failed, self.pruned, self.unsettled = np.zeros((4, 0), dtype=bool)
+        # How many values each has; what it reached, if it was only pruned; and its error by its own repeats.
+        self.samples, self._reached, self._inner_errors = np.zeros((3, 0))
+        self._row_of: dict[int, int] = {}
+        self._runs: list[list[Run]] = []
+        self._repeated: dict[int, list[float]] = {}
+        self._flakiness = Flakiness()
+        # Rows with a failure among several runs, whose blame moves with the job's flakiness.
+        self._disputed: set[int] = set()
+
+    def rows_of(self, ids: np.ndarray) -> np.ndarray:
+        """-1 for a configuration that has not run."""
+        return np.array([self._row_of.get(each, -1) for each in ids.tolist()], dtype=int)
+
+    def add(self, runs: Sequence[Run]) -> None:
+        codes, known, changed = self._encoding.codes([run.config for run in runs]), len(self._runs), set()
+        new = []
+        for index, (run, identity) in enumerate(zip(runs, identities(codes).tolist(), strict=True)):
+            if (row := self._row_of.setdefault(identity, len(self._runs))) == len(self._runs):
+                self._runs.append([])
+                new.append(index)
+            group, added = self._runs[row], _observations_in(run)
+            self._flakiness += Flakiness.of([*group, *added]) - Flakiness.of(group)
+            group += added
+            self.count += len(added)
+            changed.add(row)
+            if len(group) > 1 and any(each.failed for each in group):
+                self._disputed.add(row)
+        if len(self._runs) > known:
+            self._grow(codes[new])
+        for row in sorted(changed | self._disputed):
+            self._summarise(row)
+
+    def _grow(self, codes: np.ndarray) -> None:
+        def longer(column: np.ndarray) -> np.ndarray:
+            return np.concatenate([column, np.zeros(len(codes), column.dtype)])
+
+        self.codes = np.concatenate([self.codes, codes])
+        self.values = {quantity: longer(column) for quantity, column in self.values.items()}
+        self.accepted, self.failed, self.pruned, self.unsettled = map(
+            longer, (self.accepted, self.failed, self.pruned, self.unsettled)
+        )
+        self.samples, self._reached, self._inner_errors = map(
+            longer, (self.samples, self._reached, self._inner_errors)
+        )
+
+    def _summarise(self, row: int) -> None:
+        found, metric = summarise(self._runs[row], self._flakiness), self.metric
+        self.evidence[row : row + 1] = [found]
+        for quantity, column in self.values.items():
+            column[row] = quantity.of(found)
+        value = self.values[metric][row]
+        samples = [] if math.isnan(value) else list(filter(math.isfinite, found.values(metric.name)))
+        if samples and metric.only_worsens:
+            # A run that was stopped after more than the usual time counts as a sample of at least that.
+            samples += [reached for run in found.observations if (reached := metric.reached(run)) > value]
+            self.values[metric][row] = statistics.median(samples)
+        self._repeated.pop(row, None)
+        if len(samples) > 1:
+            self._repeated[row] = samples
+        self.pruned[row], self.unsettled[row] = found.status == Status.PRUNED, found.unsettled
+        self.failed[row] = not samples and not self.pruned[row]
+        self.accepted[row] = bool(samples) and self._objective.accepts(found)
+        self.samples[row], self._reached[row] = len(samples), metric.reached(found)
+        self._inner_errors[row] = _inner_error(found)
+
+    @property
+    def repeats(self) -> int:
+        """How many values repeat an earlier one's configuration."""
+        return sum(len(samples) - 1 for samples in self._repeated.values())
+
+    @property
+    def has_inner_repeats(self) -> bool:
+        """Whether the runs say themselves how much they vary."""
+        return not np.isnan(self._inner_errors).all()
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of one run's score, pooled over all configurations."""
+        between = inner = 0.0
+        if self._repeated:
+            groups = list(map(np.array, self._repeated.values()))
+            scale = Scale.fitting(self.metric, groups)
+            gaps = np.abs(np.concatenate([np.diff(scale.score(group)) for group in groups]))
+            between = np.minimum(gaps, _WILDEST_GAP * np.median(gaps)).mean() / _MEAN_GAP
+        if self.noisy and self.has_inner_repeats:
+            inner = np.nanmedian(self._inner_errors)
+        elif self.noisy and not self._repeated:
+            inner = _ASSUMED_NOISE
+        return float(max(between, inner))
+
+    def _bounds(self) -> np.ndarray:
+        """For each configuration that was only pruned, a value that it cannot beat."""
+        values = self.values[self.metric]
+        if not self.pruned.any() or np.isnan(values).all():
+            return np.full(len(values), np.nan)
+        low, high = np.nanmin(values), np.nanmax(values)
+        # It might have ended far from what it had reached, but was judged unable to win.
+        reached = np.where(np.isnan(self._reached), high if self.metric.maximize else low, self._reached)
+        bounds = reached if self.metric.only_worsens else np.clip(reached, low, high)
+        return np.where(self.pruned, bounds, np.nan)
+
+    def data(self, quantity: Quantity) -> Data:
+        values = self.values[quantity]
+        if quantity != self.metric:
+            return Data(self.codes, values, np.zeros(len(values)), np.full(len(values), np.nan))
+        return Data(self.codes, values, self.noise / np.sqrt(np.maximum(self.samples, 1)), self._bounds())
+
+
+def _observations_in(run: Run) -> Sequence[Run]:
+    if not isinstance(run, Evidence):
+        return [run]
+    if len(run.observations) > 1:
+        return run.observations
+    return [Run(**{name: getattr(run, name) for name in Run.__dataclass_fields__})]
+
+
+def _inner_error(found: Evidence) -> float:
+    """The standard error of one of its runs, by the repeats within that run; NaN if it had none."""
+    if not found.ok:
+        return math.nan
+    run = found.worked[-1]
+    if len(run.samples) == 1 or (not run.samples and "noise" not in run.telemetry):
+        return math.nan
+    if "noise" in run.telemetry:
+        return noise_of(run) / math.sqrt(len(run.samples) or 1)
+    return statistics.stdev(run.samples) / (statistics.fmean(run.samples) or 1) / math.sqrt(len(run.samples))
