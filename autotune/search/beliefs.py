@@ -25,7 +25,7 @@ from autotune.models.posterior import Fitter, Model
 from autotune.models.quantities import LimitUse, Quantity
 from autotune.models.source_model import SourceModel
 from autotune.search.candidates import Candidates, candidates_of
-from autotune.search.observations import Observations
+from autotune.search.observations import ObservationTable
 from autotune.search.prediction import Prediction
 
 POSTERIOR_SAMPLES = 256
@@ -60,7 +60,7 @@ class Beliefs:
         self.space = space.narrowed(settled, job.inputs) if settled else space
         self.limits = [LimitUse(text) for text in objective.limits if text not in settled]
         self.encoding = encoding_of(space)
-        self.observed = Observations(self.encoding, objective, self.limits, noisy=noisy)
+        self.observed = ObservationTable(self.encoding, objective, self.limits, noisy=noisy)
         self.metric, self.runs = self.observed.metric, self.observed.evidence
         self._make_fitter = make_fitter
         self._fitters: dict[Quantity, Fitter] = {}

@@ -22,7 +22,7 @@ _WILDEST_GAP = 4
 _ASSUMED_NOISE = 0.05
 
 
-class Observations:
+class ObservationTable:
     """With `noisy`, single runs are in doubt too."""
 
     def __init__(

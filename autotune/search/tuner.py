@@ -23,6 +23,7 @@ from autotune.search import estimates, insight, system1, system2
 from autotune.search.beliefs import Beliefs
 from autotune.search.estimates import Estimate
 from autotune.search.stepper import Stepper
+from autotune.store.job_spaces import save_job_space
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 
@@ -161,6 +162,7 @@ class Tuner:
         self._declared = True
         stated = self.space.to_json()
         space = None if len(stated["configs"] or ()) > _MOST_CONFIGS_DECLARED else stated
+        save_job_space(store, self.job, space)
         if (record := store.workload(self.job.workload)) is None:
             store.save_workload(WorkloadRecord(self.job.workload, self.objective, space))
         elif space and record.space and key_of(space) != key_of(record.space):
