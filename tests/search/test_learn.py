@@ -1,12 +1,14 @@
+import numpy as np
 import pytest
 from commandline import autotune, autotune_json
-from histories import BEST, SIZES, record, tuner
+from histories import BEST, SIZES, record, search, tuner
 
 from autotune.core.errors import AutotuneError
 from autotune.learning import learn as learning
 from autotune.learning.learn import last_evaluation, learn
+from autotune.models.chooser import Chooser, shipped_chooser
 from autotune.models.learned import Learned, load_learned
-from autotune.models.step_model import StepModel
+from autotune.models.step_model import FEATURES, StepModel
 from autotune.store.store import Store
 
 JOB = ["job", "--input", "size=400"]
@@ -19,9 +21,11 @@ def test_learn_needs_runs():
 
 def test_a_model_is_replaced_only_by_a_better_one(monkeypatch):
     record()
+    Learned(step_model=StepModel(((np.zeros((2, len(FEATURES))), np.full(2, -10.0)),))).save(Store())
     first, good = learn(Store()), load_learned(Store()).step_model
     assert first == last_evaluation(Store())
     assert first["system2"]["kept"] == "new"
+    assert (first["chooser"]["kept"] == "new") == (load_learned(Store()).chooser is not shipped_chooser())
     assert first["system1"]["percent_of_best"] > 99
     assert first["system2"]["best_move_percent"] > 90
     assert [layer["name"] for layer in tuner().explain()["step_model"]["layers"]][-1] == "correction"
@@ -31,6 +35,13 @@ def test_a_model_is_replaced_only_by_a_better_one(monkeypatch):
     monkeypatch.setattr("autotune.models.step_training.train_step_model", lambda *_: worse)
     assert learn(Store())["system2"]["kept"] == "old"
     assert load_learned(Store()).step_model.to_json() == good.to_json()
+
+
+def test_a_sweep_follows_the_stored_chooser():
+    shipped = search(tuner(workload="before"), 6)
+    *hidden, (weights, biases) = shipped_chooser().layers
+    Learned(chooser=Chooser((*hidden, (-weights, biases)))).save(Store())
+    assert search(tuner(workload="after"), 6) != shipped
 
 
 def test_no_job_is_its_own_history_and_training_never_sees_a_held_out_job(monkeypatch):

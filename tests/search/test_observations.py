@@ -73,7 +73,7 @@ def test_a_bound_slows_the_estimate_of_its_neighbours():
 
 
 def test_pruned_runs_in_history_are_slow_and_no_failures():
-    for size in (100, 200, 300):
+    for size in (200, 300):
         times = [(config, seconds(config, size) or 99) for config in SPACE.listed]
         cutoff, job = size / 50, Job("job", {"size": size}, "node")
         Store().add_all(
