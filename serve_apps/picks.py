@@ -10,6 +10,7 @@ from autotune.core.errors import InputError
 from autotune.jobs.jobs import open_job, open_recorded
 from autotune.jobs.names import find_target, workload_to_open
 from autotune.models.learned import load_learned
+from autotune.store.snapshot import Snapshot
 from autotune.store.store import Store
 from autotune.workloads.sources import fingerprint
 
@@ -30,20 +31,14 @@ class _Basis:
 
     def __init__(self, name: str, store: Store) -> None:
         self._name, self._store, self._checked = name, store, time.monotonic()
-        self._revision, self._learned = store.revision(name), load_learned(store)
+        # Reading the store again for each job would cost half as much as predicting.
+        self._snapshot, self._learned = Snapshot(store, name), load_learned(store)
         self._definition = _definition(name, store)
         # Looking the name up for each job would cost more than predicting.
         self._workload = workload_to_open(name, store, trusted=False)
-        # Reading these again for each job would cost half as much as predicting.
-        self._as_it_was = Store(store.home)
-        for reading in ("revision", "jobs", "workload", "machine", "document", "document_path"):
-            setattr(self._as_it_was, reading, lru_cache(32)(getattr(store, reading)))
 
     def is_current(self) -> bool:
-        if (
-            self._store.revision(self._name) != self._revision
-            or load_learned(self._store) is not self._learned
-        ):
+        if not self._snapshot.is_current() or load_learned(self._store) is not self._learned:
             return False
         if time.monotonic() - self._checked > _SPEC_SECONDS:
             if _definition(self._name, self._store) != self._definition:
@@ -53,9 +48,9 @@ class _Basis:
 
     def predict(self, job: JobBody) -> dict[str, Any]:
         if self._workload is None:
-            opened = open_recorded(self._name, job.inputs, job.machine, self._as_it_was)
+            opened = open_recorded(self._name, job.inputs, job.machine, self._snapshot)
         else:
-            opened = open_job(self._workload, job.inputs, job.machine, store=self._as_it_was, trusted=False)
+            opened = open_job(self._workload, job.inputs, job.machine, store=self._snapshot, trusted=False)
         return opened.tuner().predict().to_json()
 
 

@@ -1,5 +1,10 @@
 """Shows a session's runs as they happen, on standard error."""
 
+import contextlib
+import fcntl
+import os
+import termios
+
 from rich.live import Live
 from rich.text import Text
 
@@ -10,6 +15,14 @@ from autotune.core.space import MOST_LISTED
 from autotune.core.values import Config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
 from autotune.session.watcher import Watcher
+
+
+def _input_is_waiting() -> bool:
+    """Whether a file or a pipe with something in it is our standard input."""
+    with contextlib.suppress(OSError):
+        if not os.isatty(0):
+            return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
 
 
 class Notes(Watcher):
@@ -48,6 +61,10 @@ class Progress(Watcher):
         self._of = f"/{budget}" if budget < MOST_LISTED else ""
         size = f"{len(listed):,}" if listed is not None else "too many to list"
         self._print(f"{job.job}: {job.objective}; configurations: {size}", "bold")
+        if job.workload and job.workload.spec.stdin is None and _input_is_waiting():
+            self._print(
+                "warning: the job does not get this command's input; give it with --stdin FILE", "yellow"
+            )
 
     def running(self, config: Config, confirming: bool) -> None:
         self._say_reused()

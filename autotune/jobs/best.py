@@ -11,9 +11,11 @@ from autotune.core.expressions import expression
 from autotune.core.objective import Objective, comparison_sides
 from autotune.core.run import Run
 from autotune.core.values import Config, format_config, format_metric, key_of
+from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.jobs import OpenJob, open_job
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict
+from autotune.store.files import warn_once
 from autotune.workloads.catalog import Target
 
 # More is better of a metric with such a name, unless a limit says otherwise.
@@ -60,6 +62,8 @@ def best_run(job: OpenJob, objective: Objective | None = None) -> Run:
     """The confirmed winner, or else the best on all the evidence: the lowest of many times may be luck."""
     objective = objective or job.objective
     runs = recorded_runs(job, objective)
+    for warning in data_file_warnings(job):
+        warn_once(warning)
     if best := confirmed_winner(job, objective, runs) or _unconfirmed_best(runs, objective):
         return best
     closest = objective.closest(runs)

@@ -7,12 +7,13 @@ lead of its own, and the leader and its closest rival run in turns (as in LUCB).
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from autotune.core.evidence import Evidence
 from autotune.core.objective import Objective
-from autotune.core.run import Status
+from autotune.core.run import Run, Status
 from autotune.core.space import Space
 from autotune.core.values import Config, key_of
 
@@ -27,6 +28,8 @@ _OWN_SLOWNESS = 3.0
 # One run may be an outlier of any size. So a second goes to the best few, to some of the leader's
 # neighbours (where an unlucky best most likely is), and to some that would lead but for a limit.
 _FINALISTS, _NEIGHBOURS, _OVER_THE_LIMIT = 6, 4, 3
+# Each block that is linked costs runs, so the slowest-looking come first, and this many at most.
+_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -58,17 +61,29 @@ def _location(losses: Sequence[float], noise_of_others: float) -> float:
 
 
 class Standings:
-    """The valid configurations, best first."""
+    """The valid configurations, best first.
 
-    def __init__(self, evidence: Iterable[Evidence], objective: Objective) -> None:
-        self._evidence, self._objective = list(evidence), objective
+    Another node, or another day, may have been slower as a whole. `block_of` names that block for such a
+    run, and gives None for one that is comparable. A configuration with comparable runs is judged by those
+    alone, and any other by its median, less what its block added to the configurations that have both.
+    """
+
+    def __init__(
+        self,
+        evidence: Iterable[Evidence],
+        objective: Objective,
+        block_of: Callable[[Run], Hashable] = lambda _: None,
+    ) -> None:
+        self._evidence, self._objective, self._block_of = list(evidence), objective, block_of
         measured = [each for each in self._evidence if objective.measured(each)]
-        values = [each.values(objective.metric) for each in measured]
-        flat = [value for column in values for value in column]
-        sign, unit = -1 if objective.maximize else 1, max(map(abs, flat), default=0) or 1
-        positive = min(flat, default=0) > 0
-        losses = [[sign * (math.log(v) if positive else v / unit) for v in column] for column in values]
-        squares, freedom = sum(map(_squares, losses)), len(flat) - len(losses)
+        by_block = self._losses_by_block(measured)
+        gaps = defaultdict(list)
+        for own in (own for own in by_block if None in own):
+            for block in own.keys() - {None}:
+                gaps[block].append(statistics.median(own[block]) - statistics.median(own[None]))
+        self._offsets = {block: statistics.median(found) for block, found in gaps.items()}
+        losses = [own.get(None) or [statistics.median(self._levelled(own))] for own in by_block]
+        squares, freedom = sum(map(_squares, losses)), sum(map(len, losses)) - len(losses)
         self.noise = math.sqrt(squares / max(freedom, 1))
 
         def entrant(evidence: Evidence, own: list[float]) -> Entrant:
@@ -77,6 +92,21 @@ class Standings:
 
         entrants = sorted(map(entrant, measured, losses), key=lambda each: each.loss)
         self.ranked = [each for each in entrants if objective.accepts(each.evidence)]
+
+    def _losses_by_block(self, measured: Sequence[Evidence]) -> list[dict[Hashable, list[float]]]:
+        objective = self._objective
+        values = [value for each in measured for value in each.values(objective.metric)]
+        positive, unit = min(values, default=0) > 0, max(map(abs, values), default=0) or 1
+        found: list[dict[Hashable, list[float]]] = [{} for _ in measured]
+        for own, evidence in zip(found, measured, strict=True):
+            for run in filter(objective.measured, evidence.observations):
+                value = run.metrics[objective.metric]
+                loss = math.log(value) if positive else value / unit
+                own.setdefault(self._block_of(run), []).append(-loss if objective.maximize else loss)
+        return found
+
+    def _levelled(self, own: dict[Hashable, list[float]]) -> list[float]:
+        return [loss - self._offsets.get(block, 0.0) for block, losses in own.items() for loss in losses]
 
     @property
     def leader(self) -> Entrant | None:
@@ -113,6 +143,12 @@ class Standings:
             near = set(map(key_of, space.neighbours(order[0].config)))
             neighbours = [each for each in order[_FINALISTS:] if key_of(each.config) in near]
             order = order[:_FINALISTS] + neighbours[:_NEIGHBOURS]
+        # The best of a block that nothing links to this one tells how much slower that block was.
+        anchors: dict[Hashable, Evidence] = {}
+        for entrant in self.ranked:
+            anchors.setdefault(self._block_of(entrant.evidence), entrant.evidence)
+        unlinked = [each for block, each in reversed(anchors.items()) if block not in (None, *self._offsets)]
+        order += unlinked[: max(0, _BLOCKS - len(self._offsets))]
         to_beat = objective.loss(self.ranked[0].evidence) if self.ranked else math.inf
         over = [e for e in self._evidence if objective.measured(e) and objective.loss(e) < to_beat]
         order += sorted((e for e in over if objective.broken_limits(e)), key=objective.excess)[
@@ -122,7 +158,5 @@ class Standings:
 
     def _needs_a_run(self, evidence: Evidence) -> bool:
         """Two runs that disagree on a limit need a third."""
-        runs = [run for run in evidence.observations if not run.failed]
-        return len(runs) < 2 or (
-            len(runs) == 2 and len(set(map(self._objective.accepts, evidence.worked))) > 1
-        )
+        runs = sum(not run.failed and self._block_of(run) is None for run in evidence.observations)
+        return runs < 2 or (runs == 2 and len(set(map(self._objective.accepts, evidence.worked))) > 1)

@@ -23,7 +23,7 @@ from autotune.session.speedup import Comparison, compare
 # The runs that the race may take after the second looks; benchmarks/noise.py has what that buys.
 _RACE_RUNS = 25
 _MOST_LOOKS_AGAIN, _MOST_DUELS = 3, 3
-# A challenger further than this behind the baseline is not worth timing against it.
+# A challenger that is surely further than this behind the leader is not worth timing against it.
 _CHALLENGER_MARGIN = math.log(1.25)
 # The pairs after which the result is looked at. Even numbers, since the order within a pair alternates.
 _LOOKS = (4, 6, 8, 12, 16, 24)
@@ -72,12 +72,12 @@ class Confirmation:
                 findings[duels[0]] = found
 
     def _challengers(self, standings: Standings, baseline: Config) -> list[Config]:
-        near = [e for e in standings.ranked if e.loss - standings.ranked[0].loss <= _CHALLENGER_MARGIN]
+        near = [each for each in standings.ranked if standings.possible_lead(each) >= -_CHALLENGER_MARGIN]
         return [each.config for each in near if key_of(each.config) != key_of(baseline)]
 
     def _standings(self) -> Standings:
         evidence = (e for e in self._measuring.observations if key_of(e.config) not in self._over_the_limit)
-        return Standings(evidence, self._objective)
+        return Standings(evidence, self._objective, self._measuring.block_of)
 
     def _race(self) -> Standings:
         looked: Counter[str] = Counter()
@@ -167,7 +167,7 @@ class Confirmation:
         noise, rival = f"runs of one configuration vary by {standings.noise:.0%}", standings.rival
         if finding.verdict == "no_difference" and finding.speedup and finding.speedup.high > _LARGE:
             doubt = f"a gain of up to {finding.speedup.high:.2f}x may be hidden"
-        elif finding.verdict == "better" and rival and standings.possible_lead(rival) > math.log(_LARGE):
+        elif rival and standings.possible_lead(rival) > math.log(_LARGE):
             doubt = f"{format_config(rival.config)} may be better still"
         else:
             return finding

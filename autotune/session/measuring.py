@@ -45,6 +45,7 @@ class Measuring:
         series: int = 0,
     ) -> None:
         self._job, self.runner, self._log, self._watcher, self._series = job, runner, log, watcher, series
+        self._earlier = {run.id for run in earlier}
         self._paid_by = job.objective.key
         self.observations = Observations(earlier)
         self.reference = Reference(job, log, earlier)
@@ -146,6 +147,12 @@ class Measuring:
             return trusted and best is not None and bound.metrics.get("seconds", 0.0) > best * _RULED_OUT
 
         return [e for e in evidence if e.unsettled or (e.status == Status.PRUNED and not is_ruled_out(e))]
+
+    def block_of(self, run: Run) -> str | None:
+        """None for a run of this session on the node that is in use; see `Standings`."""
+        if run.id in self._earlier:
+            return "earlier"
+        return None if run.node == self._last_good_node else run.node
 
     def begin_confirming(self) -> None:
         self.phase, self.dispatch.confirming = "confirm", True

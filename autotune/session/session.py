@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from autotune.core.errors import InputError
@@ -10,6 +11,7 @@ from autotune.core.finding import Finding
 from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import key_of
+from autotune.jobs.data_files import data_file_warnings, noting_data_files
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict
@@ -84,7 +86,8 @@ class Session:
             self._watcher.measured(evidence, True)
         finding, interrupted = None, False
         try:
-            reason = self._search.run()
+            with nullcontext() if self._earlier else noting_data_files(self._job):
+                reason = self._search.run()
             finding = self._standing_verdict() or self._confirm()
         except KeyboardInterrupt:
             interrupted, reason = True, "interrupted"
@@ -171,7 +174,7 @@ class Session:
             pairs=finding.pairs,
             confirmed=finding.confirmed,
             verified=measuring.reference.expected is not None,
-            warnings=[*finding.warnings, *warnings_of(measuring, finding.best)],
+            warnings=[*finding.warnings, *data_file_warnings(job), *warnings_of(measuring, finding)],
             interrupted=interrupted,
             stop_reason=stop_reason,
             command=job.launch_line(finding.best.config) if finding.best else None,

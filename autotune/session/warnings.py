@@ -4,16 +4,20 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from autotune.core.evidence import Evidence
+from autotune.core.finding import Finding
 from autotune.core.run import Run, Status
 from autotune.core.values import format_config, format_count
 from autotune.session.measuring import Measuring
 
 # Idle machines show a few percent, from the sweep's own bookkeeping and from daemons.
 _BUSY = 0.2
+# Knobs seldom give more, while a program that prints its usage and leaves always does.
+_TOO_GOOD = 20
 _MOST_NAMED = 3
 
 
-def warnings_of(measuring: Measuring, best: Run | None) -> list[str]:
+def warnings_of(measuring: Measuring, finding: Finding | None) -> list[str]:
+    best = finding.best if finding else None
     evidence = list(measuring.observations)
     runs = [run for each in evidence for run in each.observations]
     found = [text for run in runs for text in run.warnings]
@@ -28,6 +32,16 @@ def warnings_of(measuring: Measuring, best: Run | None) -> list[str]:
         )
     if cut_short := [each for each in measuring.open_questions() if each.status == Status.PRUNED]:
         found.append(f"{_some(cut_short)} could be better, but has only run until it was cut short.")
+    if (
+        finding
+        and finding.speedup
+        and finding.speedup.estimate > _TOO_GOOD
+        and measuring.reference.expected is None
+    ):
+        found.append(
+            f"The best is over {_TOO_GOOD} times better, and its output was not verified. Make sure that "
+            "it does the work, and does not just exit with status 0; `verify` or `must_print` checks that."
+        )
     found += [*_flakiness(evidence, best), *_busy(runs), *_lone_reference(evidence)]
     return list(dict.fromkeys(found))
 

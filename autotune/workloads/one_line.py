@@ -1,6 +1,5 @@
 """A workload from a command and knobs typed on one line."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,15 +9,13 @@ from autotune.core.errors import InputError, naming
 from autotune.core.knobs import make_knob
 from autotune.core.spelling import parse_number, parse_values
 from autotune.core.values import is_number
-from autotune.workloads import catalog, templates
+from autotune.workloads import catalog
 from autotune.workloads.workload import Workload
 
 _RANGE = re.compile(r"(?P<low>[-+\d.eE_]*?\d)\.\.(?P<high>[^:]*)(:(?P<spacing>.*))?")
 _TOKEN = re.compile(r"""\\,|(?P<quoted>"[^",]*,[^"]*"|'[^',]*,[^']*')(?=\s*(,|$))|"[^",]*"|'[^',]*'|(?s:.)""")
 # These run something else, which is what the workload should be named after.
 _LAUNCHER = re.compile(r"python[\d.]*|(ba|z)?sh|node|ruby|perl|env|mpirun|mpiexec|srun|torchrun|\{python\}")
-
-log = logging.getLogger(__name__)
 
 
 def parse_knob(name: str, text: str) -> Any:
@@ -81,7 +78,4 @@ def one_line_workload(command: Sequence[str], knobs: Mapping[str, Any], keys: Ma
     table |= {key: value for key, value in keys.items() if value}
     workload = catalog.reload({"table": table, "folder": str(Path.cwd())})
     assert workload is not None
-    used = set().union(*(templates.names_in(text) for _, text in workload.templates()))
-    for name in knobs.keys() - used:
-        log.warning("the command has no {%s}, so that knob changes nothing", name)
     return workload

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from autotune.core.errors import InputError
 from autotune.core.limits import MOST_SOURCE_BYTES
-from autotune.core.values import digest_of
+from autotune.core.values import Inputs, digest_of
 from autotune.workloads import templates
 from autotune.workloads.servers import server_sources
 from autotune.workloads.workload import Workload
@@ -80,6 +80,16 @@ def source_files(workload: Workload) -> list[Path]:
     return sorted({Path(os.path.normpath(path)) for path in found if os.path.isfile(path)})  # noqa: PTH113
 
 
+def data_files(workload: Workload, inputs: Inputs) -> list[Path]:
+    """The other files that its command names. They may be large, or its output, so are no sources."""
+    words = [*_words(workload.spec.run), *(value for value in inputs.values() if isinstance(value, str))]
+    words += ["Makefile"] if "make" in words else []
+    # Also the value of `--in=FILE`, and the parts of a line for a shell.
+    parts = {part for word in words for part in (word, *re.split(r"[\s=<;|&]+", word)) if part}
+    paths = {Path(os.path.normpath(workload.folder / part)) for part in parts}
+    return sorted(set(filter(os.path.isfile, paths)) - set(source_files(workload)))
+
+
 def _file_digest(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -88,7 +98,7 @@ def _file_digest(path: Path) -> str:
         raise InputError(f"cannot read the source {path}: {error.strerror}") from None
 
 
-def _tool_digest(path: Path) -> str:
+def sampled_digest(path: Path) -> str:
     size = path.stat().st_size
     if not os.access(path, os.R_OK):
         return str(size)
@@ -103,7 +113,7 @@ def _tools(workload: Workload) -> dict[str, str]:
     versions = {}
     for name in [*_words(spec.build)[:1], *_words(spec.run)[:1], *spec.requires]:
         if ("/" not in name or Path(name).is_absolute()) and (path := shutil.which(name)):
-            versions[name] = _tool_digest(Path(path))
+            versions[name] = sampled_digest(Path(path))
     if spec.function or "python" in templates.names_in(spec.run or ""):
         versions["python"] = sys.version.split()[0]
     for package in spec.preload:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from benches import statuses, sweep_here
@@ -9,6 +10,7 @@ from clusters import is_alive, lines_of
 
 import autotune
 from autotune.api import upkeep
+from autotune.cluster.runtime import ray_session
 from autotune.measure.machine import allowed_cores
 from autotune.session.request import Request
 from autotune.session.watcher import Watcher
@@ -16,19 +18,14 @@ from autotune.session.watcher import Watcher
 needs_two_cores = pytest.mark.skipif(len(allowed_cores()) < 2, reason="needs two cores")
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write_files(spec, **files):
-        for name, text in files.items():
-            (tmp_path / name.replace("_", ".")).write_text(text)
-        (tmp_path / "job.toml").write_text(spec)
-        return tmp_path / "job.toml"
-
-    return write_files
+@pytest.fixture(scope="module", params=["local", "ray"])
+def runner(request):
+    with nullcontext() if request.param == "local" else ray_session():
+        yield request.param
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_each_kind_of_failure_is_recorded_as_such_and_the_sweep_goes_on(write):
+def test_each_kind_of_failure_is_recorded_as_such_and_the_sweep_goes_on(write, runner):
     source = """
     #include <stdio.h>
     #include <stdlib.h>
@@ -58,7 +55,7 @@ def test_each_kind_of_failure_is_recorded_as_such_and_the_sweep_goes_on(write):
     [knobs]
     mode = ["fine", "typo", "segfault", "hang", "hog", "wrong"]
     """
-    result = sweep_here(write(spec, main_c=source), exhaustive=True)
+    result = sweep_here(write(spec, main_c=source), runner=runner, exhaustive=True)
     assert statuses(result, "mode") == {
         "fine": "ok",
         "typo": "build_failed",
@@ -76,10 +73,13 @@ def test_each_kind_of_failure_is_recorded_as_such_and_the_sweep_goes_on(write):
     assert (result.verdict, result.config) == ("no_difference", {"mode": "fine"})
 
 
-def test_a_timeout_leaves_no_process_behind_not_even_a_daemon(write, tmp_path):
+def test_a_timeout_leaves_no_process_behind_not_even_a_daemon(write, tmp_path, runner):
     script = "sleep 600 & echo $! >> pids\n(setsid sleep 600 & echo $! >> pids)\necho $$ >> pids\nsleep $1\n"
     spec = 'run = "sh fork.sh {wait}"\ntimeout = "1.5s"\nknobs = { wait = [0, 600] }'
-    assert statuses(sweep_here(write(spec, fork_sh=script)), "wait") == {0: "ok", 600: "timeout"}
+    assert statuses(sweep_here(write(spec, fork_sh=script), runner=runner, confirm=False), "wait") == {
+        0: "ok",
+        600: "timeout",
+    }
     pids = lines_of(tmp_path / "pids")
     assert len(pids) >= 6 and not any(is_alive(int(pid)) for pid in pids)
 
@@ -119,9 +119,13 @@ def test_a_run_that_writes_nothing_cannot_pass_on_earlier_output(write, check):
     assert statuses(sweep_here(write(spec + check)), "mode") == {"work": "ok", "lazy": "wrong_result"}
 
 
-def test_the_time_limit_holds_while_a_compiler_is_stuck(write, tmp_path):
+def test_the_time_limit_holds_while_a_compiler_is_stuck(write, tmp_path, runner):
     spec = 'build = "sh cc.sh {stall} {build_dir}"\nrun = "true"\nknobs = { stall = [0, 600] }'
-    result = sweep_here(write(spec, cc_sh="echo $$ > pid; exec sleep $1"), seconds=3)
+    result = sweep_here(
+        write(spec, cc_sh="echo $$ > pid; exec sleep $1"),
+        runner=runner,
+        seconds=3 if runner == "local" else 6,
+    )
     assert (result.config, result.stop_reason) == ({"stall": 0}, "the time is used up")
     assert statuses(result, "stall") == {0: "ok"}
     assert not is_alive(int((tmp_path / "pid").read_text()))
@@ -159,7 +163,7 @@ def test_a_failing_default_stops_a_verified_sweep_and_is_tried_again_later(write
     assert statuses(sweep_here(path, confirm=False), "x") == {1: "ok", 2: "ok"}
 
 
-def test_a_function_is_set_up_untimed_and_its_result_verified():
+def test_a_function_is_set_up_untimed_and_its_result_verified(runner):
     import time
 
     @autotune.register(
@@ -179,7 +183,7 @@ def test_a_function_is_set_up_untimed_and_its_result_verified():
 
         return call
 
-    result = sweep_here(etl, exhaustive=True, confirm=False)
+    result = sweep_here(etl, runner=runner, exhaustive=True, confirm=False)
     assert statuses(result, "mode") == {
         "slow": "ok",
         "fast": "ok",
@@ -201,7 +205,7 @@ def test_check_tells_current_from_slower_wrong_and_stale(write, tmp_path):
 
     def check(state):
         (tmp_path / "state").write_text(state)
-        return upkeep.check(Request(path), Watcher()).status
+        return upkeep.check(Request(path, runner="local"), Watcher()).status
 
     assert check("new=0.01 sum=42") == "missing"
     assert sweep_here(path).verdict == "better"

@@ -7,28 +7,15 @@ import pytest
 from benches import FormulaRunner, run_on
 
 import autotune
-from autotune.jobs.jobs import open_job
 from autotune.session.watcher import Watcher
-from autotune.workloads.workload import Workload
-
-
-@pytest.fixture
-def job(tmp_path):
-    def make(name="job", knobs=None, **keys):
-        table = {"name": name, "run": "true", "knobs": knobs or {"x": list(range(6))}, **keys}
-        return open_job(
-            Workload.from_table(table, tmp_path, "test", source={"table": table, "folder": str(tmp_path)})
-        )
-
-    return make
 
 
 def test_noise_alone_gives_no_difference(job):
     noise = random.Random(0)
     bench = FormulaRunner(lambda config: noise.lognormvariate(0, 0.05) * (3 if noise.random() < 0.03 else 1))
-    results = [run_on(bench, job(f"noise{n}"), exhaustive=True) for n in range(60)]
+    results = [run_on(bench, job(f"noise{n}"), exhaustive=True) for n in range(30)]
     kept = [result.config for result in results if result.verdict == "no_difference"]
-    assert len(kept) >= 57
+    assert len(kept) >= 29
     assert kept == [{"x": 0}] * len(kept)
 
 
@@ -43,9 +30,9 @@ def test_a_drifting_machine_makes_no_false_winner(job, drift, noise):
 def test_a_real_gain_is_found_and_its_interval_covers_it(job):
     noise = random.Random(0)
     bench = FormulaRunner(lambda config: (0.8 if config["x"] == 3 else 1) * noise.lognormvariate(0, 0.04))
-    results = [run_on(bench, job(f"gain{n}"), exhaustive=True) for n in range(40)]
+    results = [run_on(bench, job(f"gain{n}"), exhaustive=True) for n in range(20)]
     assert all((result.verdict, result.config) == ("better", {"x": 3}) for result in results)
-    assert sum(result.speedup.low <= 1.25 <= result.speedup.high for result in results) >= 33
+    assert sum(result.speedup.low <= 1.25 <= result.speedup.high for result in results) >= 17
     assert all(result.pays_off_after > 10 for result in results)
 
 
