@@ -1,13 +1,17 @@
 """What the tuner itself costs, as ratios within one run: python -m benchmarks.overhead"""
 
 import os
+import shlex
+import shutil
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Callable
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import autotune
@@ -21,6 +25,7 @@ from autotune.session.watcher import Watcher
 _ROUNDS = 9
 _TUNE_TRIALS = 10
 _WINDOW = 40
+_ZSTD_LEVELS = ("1,2,3,4", "3,1,6,9")
 _PLAIN_KERNEL = """
 import os, statistics, time, torch
 from autotune.bundled.benchmarks.kernels.gemm import gemm
@@ -103,6 +108,31 @@ def start_up() -> None:
         compare(name, seconds, "import ray.tune", ray_tune)
 
 
+def answers(folder: str) -> None:
+    """How long a small job waits for its answer."""
+    nothing = ("-m", "autotune", "sweep", "--fresh", "-k", "x=1", "--", "true", "{x}")
+    rounds = [(python(*nothing)[0], python("-c", "import ray.tune")[0]) for _ in range(_ROUNDS)]
+    sweep, ray_tune = map(statistics.median, zip(*rounds, strict=True))
+    compare("a sweep of `true`", sweep, "import ray.tune", ray_tune)
+    if not (shutil.which("zstd") and shutil.which("hyperfine")):
+        print("the comparison with hyperfine needs it and zstd")
+        return
+    sources = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))[:2000]
+    (text := Path(folder) / "text").write_bytes(b"".join(map(Path.read_bytes, sources))[:8_000_000])
+    line = ["zstd", "-qf", "-{level}", str(text)]
+    for levels in _ZSTD_LEVELS:
+        began = time.perf_counter()
+        subprocess.run(
+            ["hyperfine", "-N", "-L", "level", levels, shlex.join(line)], check=True, capture_output=True
+        )
+        theirs = time.perf_counter() - began
+        ours = [
+            python("-m", "autotune", "sweep", "--fresh", "-k", f"level={levels}", "--", *line)[0]
+            for _ in range(3)
+        ]
+        compare(f"zstd levels {levels}", statistics.median(ours), "hyperfine", theirs)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["AUTOTUNE_HOME"] = folder
@@ -111,6 +141,7 @@ def main() -> None:
             trials(folder)
             kernel()
         start_up()
+        answers(folder)
 
 
 if __name__ == "__main__":

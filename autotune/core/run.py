@@ -44,6 +44,7 @@ class Run:
     # Of the workload's spec, sources and tools; empty when they are not known, as for imported runs.
     fingerprint: str = ""
     origin: Literal["measured", "imported"] = "measured"
+    # A run that times a configuration again is `confirm`.
     phase: Literal["search", "confirm"] = "search"
     # (seconds from the start, watts), where a power meter was read.
     power_trace: tuple[tuple[float, float], ...] = ()

@@ -215,5 +215,4 @@ class Fleet:
         with job_and_runner(request, job_maker(request), self._watcher, node=task.node) as (job, runner):
             job = remember(job)
             measuring, config = resume(job, runner, self._watcher), job.space.complete(task.config or {})
-            measuring.phase = "confirm" if config in measuring.observations else "search"
             return measuring.run_once(config)

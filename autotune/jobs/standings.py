@@ -11,18 +11,20 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from autotune.core.evidence import Evidence
+from autotune.core.evidence import Evidence, summarise
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
 from autotune.core.values import Config, key_of
 
-# Chosen in benchmarks/noise.py: how many standard errors a rival may be behind, and the lead that is too
-# small to pay runs for.
-_DOUBT, _INDIFFERENCE = 2.0, 0.03
+# Chosen in benchmarks/noise.py: the standard errors by which rivals are ranked, and by which one is
+# written off; and the lead that is too small to pay runs for.
+_DOUBT, _SURE, _INDIFFERENCE = 2.0, 3.0, 0.03
 # Also chosen there: the share of its runs that a configuration is judged by, and the runs that it takes to
 # write off its best one as luck.
 _BETTER_SHARE, _RUNS_TO_SHOW_LUCK = 0.35, 6
+# The best three runs span about a standard deviation of Gaussian noise, and a tenth of one of stalls.
+_FLOOR = 0.4
 # Slowness beyond this many of the others' standard deviations is not noise.
 _OWN_SLOWNESS = 3.0
 # One run may be an outlier of any size. So a second goes to the best few, to some of the leader's
@@ -50,14 +52,21 @@ def _squares(losses: Sequence[float]) -> float:
     return sum((loss - mean) ** 2 for loss in losses)
 
 
-def _location(losses: Sequence[float], noise_of_others: float) -> float:
-    """Noise mostly slows a run, so the better runs tell most; the very best is left out, as it may be luck.
+def _has_a_floor(losses: Iterable[Sequence[float]], noise: float) -> bool:
+    """Whether the noise is one of stalls, under which each configuration's best runs lie close together."""
+    gaps = [sorted(own)[2] - min(own) for own in losses if len(own) > 3]
+    return not gaps or statistics.median(gaps) < _FLOOR * noise
+
+
+def _location(losses: Sequence[float], noise_of_others: float, has_a_floor: bool) -> float:
+    """The best run is left out, as it may be luck. Above a floor the next few tell most.
 
     Slow runs that the other configurations' noise cannot explain are this one's own, and count.
     """
     ordered = sorted(losses)
-    better = ordered[1 : max(2, round(len(ordered) * _BETTER_SHARE))] if len(ordered) > 2 else ordered
-    return max(statistics.fmean(better), statistics.median(ordered) - _OWN_SLOWNESS * noise_of_others)
+    end = max(2, round(len(ordered) * _BETTER_SHARE)) if has_a_floor else -1
+    kept = ordered[1:end] if len(ordered) > 2 else ordered
+    return max(statistics.fmean(kept), statistics.median(ordered) - _OWN_SLOWNESS * noise_of_others)
 
 
 class Standings:
@@ -85,10 +94,15 @@ class Standings:
         losses = [own.get(None) or [statistics.median(self._levelled(own))] for own in by_block]
         squares, freedom = sum(map(_squares, losses)), sum(map(len, losses)) - len(losses)
         self.noise = math.sqrt(squares / max(freedom, 1))
+        has_a_floor = _has_a_floor(losses, self.noise)
+        # The standard deviation of stalls overstates the error of what lies near the floor.
+        self._sure = _DOUBT if has_a_floor else _SURE
 
         def entrant(evidence: Evidence, own: list[float]) -> Entrant:
             others = math.sqrt(max(squares - _squares(own), 0) / max(freedom - len(own) + 1, 1))
-            return Entrant(evidence, _location(own, others), min(own), statistics.median(own), len(own))
+            return Entrant(
+                evidence, _location(own, others, has_a_floor), min(own), statistics.median(own), len(own)
+            )
 
         entrants = sorted(map(entrant, measured, losses), key=lambda each: each.loss)
         self.ranked = [each for each in entrants if objective.accepts(each.evidence)]
@@ -118,10 +132,10 @@ class Standings:
         cautious = sorted(self.ranked, key=lambda each: each.median + self.noise / math.sqrt(each.runs))
         return cautious[0].evidence if cautious else None
 
-    def possible_lead(self, rival: Entrant) -> float:
-        """How far ahead of the leader it could really be."""
+    def possible_lead(self, rival: Entrant, doubt: float = _DOUBT) -> float:
+        """How far ahead of the leader it could really be, within so many standard errors."""
         leader = self.ranked[0]
-        hope = rival.loss - _DOUBT * self.noise * math.sqrt(1 / rival.runs + 1 / leader.runs)
+        hope = rival.loss - doubt * self.noise * math.sqrt(1 / rival.runs + 1 / leader.runs)
         if rival.runs < _RUNS_TO_SHOW_LUCK:
             hope = min(hope, rival.least_loss - self.noise / math.sqrt(rival.runs))
         return leader.loss - hope
@@ -129,8 +143,15 @@ class Standings:
     @property
     def rival(self) -> Entrant | None:
         """The one that could be furthest ahead, if that is enough to matter."""
-        rival = max(self.ranked[1:], key=self.possible_lead, default=None)
-        return rival if rival and self.possible_lead(rival) > _INDIFFERENCE else None
+        rivals = (each for each in self.ranked[1:] if self.possible_lead(each, self._sure) > _INDIFFERENCE)
+        return max(rivals, key=self.possible_lead, default=None)
+
+    def would_lead(self, evidence: Evidence) -> bool:
+        """Whether the runs that worked put one that failed ahead."""
+        objective, worked = self._objective, evidence.worked
+        if not worked or not objective.accepts(result := summarise(worked)):
+            return False
+        return not self.ranked or objective.loss(result) < objective.loss(self.ranked[0].evidence)
 
     def in_doubt(self, space: Space) -> list[Evidence]:
         """Those whose place rests on a single run, and that are near enough to the lead for it to matter."""

@@ -1,12 +1,14 @@
 """A job's confirmed verdict for each objective, kept so that `best` and `check` answer with it."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from autotune.core.evidence import Evidence, Observations, summarise
 from autotune.core.finding import Finding, Speedup
 from autotune.core.objective import Objective
 from autotune.core.run import Run
+from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import OpenJob, RunnableJob
 from autotune.workloads.sources import fingerprint_parts
 
@@ -75,3 +77,37 @@ def current_verdict(job: OpenJob, objective: Objective) -> StoredVerdict | None:
         stored = _load(job, name)
     best = stored and stored.finding.best
     return stored if best and (job.workload is None or best.config in job.space) else None
+
+
+def standing_finding(job: OpenJob, observations: Observations, baseline: Config) -> Finding | None:
+    """The stored finding against this baseline, unless what was learnt since could change it."""
+    stored, objective = current_verdict(job, job.objective), job.objective
+    if stored is None or stored.finding.best is None or stored.finding.baseline is None:
+        return None
+    finding, best, before = stored.finding, stored.finding.best, stored.finding.baseline
+    known = {
+        key_of(each.config)
+        for each in observations
+        if any(run.timestamp <= stored.timestamp for run in each.worked)
+    }
+
+    def upsets(evidence: Evidence) -> bool:
+        if all(run.timestamp <= stored.timestamp for run in evidence.observations):
+            return False
+        if key_of(evidence.config) == key_of(best.config):
+            return not objective.accepts(evidence)
+        is_new = key_of(evidence.config) not in known
+        return objective.accepts(evidence) and (is_new or objective.loss(evidence) < objective.loss(best))
+
+    def with_its_runs(run: Run) -> Evidence:
+        """Only their sum was stored with it."""
+        runs = evidence.observations if (evidence := observations.of(run.config)) else (run,)
+        return replace(summarise([run]), observations=tuple(r for r in runs if r.id in finding.timed) or runs)
+
+    if (
+        key_of(before.config) != key_of(baseline)
+        or key_of(best.config) not in known
+        or any(map(upsets, observations))
+    ):
+        return None
+    return replace(finding, best=with_its_runs(best), baseline=with_its_runs(before))

@@ -12,7 +12,7 @@ from autotune.core.decision import Decision
 from autotune.core.evidence import Evidence, summarise
 from autotune.core.finding import Finding
 from autotune.core.objective import Objective
-from autotune.core.run import Run
+from autotune.core.run import Run, Status
 from autotune.core.space import Space
 from autotune.core.values import Config, format_config, key_of
 from autotune.jobs.standings import Standings
@@ -44,7 +44,7 @@ class Confirmation:
 
     def __init__(self, measuring: Measuring, space: Space, objective: Objective, allowance: float) -> None:
         self._measuring, self._space, self._objective = measuring, space, objective
-        self._allowance, self._race_runs = allowance, 0
+        self._allowance, self._began, self._race_runs = allowance, time.monotonic(), 0
         # The run that ended the last duel without a finding.
         self.failure: Run | None = None
         # Configurations whose fresh runs broke a limit, whatever the earlier ones did.
@@ -54,21 +54,19 @@ class Confirmation:
     def run(self, baseline: Config) -> Finding:
         """Raises OutOfTime or Refused when it ends before there is a finding."""
         findings: dict[tuple[str, bool], Finding] = {}
+        # A duel's pairs are evidence too, and can put another in the lead.
         while True:
             standings = self._race()
             before = self._measuring.observations.of(baseline)
             comparable = before is not None and self._objective.measured(before)
-            # A duel's pairs are evidence too, and can put another in the lead.
-            duels = [(key_of(config), comparable) for config in self._challengers(standings, baseline)]
-            if not duels:
+            if not (challengers := self._challengers(standings, baseline)):
                 kept = standings.leader.evidence if standings.leader else None
                 return Finding("no_difference" if kept else "no_valid_config", kept, before)
+            duels = [(key_of(config), comparable) for config in challengers]
             fought = [findings[duel] for duel in duels if duel in findings]
             if duels[0] in findings or len(fought) >= _MOST_DUELS:
                 return self._with_warnings(fought[0], standings)
-            if found := self.duel(
-                self._challengers(standings, baseline)[0], baseline if comparable else None
-            ):
+            if found := self.duel(challengers[0], baseline if comparable else None):
                 findings[duels[0]] = found
 
     def _challengers(self, standings: Standings, baseline: Config) -> list[Config]:
@@ -101,8 +99,21 @@ class Confirmation:
             elif leader and (rival := standings.rival) and self._race_runs < _RACE_RUNS:
                 self._race_runs += 1
                 self._measure((rival if rival.runs <= leader.runs else leader).config)
+            elif leader and self._race_runs < _RACE_RUNS and self._may_be_chance(standings):
+                self._race_runs += 1
+                self._measure(leader.config)
             else:
                 return standings
+
+    def _may_be_chance(self, standings: Standings) -> bool:
+        """Whether the true leader may be out for two chance crashes. More runs of another could show that."""
+        observations = self._measuring.observations
+        return time.monotonic() - self._began < self._allowance and any(
+            each.status == Status.CRASHED
+            and len(each.failures) == observations.flakiness.failed == 2
+            and standings.would_lead(each)
+            for each in observations
+        )
 
     def _has_time_to_race(self, standings: Standings) -> bool:
         """Under a time limit, what the duel needs is kept for it."""

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from autotune.core.decision import Decision
@@ -191,7 +192,9 @@ class Measuring:
         )
 
     def _record(self, attempt: Attempt) -> Run:
-        run = attempt.run
+        run, known = attempt.run, self.observations.of(attempt.run.config)
+        if known and known.worked:
+            run = replace(run, phase="confirm")
         if attempt.setup_fault:
             self.unstored.append(run)
         else:

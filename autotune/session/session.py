@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 
 from autotune.core.errors import InputError
 from autotune.core.evidence import Evidence, current_runs, summarise
@@ -14,7 +13,7 @@ from autotune.core.values import key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.standings import Standings
-from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict
+from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict, standing_finding
 from autotune.session.confirm import Confirmation, Refused
 from autotune.session.dispatch import OutOfTime
 from autotune.session.measuring import Measuring
@@ -88,7 +87,9 @@ class Session:
         try:
             with nullcontext() if self._earlier else noting_data_files(self._job):
                 reason = self._search.run()
-            finding = self._standing_verdict() or self._confirm()
+            finding = (
+                standing_finding(self._job, self._measuring.observations, self._baseline) or self._confirm()
+            )
         except KeyboardInterrupt:
             interrupted, reason = True, "interrupted"
         finally:
@@ -116,44 +117,6 @@ class Session:
             return Finding("no_valid_config", None)
         return Finding("no_difference", leader, confirmed=False)
 
-    def _standing_verdict(self) -> Finding | None:
-        """The stored one, unless something has been learnt since that could change it."""
-        stored, objective = current_verdict(self._job, self._job.objective), self._job.objective
-        if (
-            stored is None
-            or (best := stored.finding.best) is None
-            or (baseline := stored.finding.baseline) is None
-        ):
-            return None
-        evidence = list(self._measuring.observations)
-        since = [e for e in evidence if any(run.timestamp > stored.timestamp for run in e.observations)]
-        seen = {
-            key_of(e.config)
-            for e in evidence
-            if any(r.ok and r.timestamp <= stored.timestamp for r in e.observations)
-        }
-        if baseline.config != self._baseline or key_of(best.config) not in seen:
-            return None
-        for each in since:
-            if each.config == best.config:
-                changes = not objective.accepts(each)
-            else:
-                changes = objective.accepts(each) and (
-                    key_of(each.config) not in seen or objective.loss(each) < objective.loss(best)
-                )
-            if changes:
-                return None
-        return stored.finding
-
-    def _with_its_runs(self, run: Run | None, finding: Finding) -> Evidence | None:
-        """A stored finding has only the sums of its runs."""
-        if run is None or isinstance(run, Evidence):
-            return run
-        known = self._measuring.observations.of(run.config)
-        observations = known.observations if known else (run,)
-        timed = tuple(each for each in observations if each.id in finding.timed)
-        return replace(summarise([run]), observations=timed or observations)
-
     def _result(self, finding: Finding, stop_reason: str, interrupted: bool) -> Result:
         job, measuring = self._job, self._measuring
         runs, old = list(measuring.observations), {run.id for run in self._earlier}
@@ -163,9 +126,8 @@ class Session:
             objective=job.objective,
             runner=self._runner.name,
             verdict=finding.verdict,
-            best=self._with_its_runs(finding.best, finding),
-            baseline=self._with_its_runs(finding.baseline, finding)
-            or measuring.observations.of(self._baseline),
+            best=_as_evidence(finding.best),
+            baseline=_as_evidence(finding.baseline) or measuring.observations.of(self._baseline),
             baseline_name="the default" if self._baseline == job.space.default else "the start",
             default=job.space.default,
             speedup=finding.speedup,
@@ -184,6 +146,10 @@ class Session:
                 r.telemetry.get("cost_seconds", 0.0) for each in runs for r in each.observations
             ),
         )
+
+
+def _as_evidence(run: Run | None) -> Evidence | None:
+    return run if run is None or isinstance(run, Evidence) else summarise([run])
 
 
 def _is_reused(runs: Sequence[Run], old: set[str]) -> bool:
