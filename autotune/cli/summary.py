@@ -132,7 +132,7 @@ def _print_leaders(result: "Result", best: Evidence) -> None:
         remarks = [*labels.get(key_of(run.config), [])]
         if remarks and run.phase == "confirm":
             remarks.append("re-timed")
-        elif run is next(iter(others), None) and result.pairs:
+        elif run is next(iter(others), None) and result.verdict == "better" and result.pairs:
             rows.append([])
             remarks.append("from the search, not from the pairs")
         if run.sample_count == 1:

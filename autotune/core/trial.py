@@ -151,6 +151,8 @@ class Outcome:
     result: Any = None
     # It failed for something that no knob sets, such as a missing file or a full disk.
     setup_fault: bool = False
+    # The repeats that worked before one crashed, which are an observation of their own.
+    worked: "Outcome | None" = None
     # The unit of each metric that was read from output, or "". `measure.units.in_units` makes them agree.
     units: dict[str, str] = field(default_factory=dict)
 

@@ -8,7 +8,7 @@ from autotune.core.evidence import Evidence, Observations, summarise
 from autotune.core.finding import Finding, Speedup
 from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.values import Config, key_of
+from autotune.core.values import Config, digest_of, key_of
 from autotune.jobs.jobs import OpenJob, RunnableJob
 from autotune.workloads.sources import fingerprint_parts
 
@@ -26,6 +26,8 @@ class StoredVerdict:
     parts: dict[str, str]
     machine: dict[str, Any]
     timestamp: float
+    # A digest of each configuration that it was up against; release 0.1 did not note them.
+    field: list[str] | None = None
 
     def to_json(self) -> dict[str, Any]:
         finding = self.finding
@@ -57,9 +59,10 @@ def _load(job: OpenJob, name: str) -> StoredVerdict | None:
     return data and StoredVerdict.from_json(data)
 
 
-def save_verdict(job: RunnableJob, finding: Finding) -> None:
+def save_verdict(job: RunnableJob, finding: Finding, observations: Observations) -> None:
     parts, machine = fingerprint_parts(job.workload), job.machine.to_json()
-    new = StoredVerdict(finding, job.objective, job.fingerprint, parts, machine, time.time())
+    field = [digest_of(each.config) for each in observations if each.worked]
+    new = StoredVerdict(finding, job.objective, job.fingerprint, parts, machine, time.time(), field)
     for verdict in filter(None, (last_verdict(job), new)):
         job.store.save_document(_KIND, _name(job, verdict.fingerprint, verdict.objective), verdict.to_json())
     job.store.save_document(_KIND, job.job.key, new.to_json())
@@ -89,15 +92,17 @@ def standing_finding(job: OpenJob, observations: Observations, baseline: Config)
         key_of(each.config)
         for each in observations
         if any(run.timestamp <= stored.timestamp for run in each.worked)
+        and (stored.field is None or digest_of(each.config) in stored.field)
     }
 
     def upsets(evidence: Evidence) -> bool:
+        if key_of(evidence.config) not in known:
+            return objective.accepts(evidence)
         if all(run.timestamp <= stored.timestamp for run in evidence.observations):
             return False
         if key_of(evidence.config) == key_of(best.config):
             return not objective.accepts(evidence)
-        is_new = key_of(evidence.config) not in known
-        return objective.accepts(evidence) and (is_new or objective.loss(evidence) < objective.loss(best))
+        return objective.accepts(evidence) and objective.loss(evidence) < objective.loss(best)
 
     def with_its_runs(run: Run) -> Evidence:
         """Only their sum was stored with it."""

@@ -15,7 +15,7 @@ from autotune.core.trial import Build, Check, Command, Outcome, SetupFault, Tria
 from autotune.core.values import format_seconds
 from autotune.measure import logs, repeats, results
 from autotune.measure.failures import describe_exit, failure_of_exit
-from autotune.measure.leftovers import unlike_first_run
+from autotune.measure.leftovers import unfinished_work, unlike_first_run
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.power import PowerMeter
 from autotune.measure.process import processes
@@ -112,7 +112,14 @@ def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outco
         try:
             runs.append(_repeat(against_first, command, watchdog))
         except TrialFailed as failure:
-            raise _on_repeating(failure, has_reference) from None
+            outcome = _on_repeating(failure, has_reference).outcome
+            may_be_chance = outcome.status == Status.CRASHED and not (outcome.setup_fault or outcome.warnings)
+            failure.outcome = replace(outcome, worked=_summed_up(runs, trial) if may_be_chance else None)
+            raise failure from None
+    return _summed_up(runs, trial)
+
+
+def _summed_up(runs: list[Outcome], trial: Trial) -> Outcome:
     done = _counted(runs, trial)
     cores_busy = statistics.median(outcome.telemetry["cores_busy"] for outcome in done)
     outcome = repeats.merged(done)
@@ -157,7 +164,7 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     with _open_stdin(command) as stdin, PowerMeter(trial.gpu_ids) as meter:
         ended = _run(command.argv, log, stdin=stdin)
     watchdog.arm(trial.timeout + 60, "reading and verifying its output took longer than the timeout")
-    processes.kill_descendants()
+    left_running = processes.kill_descendants()
     if ended.code not in command.ok_exit or not ended.seconds:
         raise failure_of_exit(ended.code, logs.tail(log))
     printed = read_metrics(command, log, folder, files)
@@ -170,7 +177,8 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
             "peak_memory_gb": ended.peak_memory_gb,
             "prepare_seconds": prepare_seconds,
         },
-        output=logs.tail(log),
+        output=(output := logs.tail(log)),
+        warnings=unfinished_work(output, left_running=left_running),
         power_trace=tuple(meter.trace),
     )
     return with_result(outcome, trial, log, files)

@@ -1,4 +1,4 @@
-"""Notices a command whose runs are changed by what earlier runs left behind."""
+"""Notices a command whose runs are changed by what earlier runs left behind, or that leave work undone."""
 
 import re
 import statistics
@@ -14,6 +14,11 @@ _FAR_SECONDS = 0.05
 # Trials that are minutes apart differ more than repeats do.
 _FAR_FACTOR_BETWEEN_TRIALS = 5.0
 _NOTHING_TO_DO = re.compile(r"^g?make\S*: (.* is up to date|Nothing to be done)|^ninja: no work to do", re.M)
+_COMPLAINT = re.compile(
+    r"^usage:|(?<=: )(invalid \w+|(unrecognized|unknown) option|(command )?not found$)|segmentation fault"
+    r"|^traceback \(most recent call last\)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _ADVICE = "Reset that before each run with --prepare (`prepare` in a spec), unless you mean to time it so"
 
 
@@ -48,6 +53,19 @@ def unlike_first_run(trial: Trial, runs: Sequence[Outcome]) -> tuple[str, ...]:
     if not trial.prepare and all(_NOTHING_TO_DO.match(run.output) for run in runs):
         return (f"the command found its work already done by an earlier run. {_ADVICE}",)
     return ()
+
+
+def unfinished_work(output: str, *, left_running: bool) -> tuple[str, ...]:
+    """Warnings for a run that exited with success, but may not have done its work."""
+    found = []
+    if left_running:
+        found.append("a run left processes behind, whose work is not timed; make the command wait")
+    if complaint := _COMPLAINT.search(output):
+        found.append(
+            f"a run exited with success but printed {complaint[0].lower()!r}. A pipeline or a script can hide "
+            "a failure; `must_not_print` or `verify` catches it"
+        )
+    return tuple(found)
 
 
 def _size(lines: list[str]) -> int:

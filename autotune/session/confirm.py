@@ -65,7 +65,7 @@ class Confirmation:
             duels = [(key_of(config), comparable) for config in challengers]
             fought = [findings[duel] for duel in duels if duel in findings]
             if duels[0] in findings or len(fought) >= _MOST_DUELS:
-                return self._with_warnings(fought[0], standings)
+                return self._with_warnings(fought[0], standings, {key for key, _ in findings})
             if found := self.duel(challengers[0], baseline if comparable else None):
                 findings[duels[0]] = found
 
@@ -174,11 +174,15 @@ class Confirmation:
         winner, baseline = ([run.metrics[metric] for run in runs[:pairs]] for runs in timed.values())
         return compare(winner, baseline, maximize=self._objective.maximize)
 
-    def _with_warnings(self, finding: Finding, standings: Standings) -> Finding:
+    def _with_warnings(self, finding: Finding, standings: Standings, duelled: set[str]) -> Finding:
         noise, rival = f"runs of one configuration vary by {standings.noise:.0%}", standings.rival
         if finding.verdict == "no_difference" and finding.speedup and finding.speedup.high > _LARGE:
             doubt = f"a gain of up to {finding.speedup.high:.2f}x may be hidden"
-        elif rival and standings.possible_lead(rival) > math.log(_LARGE):
+        elif (
+            rival
+            and key_of(rival.config) not in duelled
+            and standings.possible_lead(rival) > math.log(_LARGE)
+        ):
             doubt = f"{format_config(rival.config)} may be better still"
         else:
             return finding

@@ -136,9 +136,10 @@ class Dispatch:
         if (outcome := done.outcome or self._after_loss(done)) is None:
             self._waiting.append(sent)
             return []
-        attempt = Attempt(
-            self._as_run(done.order.config, outcome, done.node), outcome.result, outcome.setup_fault
-        )
+        worked = outcome.worked and self._attempt(done, outcome.worked)
+        attempt = self._attempt(done, outcome)
+        if worked and worked.run.ok:
+            return [*self._blame.worked(worked.run), worked, attempt]
         if done.order.reference or attempt.run.status == Status.PRUNED:
             return [attempt]
         if attempt.run.ok:
@@ -153,6 +154,11 @@ class Dispatch:
         # With no other node to try and no control to run, holding it back would tell nothing.
         alone = self._runner.nodes() <= {done.node} and not self._blame.controls_for(done.node)
         return self._blame.release(done.node) if alone else []
+
+    def _attempt(self, done: Finished, outcome: Outcome) -> Attempt:
+        return Attempt(
+            self._as_run(done.order.config, outcome, done.node), outcome.result, outcome.setup_fault
+        )
 
     def _after_loss(self, done: Finished) -> Outcome | None:
         """None while the trial is worth starting again."""

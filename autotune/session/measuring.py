@@ -178,7 +178,7 @@ class Measuring:
         measured = {
             name: value
             for name, value in vars(outcome).items()
-            if name not in ("result", "setup_fault", "units")
+            if name not in ("result", "setup_fault", "units", "worked")
         }
         return Run(
             self._job.job,

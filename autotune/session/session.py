@@ -108,7 +108,7 @@ class Session:
             finding = Confirmation(measuring, job.space, job.objective, allowance).run(self._baseline)
         except (OutOfTime, Refused):
             return None
-        save_verdict(job, finding)
+        save_verdict(job, finding, measuring.observations)
         return finding
 
     def _unconfirmed(self) -> Finding:

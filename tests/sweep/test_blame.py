@@ -109,3 +109,19 @@ def test_a_cut_off_is_a_bound_that_another_objective_measures(job):
     assert run_on(runner, within).config == {"x": 3}
     assert {"x": 4} not in [order.config for order in runner.orders]
     assert run_on(runner, replace(timed, objective=Objective("size"))).config == {"x": 4}
+
+
+def test_repeats_that_worked_count_although_a_later_one_crashed(write):
+    script = "echo >> starts; [ $(($(wc -l < starts) % 4)) != 0 ] || exit 1; echo $1"
+    spec = "run = 'sh job.sh {x}'\nrepeats = 5\nknobs.x = [3, 2, 1]\nmetrics.cost.regex = '\\d'\n"
+    result = sweep_here(write(spec + "objective.minimize = 'cost'", job_sh=script))
+    assert (result.verdict, result.config) == ("better", {"x": 1})
+    assert any("flaky" in text for text in result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"), [("sleep 9 & :", "left processes"), ("sleep x | cat", "'invalid time'")]
+)
+def test_a_success_that_may_not_have_done_its_work_is_announced(write, line, warning):
+    result = sweep_here(write(f"run = '{line}'\nshell = true\nrepeats = 1\nknobs.x = [1]"))
+    assert any(warning in text for text in result.warnings)

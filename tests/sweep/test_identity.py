@@ -45,6 +45,11 @@ def test_a_fresh_sweep_is_not_mixed_with_what_came_before(job):
     assert [run.metrics["seconds"] for run in Objective().ranked(job().runs())] == list(range(100, 106))
 
 
+def test_a_verdict_among_fewer_values_does_not_stand_for_more(job):
+    for values in (range(6), range(3), range(6)):
+        assert run_on(FormulaRunner(opposed), job(knobs={"x": list(values)})).config == {"x": values[-1]}
+
+
 @pytest.fixture
 def projects(tmp_path):
     for name, cost in (("a", "$1"), ("b", "9 - $1")):

@@ -67,13 +67,15 @@ def _has_children() -> bool:
     return True
 
 
-def kill_descendants() -> None:
-    give_up = time.monotonic() + _KILL_SECONDS
+def kill_descendants() -> bool:
+    """Whether there were any."""
+    give_up, any_left = time.monotonic() + _KILL_SECONDS, _has_children()
     while _has_children() and time.monotonic() < give_up:
         for process in descendants():
             with contextlib.suppress(OSError):
                 os.kill(process, signal.SIGKILL)
         time.sleep(0.002)
+    return any_left
 
 
 def start(
