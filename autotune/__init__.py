@@ -26,7 +26,10 @@ __all__ = list(_PUBLIC)
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module 'autotune' has no attribute {name!r}")
-    return getattr(import_module(_PUBLIC[name]), name)
+    from autotune.core.installation import naming_missing_packages
+
+    with naming_missing_packages(f"autotune.{name}"):
+        return getattr(import_module(_PUBLIC[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,7 @@
 """Two Ray Serve applications on one port: the predictor answers /v1/predict, the console the rest."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -36,45 +36,42 @@ def _start_service(settings: Settings) -> "Service":
     return Service(settings)
 
 
-@serve.deployment(max_ongoing_requests=32, **_COMMON)
-@serve.ingress()
-class Predictor:
-    def __init__(self, settings: Settings) -> None:
-        self._service = _start_service(settings)
+def _predictor_app(service: "Service") -> "FastAPI":
+    from . import api
 
-    def __serve_build_asgi_app__(self) -> "FastAPI":
-        from . import api
-
-        return api.guarded_app(self._service, api.predict_routes(self._service), openapi_url=None)
+    return api.guarded_app(service, api.predict_routes(service), openapi_url=None)
 
 
-@serve.deployment(max_ongoing_requests=1000, **_COMMON)
-@serve.ingress()
-class Console:
-    def __init__(self, settings: Settings) -> None:
-        self._service = _start_service(settings)
+def _console_app(service: "Service") -> "FastAPI":
+    from autotune.facility.dispatcher import Dispatcher
 
-    def __serve_build_asgi_app__(self) -> "FastAPI":
-        from autotune.facility.dispatcher import Dispatcher
+    from . import api
+    from .console.app import mount_console
 
-        from . import api
-        from .console.app import mount_console
+    @asynccontextmanager
+    async def run_sessions(app: "FastAPI") -> AsyncIterator[None]:
+        with Dispatcher(service.facility).running():
+            yield
 
-        @asynccontextmanager
-        async def run_sessions(app: "FastAPI") -> AsyncIterator[None]:
-            with Dispatcher(self._service.facility).running():
-                yield
+    # The predictor's route is here too, so that /openapi.json describes it.
+    routes = api.predict_routes, api.advice_routes, api.run_routes, api.session_routes
+    app = api.guarded_app(service, *(make(service) for make in routes), lifespan=run_sessions)
+    return mount_console(app, service)
 
-        # The predictor's route is here too, so that /openapi.json describes it.
-        routes = api.predict_routes, api.advice_routes, api.run_routes, api.session_routes
-        app = api.guarded_app(self._service, *(make(self._service) for make in routes), lifespan=run_sessions)
-        return mount_console(app, self._service)
+
+def _application(
+    make_app: Callable[["Service"], "FastAPI"], settings: Settings, **options: Any
+) -> serve.Application:
+    ingress = serve.ingress(lambda: make_app(_start_service(settings)))()
+    return serve.deployment(ingress, **options, **_COMMON).bind()
 
 
 def predictor(args: Mapping[str, Any]) -> serve.Application:
     settings = Settings(**args)
-    return Predictor.options(num_replicas=settings.replicas).bind(settings)  # type: ignore[attr-defined]
+    return _application(
+        _predictor_app, settings, name="Predictor", num_replicas=settings.replicas, max_ongoing_requests=32
+    )
 
 
 def console(args: Mapping[str, Any]) -> serve.Application:
-    return Console.bind(Settings(**args))  # type: ignore[attr-defined]
+    return _application(_console_app, Settings(**args), name="Console", max_ongoing_requests=1000)

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from autotune.cluster.runtime import ray_session
 from autotune.core.errors import AutotuneError, InputError
+from autotune.core.installation import require
 from autotune.core.values import digest_of
 from autotune.facility.facility import Facility
 
@@ -106,6 +107,7 @@ def _checked(settings: Settings, listener: Listener) -> Settings:
 
 @contextmanager
 def serving(settings: Settings, listener: Listener, address: str | None = None) -> Iterator[Server]:
+    require("gradio", "the console")
     settings = _checked(settings, listener)
     # A server that was killed may still hold its port on a cluster, until it is cleared away.
     listener = listener if address else listener.with_free_port()

@@ -8,6 +8,7 @@ from functools import cache
 
 from autotune.cluster.runtime import is_connected, ray_session
 from autotune.core.errors import InputError
+from autotune.core.installation import is_installed, require
 from autotune.core.job import Machine
 from autotune.jobs.fitting import largest_need, objection
 from autotune.jobs.jobs import RunnableJob, job_on, remember
@@ -63,6 +64,8 @@ def job_and_runner(
                 "Join a cluster with --address"
             )
         job.space.complete(request.start)
+        if job.workload.folder.is_relative_to(SEARCH_SPACES) and "torch" in job.workload.spec.preload:
+            require("torch", f"the built-in workload {job.job.workload}")
         if request.runner == "local" or (request.runner == "auto" and _needs_no_ray(job)):
             _say_what_is_left_out(job, watcher)
             with LocalRunner(job, pack=request.pack) as local:
@@ -88,7 +91,9 @@ def job_and_runner(
 
 
 def _needs_no_ray(job: RunnableJob) -> bool:
-    """A user's own job, on this machine's CPUs."""
+    """A user's own job, on this machine's CPUs; or any job, where Ray is not installed."""
+    if not is_installed("ray"):
+        return True
     need, _ = largest_need(job)
     return not (need.gpus or need.neuron_cores or job.workload.folder.is_relative_to(SEARCH_SPACES))
 

@@ -15,6 +15,7 @@ from typer.core import TyperCommand
 from autotune import __version__
 from autotune.cli.common import INTERRUPTED, print_json, printable, say
 from autotune.core.errors import AutotuneError, InputError
+from autotune.core.installation import naming_missing_packages
 
 # Each module has `add_commands(app)`, and imports what is slow only inside its commands.
 _COMMAND_MODULES = (
@@ -93,7 +94,8 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        make_app()(prog_name="autotune")
+        with naming_missing_packages("this command"):
+            make_app()(prog_name="autotune")
     except AutotuneError as error:
         _fail(str(error), error.exit_status)
     except KeyboardInterrupt:

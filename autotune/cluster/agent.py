@@ -1,17 +1,17 @@
 """Makes this machine a node of a cluster, for as long as the process lives."""
 
 import logging
-import os
 import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
-from unittest import mock
 
 from autotune.cluster import ray_hooks, runtime
+from autotune.cluster.patching import environment
 from autotune.core.errors import AutotuneError, InputError
+from autotune.core.installation import require
 from autotune.core.job import Machine
 from autotune.measure.machine import this_machine
 
@@ -48,6 +48,7 @@ def agent(
     neuron_cores: int | None = None,
 ) -> Iterator[Agent]:
     """Joins the cluster at `address`; with none, starts one. The counts override what is found."""
+    require("ray", "an agent")
     head = address is None
     if address is None:
         host = host or "127.0.0.1"
@@ -56,11 +57,10 @@ def agent(
     else:
         local = runtime.is_loopback(runtime.check_reachable(address))
     settings = runtime.NODE_SETTINGS | (runtime.LOOPBACK_SETTINGS if local else {})
+    settings |= {"RAY_TMPDIR": runtime.scratch_root()}
     with ExitStack() as stack:
         # The node's workers inherit these, and name their machine by them.
-        stack.enter_context(
-            mock.patch.dict(os.environ, settings | ({"AUTOTUNE_MACHINE": name} if name else {}))
-        )
+        stack.enter_context(environment(settings | ({"AUTOTUNE_MACHINE": name} if name else {})))
         machine = this_machine(cores=cpus, gpus=gpus, neuron_cores=neuron_cores)
         if cpus == 0:
             machine = replace(machine, cores=0)
@@ -79,4 +79,9 @@ def agent(
                 f"cannot {'start the head' if head else f'join {address}'}: {error}"
             ) from error
         stack.callback(ray_hooks.stop_node, node)
+        if not local and not ray_hooks.uses_tokens():
+            logging.getLogger(__name__).warning(
+                "no token guards this cluster, so whoever reaches it can run code here; "
+                "set RAY_AUTH_MODE=token on every node, with Ray 2.52 or later"
+            )
         yield Agent(address or f"{host}:{port}", machine, node)

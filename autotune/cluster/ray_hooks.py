@@ -1,14 +1,39 @@
-"""What Ray offers no setting for. These reach into its internals, so its version is bounded."""
+"""What Ray offers no setting for. These reach into its internals, so its version is bounded.
 
+A hook that keeps Ray off the network refuses a release that it does not fit. The others then do nothing.
+"""
+
+import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
+
+from autotune.cluster.patching import replaced
+from autotune.core.errors import AutotuneError
+
+_AGENT_PORTS = (
+    "metrics_agent_port",
+    "metrics_export_port",
+    "dashboard_agent_listen_port",
+    "runtime_env_agent_port",
+)
 
 
 def _skip(*_: Any, **__: Any) -> None: ...
+
+
+def _check_applies(owner: Any, name: str, reader: Any, danger: str) -> None:
+    """Replacing `name` works only if it exists, and the function `reader` still looks it up."""
+    if not hasattr(owner, name) or name not in getattr(getattr(reader, "__code__", None), "co_names", ()):
+        import ray
+
+        raise AutotuneError(
+            f"Ray {ray.__version__} would {danger}, and autotune cannot prevent that in this release. "
+            "Run `pip install .` in autotune's source folder for a Ray that fits"
+        )
 
 
 def _agent_command(*_: Any) -> list[str]:
@@ -16,20 +41,45 @@ def _agent_command(*_: Any) -> list[str]:
     return [sys.executable, "-IS", str(Path(__file__).with_name("with_parent.py")), sys.executable, "-u"]
 
 
+def _with_agent_ports(start_raylet: Callable[..., Any]) -> Callable[..., Any]:
+    """A raylet gives its agents 15 s to choose their own ports, too little on a busy machine."""
+
+    def start(*arguments: Any, **options: Any) -> Any:
+        with ExitStack() as probes:
+            for name in _AGENT_PORTS:
+                if name in options and not options[name]:
+                    options[name] = probes.enter_context(
+                        socket.create_server(("127.0.0.1", 0))
+                    ).getsockname()[1]
+        return start_raylet(*arguments, **options)
+
+    return start
+
+
 @contextmanager
 def without_dashboard() -> Iterator[None]:
     """Starts nodes with no API server, monitors or full agent.
 
-    The API server asks cloud metadata addresses which cloud it is in, even with usage statistics off.
-    The others take seconds to start, and then poll the machine while runs are being timed.
+    The API server asks cloud metadata addresses which cloud it is in, even with usage statistics off, and
+    so does the look for TPUs. The others take seconds to start, and then poll the machine during timing.
     """
     from ray._private import services, utils
+    from ray._private.accelerators import tpu
     from ray._private.node import Node
 
+    danger = "ask cloud metadata addresses where it is"
+    _check_applies(Node, "start_api_server", getattr(Node, "start_head_processes", None), danger)
+    tpu_name = getattr(tpu.TPUAcceleratorManager, "get_current_node_tpu_name", None)
+    _check_applies(tpu, "_get_tpu_metadata", tpu_name, danger)
     with (
-        mock.patch.multiple(Node, start_api_server=_skip, start_monitor=_skip, start_log_monitor=_skip),
-        mock.patch.object(utils, "get_dashboard_dependency_error", ImportError),
-        mock.patch.object(services, "_build_python_executable_command_memory_profileable", _agent_command),
+        replaced(Node, start_api_server=_skip, start_monitor=_skip, start_log_monitor=_skip),
+        replaced(tpu, _get_tpu_metadata=_skip),
+        replaced(utils, get_dashboard_dependency_error=ImportError),
+        replaced(
+            services,
+            _build_python_executable_command_memory_profileable=_agent_command,
+            start_raylet=_with_agent_ports(services.start_raylet),
+        ),
     ):
         yield
 
@@ -37,9 +87,11 @@ def without_dashboard() -> Iterator[None]:
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """Ray reads the variable for this when it is imported, which the user's program may have done already."""
-    from ray._private import ray_constants
+    from ray._private import ray_constants, services
 
-    with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+    reader = getattr(services, "get_node_ip_address", None)
+    _check_applies(ray_constants, "ENABLE_RAY_CLUSTER", reader, "listen on every interface")
+    with replaced(ray_constants, ENABLE_RAY_CLUSTER=False):
         yield
 
 
@@ -48,8 +100,39 @@ def without_error_printer() -> Iterator[None]:
     """A driver would print Ray's account of each lost node on standard output, among the results."""
     from ray._private import worker
 
-    with mock.patch.object(worker, "listen_error_messages", _skip):
+    with replaced(worker, listen_error_messages=_skip):
         yield
+
+
+def forbid_starting_ray(thread: threading.Thread) -> None:
+    """For a thread that outlives our Ray: its next call would start a stock one, with the API server."""
+    import ray
+
+    init = ray.init
+
+    def guarded(*arguments: Any, **options: Any) -> Any:
+        if threading.current_thread() is thread:
+            raise AutotuneError("Ray has stopped")
+        return init(*arguments, **options)
+
+    ray.init = guarded
+
+
+def uses_tokens() -> bool:
+    """They came with Ray 2.52, where they were off unless asked for."""
+    try:
+        from ray._raylet import AuthenticationMode, get_authentication_mode
+    except ImportError:
+        return False
+    return bool(get_authentication_mode() == AuthenticationMode.TOKEN)
+
+
+def forget_token() -> None:
+    """Ray keeps the first that it read, and would show it to the next cluster too."""
+    with suppress(ImportError, AttributeError):
+        from ray._raylet import AuthenticationTokenLoader
+
+        AuthenticationTokenLoader.instance().reset_cache()
 
 
 def shared_value(key: str) -> bytes | None:
@@ -67,11 +150,13 @@ def share_value(key: str, value: bytes) -> None:
 
 def start_node(*, head: bool, **parameters: Any) -> Any:
     """A node whose processes die with this one, which `ray start` does not offer."""
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
-    ensure_token_if_auth_enabled(create_token_if_missing=head)
+    if uses_tokens():
+        from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+        ensure_token_if_auth_enabled(create_token_if_missing=head)
     with without_dashboard():
         return Node(RayParams(include_dashboard=False, **parameters), head=head, shutdown_at_exit=False)
 

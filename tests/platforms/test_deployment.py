@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from autotune.bundled import ROOT
 from autotune.cluster.runtime import NODE_SETTINGS
@@ -88,9 +90,10 @@ def test_a_ray_cluster_has_a_token_and_our_settings(environment):
     spec = load(EKS / f"{environment}-ray.yaml")["spec"]
     jsonschema.validate(spec, RAY_CLUSTER_SPEC)
     assert spec["authOptions"] == {"mode": "token"}
-    assert (
-        f"ray[tune,serve]>={spec['rayVersion'].removesuffix('.0')}," in (ROOT / "pyproject.toml").read_text()
+    required = map(
+        Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     )
+    assert spec["rayVersion"] in next(each for each in required if each.name == "ray").specifier
     for pod in pods(environment):
         settings = common(pod["containers"][0]["envFrom"][0]["configMapRef"]["name"])["data"]
         assert settings.items() <= NODE_SETTINGS.items()

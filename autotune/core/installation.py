@@ -1,0 +1,45 @@
+"""What the light install leaves out, and what to tell a user who needs it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from autotune.core.errors import AutotuneError
+
+_LEFT_OUT = {
+    "ray": "Ray",
+    "torch": "PyTorch",
+    "gradio": "Gradio",
+    "fastapi": "FastAPI",
+    "starlette": "Starlette",
+}
+
+
+class MissingPackage(AutotuneError, ImportError):
+    """Also an ImportError, for programs that try an import and do without."""
+
+
+def _missing(package: str, user: str) -> MissingPackage:
+    return MissingPackage(
+        f"{user} needs {_LEFT_OUT[package]}, which is not installed. "
+        "Run `pip install .` in autotune's source folder"
+    )
+
+
+def is_installed(package: str) -> bool:
+    return find_spec(package) is not None
+
+
+def require(package: str, user: str) -> None:
+    if not is_installed(package):
+        raise _missing(package, user)
+
+
+@contextmanager
+def naming_missing_packages(user: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (package := (error.name or "").partition(".")[0]) not in _LEFT_OUT:
+            raise
+        raise _missing(package, user) from None
