@@ -16,9 +16,10 @@ _PUBLIC = {
     "Space": "autotune.core.space",
     "Tuner": "autotune.api.tuner",
     "best_config": "autotune.jobs.best",
-    "param_space": "autotune.cluster.searcher",
+    "param_space": "autotune.cluster.tune_space",
     "register": "autotune.workloads.functions",
     "sweep": "autotune.api.sweeping",
+    "trainable": "autotune.cluster.trainable",
 }
 __all__ = list(_PUBLIC)
 

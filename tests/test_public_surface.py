@@ -20,6 +20,7 @@ PARAMETERS = {
     "best_config": "target inputs machine",
     "register": "* knobs inputs constraints name",
     "param_space": "source inputs",
+    "trainable": "target inputs",
     "Space": "knobs constraints * default",
     "Space.from_configs": "configs",
     "Tuner": "space workload inputs machine seed * objective fresh noisy",

@@ -55,6 +55,8 @@ def job_and_runner(
     """The job on the kind of machine that will run it. `node` holds it to the Ray node of that name."""
     if request.runner == "tune" and request.mode != "sweep":
         raise InputError("--runner tune is for `sweep` only; use local or ray")
+    if request.runner == "tune" and (request.address or "").startswith("ray://"):
+        raise InputError("--runner tune runs on a node of the cluster, and not through a ray:// address")
     if request.runner == "local" or (request.address is None and not is_connected()):
         # All that can be found wrong without Ray is found before Ray starts.
         job = job_on(this_machine(), 1)
@@ -86,7 +88,10 @@ def job_and_runner(
                     f"tuning on {job.machine.name}; --machine chooses another kind: {', '.join(others)}"
                 )
             _say_what_is_left_out(job, watcher)
-        with RayRunner(job, roster, watcher.note, pack=request.pack, only=node) as runner:
+        kind = RayRunner
+        if request.runner == "tune":
+            from autotune.cluster.tune_runner import TuneRunner as kind
+        with kind(job, roster, watcher.note, pack=request.pack, only=node) as runner:
             yield job, runner
 
 

@@ -3,16 +3,19 @@
 A hook that keeps Ray off the network refuses a release that it does not fit. The others then do nothing.
 """
 
+import inspect
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from autotune.cluster.patching import replaced
 from autotune.core.errors import AutotuneError
+from autotune.core.objective import Objective
 
 _AGENT_PORTS = (
     "metrics_agent_port",
@@ -120,19 +123,35 @@ def forbid_starting_ray(thread: threading.Thread) -> None:
 
 def uses_tokens() -> bool:
     """They came with Ray 2.52, where they were off unless asked for."""
-    try:
-        from ray._raylet import AuthenticationMode, get_authentication_mode
-    except ImportError:
-        return False
-    return bool(get_authentication_mode() == AuthenticationMode.TOKEN)
+    core = import_module("ray._raylet")
+    return hasattr(core, "AuthenticationMode") and core.get_authentication_mode() == core.AuthenticationMode.TOKEN
 
 
 def forget_token() -> None:
     """Ray keeps the first that it read, and would show it to the next cluster too."""
-    with suppress(ImportError, AttributeError):
-        from ray._raylet import AuthenticationTokenLoader
+    with suppress(AttributeError):
+        import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
-        AuthenticationTokenLoader.instance().reset_cache()
+
+def may_cut_trials_short(objective: Objective) -> bool | None:
+    """For a searcher, whom Tune does not tell of its scheduler and stopper. None if Tune is not the caller.
+
+    A `stop` dict says what it takes to be done, unless it limits the time or what is minimised.
+    """
+    from ray.tune.schedulers import FIFOScheduler
+    from ray.tune.stopper import NoopStopper
+
+    frame = inspect.currentframe()
+    while frame and not hasattr(caller := frame.f_locals.get("self"), "_scheduler_alg"):
+        frame = frame.f_back
+    if frame is None or caller is None or not hasattr(caller, "_stopper"):
+        return None
+    limits = {"time_total_s"} if objective.maximize else {"time_total_s", objective.metric}
+    return (
+        type(caller._scheduler_alg) is not FIFOScheduler
+        or type(caller._stopper) is not NoopStopper
+        or any(limits & trial.stopping_criterion.keys() for trial in caller.get_trials()[:1])
+    )
 
 
 def shared_value(key: str) -> bytes | None:

@@ -56,11 +56,8 @@ class RayRunner:
         self._lost: list[Finished] = []
         self._said_waiting = False
 
-    def _open(self, nodes: list[Node]) -> None:
-        cpus = max(1, min(node.cpus for node in nodes) // self._per_node)
-        self._slots.append(
-            Slot(nodes, Share(cpus, self._need.gpus, self._need.neuron_cores), self._assignment)
-        )
+    def _slot(self, nodes: list[Node], share: Share) -> Slot:
+        return Slot(nodes, share, self._assignment)
 
     def _usable_nodes(self) -> list[Node]:
         nodes = [
@@ -93,7 +90,7 @@ class RayRunner:
         free = [node for node in nodes for _ in range(self._per_node - used[node])]
         span = self._need.nodes
         while len(free) >= span and len(self._slots) < self._most_slots:
-            self._open(free[:span])
+            self._slots.append(self._slot(free[:span], Share.of(free[:span], self._need, self._per_node)))
             del free[:span]
 
     def _check_progress(self) -> None:
@@ -118,7 +115,7 @@ class RayRunner:
             s.folder is None and now - s.opened > _SAY_WAITING_SECONDS for s in self._slots
         ):
             self._said_waiting = True
-            self._note("waiting for resources that other work on the cluster holds")
+            self._note("waiting for the nodes: they are slow to start, or other work holds their resources")
 
     def _drop(self, slot: Slot) -> None:
         self._slots.remove(slot)

@@ -110,9 +110,9 @@ def _start(folder: str) -> None:
         import ray
 
         ray_hooks.forget_token()
-        resources = {"num_cpus": this_machine().cores, "object_store_memory": OBJECT_STORE_BYTES}
+        options = _QUIET | {"num_cpus": this_machine().cores, "object_store_memory": OBJECT_STORE_BYTES}
         try:
-            ray.init("local", include_dashboard=False, _temp_dir=folder, **resources, **_QUIET)
+            ray.init("local", include_dashboard=False, _temp_dir=folder, **options)
         except Exception as error:
             raise _StartFailed(
                 f"cannot start Ray: {error}\nIts logs are in {folder}/session_latest/logs. "

@@ -2,51 +2,46 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
-from ray import tune
 from ray.tune.search import Searcher
-from ray.tune.utils.util import flatten_dict, unflatten_dict
+from ray.tune.utils.util import flatten_dict, merge_dicts, unflatten_dict
 
-from autotune.core.errors import InputError
-from autotune.core.knobs import Choice, Knob, is_tune_domain
+from autotune.cluster import ray_hooks, tune_space
+from autotune.cluster.early_stops import EarlyStops
+from autotune.cluster.trial_results import MEASURED, OVER_LIMIT
+from autotune.cluster.tune_space import param_space as param_space
+from autotune.core.errors import InputError, naming
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
 from autotune.core.values import Config
 from autotune.jobs.jobs import open_job
-from autotune.search.tuner import Tuner
 from autotune.workloads.catalog import Target
 
-
-def _domain(knob: Knob) -> Any:
-    if isinstance(knob, Choice):
-        return tune.choice(list(knob.values))
-    if knob.step is None:
-        return (tune.loguniform if knob.log else tune.uniform)(knob.low, knob.high)
-    if knob.step == 1 and isinstance(knob.low, int):
-        return (tune.lograndint if knob.log else tune.randint)(knob.low, int(knob.high) + 1)
-    # Ray's quantised domains hold only multiples of their step, and these grids start anywhere.
-    return tune.choice(list(knob.values))
+if TYPE_CHECKING:
+    from autotune.search.tuner import Tuner
 
 
-def param_space(source: Space | Target, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The knobs of a Space, spec file or workload as Ray Tune domains.
-
-    Domains cannot hold constraints: give the same source to `DualProcessSearcher(space=...)` for those.
-    """
-    space = source if isinstance(source, Space) else open_job(source, inputs).space
-    return {name: _domain(knob) for name, knob in space.knobs.items()}
+@dataclass(frozen=True)
+class _Ending:
+    config: Config
+    value: float | None
+    status: Status
+    # Those that the objective's limits read.
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 class DualProcessSearcher(Searcher):
     """Suggests each configuration at most once, and ends the experiment when there is none left.
 
     `space` is a Space, a spec file or a dict of domains; without it, the domains in `param_space` are
-    searched, under `constraints`. With a `workload` name, results are stored and earlier ones guide the
-    search. `points_to_evaluate` are tried first.
+    searched, under `constraints`. A spec's objective counts unless another metric is named. With a
+    `workload` name, results are stored and earlier ones guide the search.
+    `points_to_evaluate` are tried first.
     """
 
     def __init__(
@@ -70,38 +65,42 @@ class DualProcessSearcher(Searcher):
             "seed": seed,
         }
         self._constraints = [constraints] if isinstance(constraints, str) else list(constraints)
-        self._first = [flatten_dict(dict(point)) for point in points_to_evaluate]
+        self._first = [dict(point) for point in points_to_evaluate or ()]
         self._space: Space | None = None
-        # Values of the space's dict that are not searched, and reach every trial as they are.
+        self._spec_objective: Objective | None = None
+        # The shape of a trial's config, and the values in it that are not searched.
+        self._tree: dict[str, Any] = {}
         self._fixed: dict[str, Any] = {}
         self._running: dict[str, Config] = {}
-        self._finished: list[tuple[Config, float | None]] = []
+        self._endings: list[_Ending] = []
+        # From `add_evaluated_point`, as they were given.
+        self._evaluated: list[_Ending] = []
+        self._stops = EarlyStops()
+        # Trials that Tune stopped, each with its last step, until it shows whether that was early.
+        self._undecided: list[tuple[_Ending, int]] = []
         self._built: Tuner | None = None
         if isinstance(space, Mapping):
             self._take_domains(space, lists_are_choices=True)
+        elif isinstance(space, Space):
+            self._space = space.narrowed(self._constraints)
         elif space is not None:
-            whole = space if isinstance(space, Space) else open_job(space, inputs).space
-            self._space = whole.narrowed(self._constraints)
+            job = open_job(space, inputs)
+            self._space, self._spec_objective = job.space.narrowed(self._constraints), job.objective
+            if not workload:
+                # Limits may read the spec's default inputs. Stored runs keep the inputs as they were given.
+                self._job["inputs"] = job.job.inputs
+        if space is not None:
+            self._check_points()
 
-    def _take_domains(self, config: Mapping[str, Any], *, lists_are_choices: bool) -> None:
-        flat = flatten_dict(dict(config), flatten_list=False)
-        knobs = {}
-        for name, value in flat.items():
-            if name.endswith("/grid_search"):
-                knobs[name.removesuffix("/grid_search")] = value
-            elif is_tune_domain(value) or (lists_are_choices and isinstance(value, list | tuple | range)):
-                knobs[name] = value
-            else:
-                self._fixed[name] = value
+    def _take_domains(self, tree: Mapping[str, Any], *, lists_are_choices: bool) -> None:
+        knobs, self._fixed = tune_space.split(tree, lists_are_choices=lists_are_choices)
         if not knobs:
             raise InputError(
                 "DualProcessSearcher has nothing to search: put domains such as tune.choice in param_space"
             )
         simple = {name: value for name, value in self._fixed.items() if isinstance(value, str | int | float)}
         self._space = Space(knobs, self._constraints, constants=simple | self._job["inputs"])
-        if not lists_are_choices:
-            # Tune merges these in itself.
-            self._fixed = {}
+        self._tree = dict(tree) if lists_are_choices else tune_space.knob_branches(tree)
 
     def set_search_properties(
         self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
@@ -109,65 +108,171 @@ class DualProcessSearcher(Searcher):
         self._metric, self._mode = self._metric or metric, self._mode or mode
         if self._space is None:
             self._take_domains(config, lists_are_choices=False)
+        else:
+            knobs, fixed = tune_space.split(config or {}, lists_are_choices=False)
+            if not knobs.keys() <= self._space.knobs.keys():
+                # This makes Tune say that param_space has domains which nothing would fill in.
+                return False
+            tune_space.check_agreement(self._space, knobs, fixed)
+            self._fixed = fixed | self._fixed
+            self._tree = merge_dicts(tune_space.knob_branches(config or {}), self._tree)
+        self._check_points()
+        return True
+
+    def _config_of(self, point: Mapping[str, Any], *, whole: bool = False) -> Config:
         assert self._space is not None
-        # False makes Tune say that param_space has domains which nothing would fill in.
-        return {
-            name for name, value in flatten_dict(config).items() if is_tune_domain(value)
-        } <= self._space.knobs.keys()
+        with naming(f"the point {dict(point)}"):
+            values = tune_space.values_of(point, self._space, self._fixed)
+            if whole and (missing := self._space.knobs.keys() - values.keys()):
+                raise InputError(f"it has no value for the knob {min(missing)!r}")
+            return self._space.complete(values)
+
+    def _check_points(self) -> None:
+        for point in self._first:
+            self._config_of(point)
+        for ending in self._evaluated:
+            self._config_of(ending.config, whole=True)
+
+    def _objective(self) -> Objective:
+        stated = self._spec_objective
+        if stated and self._metric in (None, stated.metric):
+            self._metric, self._mode = stated.metric, self._mode or ("max" if stated.maximize else "min")
+            return replace(stated, maximize=self._mode == "max")
+        if self._space is None or self._mode not in ("min", "max"):
+            raise InputError(
+                'DualProcessSearcher needs a search space, a metric, and a mode of "min" or "max"'
+            )
+        self._metric = self._metric or "_metric"
+        return Objective(self._metric, self._mode == "max")
 
     @property
-    def _tuner(self) -> Tuner:
+    def _tuner(self) -> "Tuner":
         if self._built is None:
-            if self._space is None or self._mode not in ("min", "max"):
-                raise InputError(
-                    'DualProcessSearcher needs a search space, a metric, and a mode of "min" or "max"'
-                )
-            self._metric = self._metric or "_metric"
+            from autotune.search.tuner import Tuner
+
+            objective = self._objective()
+            assert self._space is not None
             # Runs of earlier experiments guide this one, but Tune can only report trials that it ran itself.
-            objective = Objective(self._metric, self._mode == "max")
             self._built = Tuner(self._space, **self._job, objective=objective, fresh=True)
-            for config, value in self._finished:
-                metrics, status = (
-                    ({}, Status.CRASHED) if value is None else ({self._metric: value}, Status.OK)
-                )
-                self._built.observe(Run(self._built.job, config, status, metrics))
-            for config in self._running.values():
+            given = [replace(each, config=self._config_of(each.config)) for each in self._evaluated]
+            for ending in (*given, *self._endings):
+                self._observe(ending)
+            for config in (*self._running.values(), *(ending.config for ending, _ in self._undecided)):
                 self._built.reserve(config)
         return self._built
+
+    def _observe(self, ending: _Ending) -> None:
+        tuner = self._tuner
+        value = {} if ending.value is None else {tuner.objective.metric: ending.value}
+        tuner.observe(Run(tuner.job, ending.config, ending.status, ending.metrics | value))
+
+    def add_evaluated_point(
+        self,
+        parameters: dict[str, Any],
+        value: float,
+        error: bool = False,
+        pruned: bool = False,
+        intermediate_values: list[float] | None = None,
+    ) -> None:
+        """It guides the search and is not suggested, but it is not stored."""
+        number = _finite(intermediate_values[-1] if value is None and intermediate_values else value)
+        status = Status.PRUNED if pruned else Status.CRASHED if error or number is None else Status.OK
+        ending = _Ending(dict(parameters), None if error else number, status)
+        if self._space is not None:
+            config = self._config_of(parameters, whole=True)
+            if self._built is not None:
+                self._observe(replace(ending, config=config))
+        self._evaluated.append(ending)
 
     def suggest(self, trial_id: str) -> Any:
         tuner = self._tuner
         if self._first:
-            config: Config | None = tuner.space.complete(self._first.pop(0))
+            config: Config | None = self._config_of(self._first.pop(0))
             tuner.reserve(config or {})
         else:
             config = tuner.ask()
         if config is None:
             return Searcher.FINISHED
         self._running[trial_id] = config
-        return dict(unflatten_dict({**self._fixed, **config}))
+        return tune_space.filled(self._tree, config)
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        self._stops.went_on(trial_id, result)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        tuner = self._tuner
-        if (config := self._running.pop(trial_id, None)) is None:
+        if (config := self._running.get(trial_id)) is None:
             return
-        reported: Any = None if error or not result else flatten_dict(result).get(self._metric)
-        try:
-            # Also from a NumPy or torch scalar.
-            value = float(reported) if math.isfinite(reported) else None
-        except (TypeError, ValueError):
-            value = None
-        self._finished.append((config, value))
-        tuner.tell(config, value)
+        objective, flat = self._tuner.objective, {} if error else flatten_dict(result or {})
+        del self._running[trial_id]
+        ending, step = _ending(config, flat, objective), self._stops.ended(trial_id, flat)
+        may_cut = ray_hooks.may_cut_trials_short(objective)
+        if step is not None and ending.status == Status.OK and may_cut is not False:
+            self._undecided.append((ending, step))
+        else:
+            self._tell(ending)
+        # Outside an experiment, nothing would say when to stop waiting for a longer trial.
+        self._decide(at_once=may_cut is None)
+
+    def _decide(self, *, at_once: bool) -> None:
+        undecided, self._undecided = self._undecided, []
+        for ending, step in undecided:
+            if (early := self._stops.was_early(step)) is None and not at_once:
+                self._undecided.append((ending, step))
+            else:
+                self._tell(replace(ending, status=Status.PRUNED) if early else ending)
+
+    def _tell(self, ending: _Ending) -> None:
+        self._tuner.tell(ending.config, ending.value, metrics=ending.metrics, status=ending.status)
+        self._endings.append(ending)
 
     def __getstate__(self) -> dict[str, Any]:
         # Tune pickles its searcher with the experiment; the Tuner is rebuilt from the results.
         return {**vars(self), "_built": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_upgraded(state) if "_finished" in state else state)
+
     def save(self, checkpoint_path: str) -> None:
+        if not self._running:
+            # All that a searcher hears of an experiment's end. No longer trial will come.
+            self._decide(at_once=True)
         Path(checkpoint_path).write_bytes(cloudpickle.dumps(self.__getstate__()))
 
     def restore(self, checkpoint_path: str) -> None:
-        vars(self).update(cloudpickle.loads(Path(checkpoint_path).read_bytes()))
+        self.__setstate__(cloudpickle.loads(Path(checkpoint_path).read_bytes()))
+
+
+def _finite(value: Any) -> float | None:
+    try:
+        # Also from a NumPy or torch scalar.
+        return float(value) if math.isfinite(value) else None
+    except (TypeError, ValueError):
+        return None
+
+
+def _ending(config: Config, result: Mapping[str, Any], objective: Objective) -> _Ending:
+    """The status is read where `autotune.trainable` gives one."""
+    said = result.get("status")
+    prefix = f"{MEASURED}/" if said == OVER_LIMIT else ""
+    numbers = {name: _finite(result.get(prefix + name)) for name in objective.names}
+    value = numbers.pop(objective.metric)
+    if value is None:
+        failure = Status(said) if said in list(Status) and said != Status.OK else Status.CRASHED
+        return _Ending(config, None, failure)
+    return _Ending(config, value, Status.OK, {name: n for name, n in numbers.items() if n is not None})
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """From the state that release 0.1 pickled."""
+    state = dict(state)
+    state["_endings"] = [
+        _Ending(config, value, Status.CRASHED if value is None else Status.OK)
+        for config, value in state.pop("_finished")
+    ]
+    if space := state["_space"]:
+        # Made anew, since it was pickled with that release's attributes.
+        state["_space"] = space.narrowed(())
+    added: dict[str, Any] = {"_spec_objective": None, "_evaluated": [], "_stops": EarlyStops(), "_undecided": []}
+    return state | added | {"_tree": unflatten_dict(state["_fixed"])}

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,11 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from autotune.cluster.actor import TrialActor
+from autotune.cluster.actor import TrialActor, actor_name
 from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.run import Status
-from autotune.core.trial import Outcome
+from autotune.core.trial import Outcome, Resources
 from autotune.measure.process.cores import CoresBusy
 from autotune.measure.process.handle import KeeperLost
 from autotune.session.executor import Assignment
@@ -35,6 +36,10 @@ class Share:
     cpus: int
     gpus: int
     neuron_cores: int
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node], need: Resources, per_node: int) -> "Share":
+        return cls(max(1, min(node.cpus for node in nodes) // per_node), need.gpus, need.neuron_cores)
 
     @property
     def bundle(self) -> dict[str, float]:
@@ -62,7 +67,7 @@ def _get(reference: Any) -> Any:
 
 class Slot:
     def __init__(self, nodes: Sequence[Node], share: Share, assignment: Assignment) -> None:
-        self.nodes, self.opened = tuple(nodes), time.monotonic()
+        self.id, self.nodes, self.opened = uuid.uuid4().hex[:12], tuple(nodes), time.monotonic()
         self._group = None
         strategies: list[Any] = [pinned_to(nodes[0].id)]
         if len(nodes) > 1:
@@ -74,10 +79,11 @@ class Slot:
             strategies = [PlacementGroupSchedulingStrategy(self._group, index) for index in range(len(nodes))]
         custom = {"neuron_cores": share.neuron_cores} if share.neuron_cores else {}
         options: dict[str, Any] = {"num_cpus": share.cpus, "num_gpus": share.gpus, "resources": custom}
-        # One thread runs a trial while another takes the call that cancels it.
-        options["max_concurrency"] = 2
+        # One thread runs a trial, another takes the call that cancels it, and the rest serve Tune's trials.
+        options["max_concurrency"] = 4
         self._actors: list[Any] = [
-            _Actor.options(scheduling_strategy=strategy, **options).remote() for strategy in strategies
+            _Actor.options(name=actor_name(self.id, index), scheduling_strategy=strategy, **options).remote()
+            for index, strategy in enumerate(strategies)
         ]
         # The calls that have not returned: first those that prepare, then those of each trial.
         self.calls: list[Any] = [actor.take_on.remote(assignment) for actor in self._actors]
@@ -103,8 +109,13 @@ class Slot:
             # The calls below fail in the same way, and report it.
             port = None
         actors = self._actors[: nodes if on_every_node else 1]
-        self.calls = [actor.run.remote(order, hosts, index, port) for index, actor in enumerate(actors)]
+        self.calls = self._send(actors, order, hosts, port)
         self._outcomes = dict.fromkeys(self.calls)
+
+    def _send(
+        self, actors: Sequence[Any], order: Order, hosts: tuple[str, ...], port: int | None
+    ) -> list[Any]:
+        return [actor.run.remote(order, hosts, index, port) for index, actor in enumerate(actors)]
 
     def take(self, call: Any) -> Finished | None:
         """Takes in a call that has returned; gives the trial once all of it has. Raises SlotLost."""

@@ -1,44 +1,23 @@
-import subprocess
-import sys
+"""DualProcessSearcher, called as Tune calls it. test_tune.py runs it under Tune itself."""
+
+from pathlib import Path
 
 import pytest
 from ray import tune
 
 import autotune
 from autotune.jobs.jobs import open_job
-
-SCRIPT = """
-import os, sys, autotune
-from autotune.cluster.runtime import ray_session
-os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
-with ray_session():
-    from ray import tune
-
-    def trainable(config):
-        if config["tile"] == 32:
-            raise RuntimeError("too large")
-        tune.report({"score": config["tile"] * config["deep"]["threads"] * config["scale"]})
-
-    searcher = autotune.DualProcessSearcher(workload="conv", constraints=["tile != 4"])
-    results = tune.Tuner(
-        trainable,
-        param_space={"tile": tune.choice([4, 16, 32]), "deep": {"threads": tune.randint(1, 3)}, "scale": 2},
-        tune_config=tune.TuneConfig(
-            search_alg=searcher, metric="score", mode="max", num_samples=20, max_concurrent_trials=2
-        ),
-        run_config=tune.RunConfig(storage_path=sys.argv[1], verbose=0),
-    ).fit()
-    assert (len(results), results.num_errors) == (4, 2)
-    assert results.get_best_result().config == {"tile": 16, "deep": {"threads": 2}, "scale": 2}
-"""
+from autotune.store.store import Store
 
 
-def test_it_drives_a_users_own_tune_script(tmp_path):
-    done = subprocess.run(
-        [sys.executable, "-c", SCRIPT, tmp_path], capture_output=True, text=True, timeout=240
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert autotune.best_config("conv") == {"tile": 16, "deep/threads": 2}
+def searching(space, *own, **options):
+    searcher = autotune.DualProcessSearcher(*own, **options)
+    assert searcher.set_search_properties("loss", "min", space)
+    return searcher
+
+
+def all_suggestions(searcher):
+    return list(iter(lambda: searcher.suggest(tune.experiment.Trial.generate_id()), searcher.FINISHED))
 
 
 @pytest.mark.parametrize(
@@ -87,3 +66,81 @@ def test_a_restored_searcher_goes_on_where_it_stopped(tmp_path):
     seen += [restored.suggest(str(trial)) for trial in range(3, 6)]
     assert seen[0] == {"x": 4} and sorted(config["x"] for config in seen) == list(range(6))
     assert restored.suggest("6") == tune.search.Searcher.FINISHED
+
+
+def test_a_searcher_that_release_0_1_saved_goes_on():
+    """It had tried tile 8 (0.5), 16 (failed) and 32 (still running), and had 64 to try first."""
+    searcher = autotune.DualProcessSearcher()
+    searcher.restore(Path(__file__).parents[1] / "fixtures" / "released_searcher.pkl")
+    searcher.on_trial_complete("2", {"loss": 1.0})
+    assert all_suggestions(searcher) == [{"deep": {"tile": tile}, "scale": 2} for tile in (64, 128)]
+
+
+@pytest.mark.parametrize(
+    ("space", "expected"),
+    [
+        ({"tiles": [tune.choice([8, 16]), 4]}, [{"tiles": [8, 4]}, {"tiles": [16, 4]}]),
+        ({"at": (1, {"x": tune.choice([2]), "y": []})}, [{"at": (1, {"x": 2, "y": []})}]),
+        ({"a/b": tune.choice([1]), "a": {"c": tune.choice([2])}}, [{"a/b": 1, "a": {"c": 2}}]),
+        ({"by": {0: tune.grid_search([1, 2])}, "fixed": [1, 2]}, [{"by": {0: 1}}, {"by": {0: 2}}]),
+        ({"solver": tune.choice([{"name": "cg"}])}, [{"solver": {"name": "cg"}}]),
+    ],
+)
+def test_a_domain_is_searched_wherever_it_stands(space, expected):
+    assert sorted(all_suggestions(searching(space)), key=repr) == sorted(expected, key=repr)
+    assert searching(space, points_to_evaluate=expected[-1:]).suggest("0") == expected[-1]
+
+
+@pytest.mark.parametrize(
+    ("space", "own", "options", "message"),
+    [
+        ({"x": tune.choice([0, tune.uniform(1, 2)])}, [], {}, "among the values"),
+        ({"x": tune.grid_search([[tune.choice([1])]])}, [], {}, "among the values"),
+        ({"x": tune.grid_search([{"a": 1}])}, [], {}, "grid of dicts"),
+        ({"x": [tune.sample_from(lambda _: 1)]}, [], {}, "sample_from"),
+        ({"a/b": tune.choice([1]), "a": {"b": 2}}, [], {}, "both called 'a/b'"),
+        ({"x": tune.choice([1])}, [{"x": [1, 2]}], {}, "other values"),
+        ({"x": 1}, [{"x": [1, 2]}], {}, "other values"),
+        ({"x": tune.choice([1])}, [], {"points_to_evaluate": [{"x": 1}, {"x": 2}]}, "the point {'x': 2}"),
+        ({"x": tune.choice([1])}, [], {"points_to_evaluate": [{"y": 1}]}, "unknown knob 'y'"),
+        ({"x": tune.choice([1]), "y": 2}, [], {"points_to_evaluate": [{"y": 1}]}, "fixed at 2"),
+    ],
+)
+def test_what_would_not_be_searched_is_refused_before_any_trial(space, own, options, message):
+    with pytest.raises(autotune.InputError, match=message):
+        searching(space, *own, **options)
+
+
+def test_an_evaluated_point_is_not_suggested_again():
+    searcher = autotune.DualProcessSearcher()
+    searcher.add_evaluated_point({"x": 1, "fixed": 0}, 3.0)
+    searcher.set_search_properties("loss", "min", {"x": tune.randint(1, 5), "fixed": 0})
+    first = searcher.suggest("0")["x"]
+    second, last = {2, 3, 4} - {first}
+    searcher.add_evaluated_point({"x": second}, None, error=True)
+    assert all_suggestions(searcher) == [{"x": last}]
+    with pytest.raises(autotune.InputError, match="no value for the knob 'x'"):
+        searcher.add_evaluated_point({"fixed": 0}, 1.0)
+
+
+def test_a_spec_gives_its_objective_and_limits(tmp_path):
+    (spec := tmp_path / "job.toml").write_text(
+        "run = 'echo {x}'\nknobs = { x = [1, 2, 3, 4] }\nconstraints = ['x != 4']\n"
+        "metrics = { rate = { regex = '(.+)' } }\nobjective = { maximize = 'rate', limits = ['seconds <= 2'] }"
+    )
+    searcher = autotune.DualProcessSearcher(spec, workload="mine")
+    assert searcher.set_search_properties(None, None, autotune.param_space(spec))
+    for trial in "abc":
+        x = searcher.suggest(trial)["x"]
+        searcher.on_trial_complete(trial, {"rate": x, "seconds": x})
+    assert searcher.suggest("d") == searcher.FINISHED
+    assert autotune.best_config("mine") == {"x": 2}
+
+
+def test_a_function_that_returns_sooner_is_not_pruned():
+    searcher = searching({"steps": tune.choice([1, 3])}, workload="w", points_to_evaluate=[{"steps": 3}])
+    for trial in "ab":
+        for step in range(1, searcher.suggest(trial)["steps"] + 1):
+            searcher.on_trial_result(trial, result := {"loss": step, "training_iteration": step})
+        searcher.on_trial_complete(trial, result | {"done": True})
+    assert [run.status for run in Store().runs("w")] == ["ok", "ok"]

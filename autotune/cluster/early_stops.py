@@ -1,0 +1,44 @@
+"""Tells the Tune trials that ran to their end from those that a scheduler or stopper cut short.
+
+To a searcher, a trial that reached a scheduler's `max_t` looks like one that was stopped at the first rung.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+_STEP = "training_iteration"
+# So many trials that all stop at one step, with none longer, show that it is the last.
+_ENOUGH_ALIKE = 3
+
+
+@dataclass
+class EarlyStops:
+    # For each running trial, the last step after which Tune let it go on.
+    _passed: dict[str, int] = field(default_factory=dict)
+    _longest: int = 0
+    _endings: Counter[int] = field(default_factory=Counter)
+
+    def went_on(self, trial: str, result: Mapping[str, Any]) -> None:
+        self._passed[trial] = step = result.get(_STEP, 0)
+        self._longest = max(self._longest, step)
+
+    def ended(self, trial: str, result: Mapping[str, Any]) -> int | None:
+        """The step at which Tune stopped it. None if it ended by itself, or counts no steps."""
+        passed, step = self._passed.pop(trial, None), result.get(_STEP)
+        if step is None:
+            return None
+        self._longest = max(self._longest, step)
+        # A function that returns has its last result sent once more, marked as done.
+        by_itself = passed == step and result.get("done", True)
+        self._endings[step] += _ENOUGH_ALIKE if by_itself else 1
+        return None if by_itself else step
+
+    def was_early(self, step: int) -> bool | None:
+        """Whether a stop at this step was early. None while the other trials do not show it."""
+        if step < self._longest:
+            return True
+        if step in self._passed.values() or self._endings[step] < _ENOUGH_ALIKE:
+            return None
+        return False

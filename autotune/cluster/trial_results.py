@@ -1,0 +1,27 @@
+"""A measurement as the result of a Ray Tune trial."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from autotune.core.objective import Objective
+from autotune.core.run import Run
+
+# The status of a run that worked, and broke one of the objective's limits.
+OVER_LIMIT = "over_limit"
+MEASURED = "measured"
+
+
+def as_result(run: Run, objective: Objective, metric_names: Iterable[str]) -> dict[str, Any]:
+    """The metrics of a run that may not win are NaN, which Tune never ranks. `measured` holds what they were.
+
+    Raising instead would cost Tune a new process for the next trial.
+    """
+    status, reason = str(run.status), run.reason
+    if run.ok and (broken := objective.broken_limits(run)):
+        status, reason = OVER_LIMIT, f"it breaks {' and '.join(broken)}"
+    metrics: Mapping[str, Any] = (
+        run.metrics if status == "ok" else dict.fromkeys(metric_names, math.nan) | {MEASURED: run.metrics}
+    )
+    notes = {"status": status, "reason": reason, "warnings": list(run.warnings)}
+    return {**notes, **metrics, "done": True}
