@@ -124,7 +124,10 @@ def forbid_starting_ray(thread: threading.Thread) -> None:
 def uses_tokens() -> bool:
     """They came with Ray 2.52, where they were off unless asked for."""
     core = import_module("ray._raylet")
-    return hasattr(core, "AuthenticationMode") and core.get_authentication_mode() == core.AuthenticationMode.TOKEN
+    return (
+        hasattr(core, "AuthenticationMode")
+        and core.get_authentication_mode() == core.AuthenticationMode.TOKEN
+    )
 
 
 def forget_token() -> None:

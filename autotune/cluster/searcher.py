@@ -274,5 +274,10 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
     if space := state["_space"]:
         # Made anew, since it was pickled with that release's attributes.
         state["_space"] = space.narrowed(())
-    added: dict[str, Any] = {"_spec_objective": None, "_evaluated": [], "_stops": EarlyStops(), "_undecided": []}
+    added: dict[str, Any] = {
+        "_spec_objective": None,
+        "_evaluated": [],
+        "_stops": EarlyStops(),
+        "_undecided": [],
+    }
     return state | added | {"_tree": unflatten_dict(state["_fixed"])}

@@ -126,7 +126,8 @@ def test_an_evaluated_point_is_not_suggested_again():
 def test_a_spec_gives_its_objective_and_limits(tmp_path):
     (spec := tmp_path / "job.toml").write_text(
         "run = 'echo {x}'\nknobs = { x = [1, 2, 3, 4] }\nconstraints = ['x != 4']\n"
-        "metrics = { rate = { regex = '(.+)' } }\nobjective = { maximize = 'rate', limits = ['seconds <= 2'] }"
+        "metrics = { rate = { regex = '(.+)' } }\n"
+        "objective = { maximize = 'rate', limits = ['seconds <= 2'] }"
     )
     searcher = autotune.DualProcessSearcher(spec, workload="mine")
     assert searcher.set_search_properties(None, None, autotune.param_space(spec))
