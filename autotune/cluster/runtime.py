@@ -110,7 +110,10 @@ def _start(folder: str) -> None:
         import ray
 
         ray_hooks.forget_token()
-        options = _QUIET | {"num_cpus": this_machine().cores, "object_store_memory": OBJECT_STORE_BYTES}
+        options: dict[str, Any] = _QUIET | {
+            "num_cpus": this_machine().cores,
+            "object_store_memory": OBJECT_STORE_BYTES,
+        }
         try:
             ray.init("local", include_dashboard=False, _temp_dir=folder, **options)
         except Exception as error:
