@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _OTHER_ROWS = 4
 _OUTPUT_LINES = 20
-_MOST_KNOB_COLUMNS = 8
+_MOST_KNOB_COLUMNS, _MOST_CONFIG_CHARACTERS = 8, 80
 _MOST_METRIC_COLUMNS = 4
 _LEAST_IMPORTANCE = 0.05
 _VERIFIED = "Output was verified against the reference."
@@ -48,9 +48,13 @@ def print_runs(runs: Sequence[Run], metrics: Sequence[str], remarks: Sequence[st
     print_table([*knobs, *metrics, ""], rows)
 
 
+def _is_long(config: Config) -> bool:
+    return len(config) > _MOST_KNOB_COLUMNS or len(format_config(config)) > _MOST_CONFIG_CHARACTERS
+
+
 def describe_config(config: Config, default: Config | None) -> str:
     """With many knobs, only what differs from the default."""
-    if default is None or len(config) <= _MOST_KNOB_COLUMNS:
+    if default is None or not _is_long(default):
         return format_config(config)
     changed = {name: value for name, value in config.items() if key_of(value) != key_of(default.get(name))}
     return format_config(changed) or "the default"
@@ -58,9 +62,9 @@ def describe_config(config: Config, default: Config | None) -> str:
 
 def _config_columns(runs: Sequence[Run], default: Config | None) -> tuple[list[str], list[list[str]]]:
     knobs = list(dict.fromkeys(name for run in runs for name in run.config))
+    if default is not None and _is_long(default):
+        return ["changes from the default"], [[describe_config(run.config, default)] for run in runs]
     if len(knobs) > _MOST_KNOB_COLUMNS:
-        if default is not None:
-            return ["changes from the default"], [[describe_config(run.config, default)] for run in runs]
         knobs = [name for name in knobs if len({key_of(run.config.get(name)) for run in runs}) > 1] or knobs
     configs = [{name: run.config.get(name, "") for name in knobs} for run in runs]
     if len(knobs) > _MOST_KNOB_COLUMNS:
@@ -151,8 +155,9 @@ def _verdict(result: "Result") -> str:
         values = ", ".join(f"{metric} {format_metric(metric, closest.metrics[metric])}" for metric in read)
         limits = " and ".join(result.objective.limits)
         return f"No configuration meets {limits}. The closest is {format_config(closest.config)}: {values}."
+    config = describe_config(best.config, result.default)
     if not result.confirmed:
-        return f"Best so far, not confirmed: {format_config(best.config)}. Run the command again to go on."
+        return f"Best so far, not confirmed: {config}. Run the command again to go on."
     interval = (
         f"95% interval {speedup.low:.2f} to {speedup.high:.2f}, from {result.pairs} interleaved pairs"
         if speedup
@@ -163,9 +168,9 @@ def _verdict(result: "Result") -> str:
         return f"No difference: nothing was measurably better than {name}, so keep it.{closest_rival}"
     if baseline is None or not baseline.ok:
         cause = "fails" if baseline and baseline.failed else "has no result"
-        return f"Best: {format_config(best.config)}. There is no speed-up to give, because {name} {cause}."
+        return f"Best: {config}. There is no speed-up to give, because {name} {cause}."
     if broken := result.objective.broken_limits(baseline):
-        return f"Best: {format_config(best.config)}. {name.capitalize()} breaks {' and '.join(broken)}."
+        return f"Best: {config}. {name.capitalize()} breaks {' and '.join(broken)}."
     if speedup is None:
         return f"Better than {name}, over {result.pairs} interleaved pairs."
     better = "faster" if result.objective.metric == "seconds" else f"better in {result.objective.metric}"

@@ -103,6 +103,17 @@ class Build:
 
 
 @dataclass(frozen=True)
+class Site:
+    """What runs once before a node's trials, and once after them."""
+
+    setup: tuple[str, ...]
+    teardown: tuple[str, ...]
+    folder: str
+    env: dict[str, str]
+    timeout: float
+
+
+@dataclass(frozen=True)
 class Trial:
     program: Command | Function | Server
     folder: str
@@ -110,6 +121,8 @@ class Trial:
     scratch: str
     env: dict[str, str] = field(default_factory=dict)
     build: Build | None = None
+    # Written into the scratch folder whenever it is emptied, by name.
+    files: dict[str, str] = field(default_factory=dict)
     # Runs untimed before each repeat of a command, and before a server starts.
     prepare: tuple[str, ...] = ()
     check: Check | None = None

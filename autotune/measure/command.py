@@ -79,6 +79,9 @@ def ensure_built(build: Build, trial: Trial, watchdog: Watchdog) -> None:
 def empty_scratch(trial: Trial) -> None:
     shutil.rmtree(trial.scratch, ignore_errors=True)
     Path(trial.scratch).mkdir(parents=True, exist_ok=True)
+    for name, text in trial.files.items():
+        (path := Path(trial.scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
 
 
 def prepare(trial: Trial, watchdog: Watchdog) -> float:

@@ -59,11 +59,11 @@ def unfinished_work(output: str, *, left_running: bool) -> tuple[str, ...]:
     """Warnings for a run that exited with success, but may not have done its work."""
     found = []
     if left_running:
-        found.append("a run left processes behind, whose work is not timed; make the command wait")
+        found.append("a run left processes behind, and their work is not timed; wait for them")
     if complaint := _COMPLAINT.search(output):
         found.append(
-            f"a run exited with success but printed {complaint[0].lower()!r}. A pipeline or a script can hide "
-            "a failure; `must_not_print` or `verify` catches it"
+            f"a run exited with success but printed {complaint[0].lower()!r}. A pipeline or a script can "
+            "hide a failure; `must_not_print` or `verify` catches it"
         )
     return tuple(found)
 

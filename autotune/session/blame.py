@@ -14,8 +14,8 @@ from autotune.core.values import Config, key_of
 
 # A bad node fails fast and would take most of the trials, so it gets none after failing this many.
 _MOST_HELD_CONFIGS = 3
-# Where one start in ten fails by chance, a good node fails this many controls once in a thousand.
-_CONTROLS = 3
+# Where one start in ten fails by chance, a good node all but never fails this many controls.
+_CONTROLS = 5
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from autotune.measure.power import missing_meter
 from autotune.measure.process.cores import CoreClaims
 from autotune.measure.process.handle import Keeper
 from autotune.session.runner import Order
+from autotune.session.sites import Sites
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import Place, make_trial
 from autotune.workloads.workload import POWER_METRICS
@@ -53,6 +54,7 @@ class Executor:
         self._claims = CoreClaims(assignment.sweep)
         self._keeper = Keeper(assignment.parcel.workload.spec.preload)
         self._workload = assignment.parcel.unpack(self._keeper.work)
+        self._sites = Sites(self._workload, assignment.machine)
         self._platform_env: dict[str, str] = {}
         if instance_type := assignment.machine.instance_type:
             from autotune.measure.platforms import platform_for
@@ -97,8 +99,13 @@ class Executor:
             return Outcome(
                 Status.CRASHED, reason=f"cannot write in {work}: {error.strerror}", setup_fault=True
             )
-        place = Place(job.machine, work, port or self.free_port(), hosts, host_index, job.import_paths)
         inputs = order.inputs or job.inputs
+        work_dir, set_up = self._sites.ensure(inputs)
+        if set_up is None or set_up.status != Status.OK:
+            return set_up
+        place = Place(
+            job.machine, work, port or self.free_port(), hosts, host_index, job.import_paths, work_dir
+        )
         trial = make_trial(self._workload, order.config, inputs, place, reference=order.reference)
         need = self._workload.resources(order.config, inputs, job.machine)
         count = job.cores if order.reference else min(job.cores, need.cpus or job.cores)
@@ -125,7 +132,10 @@ class Executor:
     def cancel(self) -> None:
         """Ends the trial that is running, if any. For another thread to call."""
         self._keeper.cancel()
+        self._sites.cancel()
 
     def close(self) -> None:
         if hasattr(self, "_keeper"):
             self._keeper.close()
+        if hasattr(self, "_sites"):
+            self._sites.close()

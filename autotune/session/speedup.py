@@ -14,7 +14,7 @@ from autotune.core.finding import Speedup
 
 # The pairs are looked at several times, so each look asks for more than the verdict's 99% and the
 # interval's 95%. benchmarks/noise.py checks that these two meet those.
-_DECISIVE, _COVERAGE = 0.997, 0.98
+_DECISIVE, _COVERAGE = 0.998, 0.98
 # A smaller gain is within what code layout and memory placement change between two runs of anything.
 _LEAST_GAIN = math.log(1.01)
 _BISECTIONS = 14

@@ -21,6 +21,17 @@ class ServerSection(Section):
     start_timeout: Duration = 900.0
     stall_timeout: Duration = 120.0
     stop_timeout: Duration = 20.0
+    ready: CommandLine | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _has_one_probe(self) -> "ServerSection":
+        if self.ready and "health" in self.model_fields_set:
+            raise ValueError("give `ready` or `health`, not both")
+        return self
+
+    @property
+    def ready_command(self) -> CommandLine | None:
+        return None if self.ready == "tcp" else self.ready
 
 
 class LoadSection(Section):

@@ -1,7 +1,7 @@
 """The part of a trial that is particular to a server workload."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +38,17 @@ _DEFAULT_SECONDS_AT_A_RATE = 30
 _MOST_DEFAULT_WARMUP = 16
 
 
-def server_templates(spec: Spec) -> dict[str, Template]:
+def server_templates(spec: Spec, files: Iterable[str]) -> dict[str, Template]:
     """The texts in [server] and [load] that are filled in, by key. A command's key ends in `.command`."""
     if spec.server is None:
         return {}
-    if not any("port" in templates.names_in(text) for text in (spec.run or "", *spec.env.values())):
+    texts = (spec.run or "", *spec.env.values(), *files)
+    # With a probe of its own, it may listen on a socket file instead.
+    if not spec.server.ready_command and not any("port" in templates.names_in(text) for text in texts):
         raise InputError("run: a server must listen on {port}; add its option for that, like `--port {port}`")
     load = _load_of(spec)
     found = {"load.model": load.model, "load.results": load.results, "load.command": load.command}
+    found["server.ready.command"] = spec.server.ready_command
     if load.command:
         # `{seed}` is filled in last, anew for each pass of the load.
         text = load.command
@@ -81,8 +84,11 @@ def server_program(
     load, start = _load_of(spec), command(spec.run or "")
     filled = load.model_dump(exclude={"command"})
     filled |= {key: templates.fill(filled[key], values) for key in ("model", "results") if filled[key]}
+    settings = spec.server.model_dump()
+    if probe := spec.server.ready_command:
+        settings["ready"] = command(probe).argv
     if load.command:
-        return Server(start.argv, values["port"], spec.server.model_dump(), filled, command(load.command))
+        return Server(start.argv, values["port"], settings, filled, command(load.command))
     filled |= _amounts(load, values)
     if load.prompts:
         from autotune.workloads.prompt_files import read_prompts
@@ -91,7 +97,7 @@ def server_program(
         if load.api == "completions" and any("messages" in prompt for prompt in prompts):
             raise InputError(f'{load.prompts} holds conversations, which need api = "chat" in [load]')
         filled["prompts"] = prompts[: filled["requests"]]
-    return Server(start.argv, values["port"], spec.server.model_dump() | {"output_rules": start}, filled)
+    return Server(start.argv, values["port"], settings | {"output_rules": start}, filled)
 
 
 def _load_of(spec: Spec) -> LoadSection:

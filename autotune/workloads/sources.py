@@ -71,7 +71,9 @@ def source_files(workload: Workload) -> list[Path]:
                 raise InputError(f"{workload.origin}: function: there is no {location!r} in {folder}")
             found.append(folder / location)
     run, build = _words(spec.run), _words(spec.build)
-    named = [word for word in run + build + _words(spec.prepare) if Path(word).suffix in _SCRIPT_SUFFIXES]
+    helpers = [word for command in (spec.prepare, spec.setup, spec.teardown) for word in _words(command)]
+    named = [word for word in run + build + helpers if Path(word).suffix in _SCRIPT_SUFFIXES]
+    named += spec.files.values()
     named += [word for word in build if Path(word).suffix in _COMPILED_SUFFIXES]
     named += ["Makefile"] if build[:1] == ["make"] else []
     # With a build step, the program that runs is its product.

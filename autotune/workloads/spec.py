@@ -11,7 +11,7 @@ from autotune.files.toml import Duration, Formula, Patterns, Section, Texts, rea
 from autotune.workloads.schema import CommandLine, Input, Metric, ObjectiveSection, ResourcesSection, Verify
 from autotune.workloads.server_schema import LoadSection, ServerSection
 
-_KEYS_OF_RUN = {"server", "load", "metrics", "must_print", "must_not_print", "stdin", "ok_exit"}
+_KEYS_OF_RUN = {"server", "load", "metrics", "must_print", "must_not_print", "stdin", "ok_exit", "files"}
 _KEYS_OF_FUNCTION = {"ranks", "preload", "warmup"}
 
 
@@ -31,6 +31,8 @@ class Spec(Section):
     description: str = ""
     run: CommandLine | None = None
     build: CommandLine | None = None
+    setup: CommandLine | None = None
+    teardown: CommandLine | None = None
     prepare: CommandLine | None = None
     stdin: str | None = Field(None, min_length=1)
     ok_exit: Annotated[list[int], BeforeValidator(_as_exit_codes)] = Field([0])
@@ -51,6 +53,7 @@ class Spec(Section):
     default: dict[str, Any] = Field(default_factory=dict)
     derived: dict[str, Formula] = Field(default_factory=dict)
     aliases: dict[str, Texts] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict)
     env: dict[str, Formula] = Field(default_factory=dict)
     resources: ResourcesSection = Field(default_factory=ResourcesSection)
     metrics: dict[str, Metric] = Field(default_factory=dict)
@@ -79,6 +82,9 @@ class Spec(Section):
                 )
             if self.run and (self.verify.reference or not reads_output):
                 raise ValueError("verify: say what to compare, with `regex`, `file` or `command`")
+        for name in self.files:
+            if not Path(name).parts or Path(name).is_absolute() or ".." in Path(name).parts:
+                raise ValueError(f'files: {name!r} must be a name inside {{trial_dir}}, like "server.conf"')
         if self.load and not self.server:
             raise ValueError("load: this table needs a [server] table")
         return self

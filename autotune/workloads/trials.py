@@ -11,15 +11,15 @@ from typing import Any
 
 from autotune.core.expressions import expression
 from autotune.core.job import Machine
-from autotune.core.trial import Build, Check, Command, Function, MetricRule, Trial
+from autotune.core.trial import Build, Check, Command, Function, MetricRule, Site, Trial
 from autotune.core.values import Config, Inputs, digest_of, format_value
-from autotune.workloads import templates
+from autotune.workloads import config_files, templates
 from autotune.workloads.catalog import SEARCH_SPACES
 from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
 from autotune.workloads.templates import Template
 from autotune.workloads.unused import without_effect
-from autotune.workloads.workload import Workload
+from autotune.workloads.workload import PLACE_NAMES, Workload
 
 # Variables that build tools read by convention.
 _BUILD_VARIABLE = re.compile(r"\w*FLAGS|CC|CXX|FC|CMAKE_\w+|CARGO_\w+")
@@ -38,6 +38,8 @@ class Place:
     hosts: tuple[str, ...] = ("127.0.0.1",)
     host_index: int = 0
     import_paths: tuple[str, ...] = ()
+    # The folder of the spec's `setup`, if it has one.
+    work_dir: Path | None = None
 
 
 def make_trial(
@@ -47,7 +49,8 @@ def make_trial(
     spec, scratch = workload.spec, place.work / "trial"
     variables = workload.variables(config, inputs, place.machine)
     values = _host_values(place.hosts, place.port, str(place.work / "hostfile"))
-    values |= {"python": sys.executable, "trial_dir": str(scratch), **variables}
+    values |= {"python": sys.executable, "trial_dir": str(scratch)}
+    values |= {"work_dir": str(place.work_dir or place.work), **variables}
     build = _build(workload, values, place.work) if spec.build else None
     values.setdefault("build_dir", str(Path(build.stamp_file).parent if build else place.work))
 
@@ -75,7 +78,8 @@ def make_trial(
         scratch=str(scratch),
         env={name: templates.fill(text, values) for name, text in spec.env.items()},
         build=build,
-        prepare=_prepare(workload, values),
+        files={name: config_files.filled(text, values) for name, text in workload.file_templates.items()},
+        prepare=_untimed(workload, spec.prepare, values),
         check=_check(workload, values),
         knob_values=tuple(format_value(variables[name]) for name in [*config, *spec.derived]),
         memory_limit_gb=float(expression(spec.resources.memory_limit_gb)(variables)),
@@ -83,6 +87,18 @@ def make_trial(
         repeats=spec.repeats,
         warnings=tuple(without_effect(workload)),
     )
+
+
+def make_site(workload: Workload, inputs: Inputs, machine: Machine, work_dir: Path) -> Site:
+    spec = workload.spec
+    values = {"work_dir": str(work_dir), "python": sys.executable, **machine.variables, **inputs}
+    env = {
+        name: templates.fill(text, values)
+        for name, text in spec.env.items()
+        if not (templates.names_in(text) - values.keys()) & {*spec.knobs, *spec.derived, *PLACE_NAMES}
+    }
+    setup, teardown = (_untimed(workload, command, values) for command in (spec.setup, spec.teardown))
+    return Site(setup, teardown, str(workload.folder), env, spec.timeout)
 
 
 def _rule(name: str, metric: Metric, values: Mapping[str, Any]) -> MetricRule:
@@ -109,9 +125,8 @@ def _argv(workload: Workload, template: Template, values: Mapping[str, Any]) -> 
     return tuple(templates.to_argv(template, values))
 
 
-def _prepare(workload: Workload, values: Mapping[str, Any]) -> tuple[str, ...]:
-    """It is not timed, so text always gets a shell: without one, `rm -f *.o` would quietly do nothing."""
-    template = workload.spec.prepare
+def _untimed(workload: Workload, template: Template | None, values: Mapping[str, Any]) -> tuple[str, ...]:
+    """Text always gets a shell: without one, `rm -f *.o` would quietly do nothing."""
     if template and isinstance(template, str):
         return ("/bin/sh", "-c", templates.to_script(template, values))
     return _argv(workload, template, values) if template else ()
@@ -154,7 +169,7 @@ def writes_in_its_folder(workload: Workload) -> bool:
     if workload.spec.prepare:
         files.append(str(workload.spec.prepare))
     return builds_in_place(workload) or any(
-        not templates.names_in(text) & {"trial_dir", "build_dir"} for text in files
+        not templates.names_in(text) & {"trial_dir", "build_dir", "work_dir"} for text in files
     )
 
 
@@ -209,23 +224,52 @@ def launch_line(workload: Workload, config: Config, inputs: Inputs, machine: Mac
     installed = workload.folder.is_relative_to(SEARCH_SPACES)
     output = Path.cwd() if installed else Path()
     build_dir = str(output / _PASTED_BUILD_DIR)
-    values |= {"python": sys.executable, "trial_dir": str(output), "build_dir": build_dir}
+    # Filled-in files must not overwrite the user's own.
+    trial_dir = build_dir if spec.files else str(output)
+    values |= {
+        "python": sys.executable,
+        "trial_dir": trial_dir,
+        "build_dir": build_dir,
+        "work_dir": f"{build_dir}/work",
+    }
     values |= workload.variables(config, inputs, machine)
+
+    before = _steps_before(workload, values)
 
     def line(template: Template, env: Mapping[str, str]) -> str:
         settings = [f"{name}={shlex.quote(text)}" for name, text in env.items()]
-        if spec.shell and not (settings or spec.build or spec.stdin) and workload.folder == Path.cwd():
+        if (
+            spec.shell
+            and not (settings or spec.build or spec.stdin or before)
+            and workload.folder == Path.cwd()
+        ):
             return templates.to_script(template, values)
         return " ".join([*settings, shlex.join(_argv(workload, template, values))])
 
-    stays = workload.folder == Path.cwd() or (installed and not spec.sources)
+    stays = workload.folder == Path.cwd() or (installed and not spec.sources and not spec.files)
     steps = [] if stays else [f"cd {shlex.quote(_short_path(workload.folder))}"]
+    steps += before
     if spec.build:
         steps += [] if builds_in_place(workload) else [f"mkdir -p {shlex.quote(build_dir)}"]
         steps.append(line(spec.build, _build_env(workload, values)))
     steps.append(line(spec.run, {name: templates.fill(text, values) for name, text in spec.env.items()}))
     stdin = _stdin(workload, values)
     return " && ".join(steps) + (f" < {shlex.quote(stdin)}" if stdin else "")
+
+
+def _steps_before(workload: Workload, values: Mapping[str, Any]) -> list[str]:
+    """What makes the folders and files that the command reads."""
+    spec, folder = workload.spec, Path(values["trial_dir"])
+    steps = [
+        config_files.filling_command(spec.files[name], text, values, str(folder / name))
+        for name, text in workload.file_templates.items()
+    ]
+    folders = {str((folder / name).parent) for name in spec.files}
+    if any("work_dir" in templates.names_in(text) for _, text in workload.templates()):
+        folders.add(values["work_dir"])
+        setup, prepare = (shlex.join(_untimed(workload, step, values)) for step in (spec.setup, spec.prepare))
+        steps = list(filter(None, [setup, *steps, prepare]))
+    return [shlex.join(["mkdir", "-p", *sorted(folders)]), *steps] if folders else []
 
 
 def _short_path(folder: Path) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from autotune.core.values import is_number
-from autotune.workloads import templates
+from autotune.workloads import config_files, templates
 from autotune.workloads.workload import Workload
 
 
@@ -35,6 +35,9 @@ def without_effect(workload: Workload) -> Iterator[str]:
 def _names_read(workload: Workload) -> set[str]:
     spec = workload.spec
     in_templates = set().union(*(templates.names_in(text) for _, text in workload.templates()))
+    in_templates |= {
+        name for text in workload.file_templates.values() for name in config_files.names_in(text)
+    }
     formulas = [*spec.derived.values(), *spec.constraints, spec.ranks, *spec.objective.limits]
     formulas += [
         str(text) for section in (spec.resources, spec.verify, spec.load) for _, text in section or ()

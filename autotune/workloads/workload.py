@@ -5,25 +5,27 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.expressions import expression
 from autotune.core.job import Machine
-from autotune.core.limits import MOST_RESOURCE
+from autotune.core.limits import MOST_RESOURCE, MOST_SPEC_BYTES
 from autotune.core.objective import Objective
 from autotune.core.space import Space
 from autotune.core.trial import Resources
 from autotune.core.values import Config, Inputs, is_number
-from autotune.workloads import templates
+from autotune.files.text import read_text
+from autotune.workloads import config_files, templates
 from autotune.workloads.inputs import checked_input
 from autotune.workloads.schema import Input
 from autotune.workloads.servers import SERVER_METRICS, server_formulas, server_templates
 from autotune.workloads.spec import Spec, parse_spec, read_spec_table
 
 # Placeholders whose values are known only on the node that runs the trial.
-PLACE_NAMES = ("build_dir", "trial_dir", "python", "port", "nodes", "hosts", "hostfile", "head")
+PLACE_NAMES = ("build_dir", "trial_dir", "work_dir", "python", "port", "nodes", "hosts", "hostfile", "head")
 POWER_METRICS = ("joules", "mean_watts", "peak_watts")
 _MACHINE_NAMES = tuple(Machine("", 1).variables)
 
@@ -167,6 +169,14 @@ class Workload:
                 text = ast.unparse(_Substitute(name, self.spec.derived[name]).visit(ast.parse(text.strip())))
         return str(text)
 
+    @cached_property
+    def file_templates(self) -> dict[str, str]:
+        """The text of each of [files], by the name that it is written under."""
+        with naming("files"):
+            return {
+                name: read_text(self.folder / path, MOST_SPEC_BYTES) for name, path in self.spec.files.items()
+            }
+
     def templates(self) -> Iterator[tuple[str, templates.Template]]:
         """Every text that is filled in, with its key."""
         spec, verify = self.spec, self.spec.verify
@@ -175,7 +185,8 @@ class Workload:
         found |= {f"env.{name}": text for name, text in spec.env.items()}
         found |= {f"metrics.{name}.file": metric.file for name, metric in spec.metrics.items()}
         found |= {"verify.file": verify.file, "verify.command": verify.command} if verify else {}
-        found |= server_templates(spec)
+        found |= {"setup": spec.setup, "teardown": spec.teardown}
+        found |= server_templates(spec, self.file_templates.values())
         return ((key, text) for key, text in found.items() if text is not None)
 
     def _check_names(self) -> None:
@@ -207,6 +218,7 @@ class Workload:
                     elif not template:
                         raise InputError("the command is empty")
         self._check_list_inputs()
+        self._check_setup_and_files()
         for name in spec.env:
             if not name or "=" in name:
                 raise InputError(f"env: {name!r} cannot be the name of a variable")
@@ -219,6 +231,19 @@ class Workload:
                     raise InputError(f"{table}: {unknown_name('knob', name, spec.knobs)}")
         with naming("objective"):
             self.objective.check_names(self.metric_names, [*spec.knobs, *spec.inputs])
+
+    def _check_setup_and_files(self) -> None:
+        spec = self.spec
+        varying = {*spec.knobs, *spec.derived, *PLACE_NAMES} - {"work_dir", "python"} - spec.inputs.keys()
+        for key, template in (("setup", spec.setup), ("teardown", spec.teardown)):
+            if names := sorted(templates.names_in(template or "") & varying):
+                raise InputError(
+                    f"{key}: it runs once for all trials, so {{{names[0]}}} has no value; use `prepare`"
+                )
+        for text in self.file_templates.values():
+            for name in config_files.names_in(text):
+                for value in spec.knobs[name] if isinstance(spec.knobs.get(name), list) else ():
+                    config_files.one_line(name, value)
 
     def _check_list_inputs(self) -> None:
         """A list is one value, for a function or `{*name}`. It is easily taken for values to sweep over."""

@@ -1,6 +1,7 @@
 """The owner's end of a keeper, which runs trials one at a time, each in a process that can be killed."""
 
 import contextlib
+import logging
 import os
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import AutotuneError
-from autotune.core.trial import Outcome, Trial
+from autotune.core.trial import Outcome, Site, Trial
 
 _PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 # The keeper finds this very copy of the package, and leaves the path of the trials as it was.
@@ -56,13 +57,15 @@ class Keeper:
         self._line = Connection(ours.detach())
         self._sending = threading.Lock()
         self._ready = False
+        self._site: Site | None = None
 
     def wait_until_ready(self) -> None:
         if not self._ready:
             self._ready = self._receive() == "ready"
 
-    def run(self, trial: Trial) -> Outcome | None:
-        """None when `cancel` ended it."""
+    def run(self, trial: Trial | Site) -> Outcome | None:
+        """None when `cancel` ended it. A keeper that has set a site up runs nothing else."""
+        self._site = trial if isinstance(trial, Site) else None
         self.wait_until_ready()
         self._send(trial)
         outcome: Outcome | None = self._receive()
@@ -72,7 +75,7 @@ class Keeper:
         """Ends the trial that is running, if any. For another thread to call."""
         self._send(None)
 
-    def _send(self, message: Trial | None) -> None:
+    def _send(self, message: Trial | Site | None) -> None:
         with self._sending, contextlib.suppress(OSError):
             self._line.send(message)
 
@@ -88,6 +91,14 @@ class Keeper:
             return
         with socket.socket(fileno=os.dup(self._line.fileno())) as line, contextlib.suppress(OSError):
             line.shutdown(socket.SHUT_WR)
+            with contextlib.suppress(EOFError):
+                if (
+                    self._site
+                    and self._line.poll(self._site.timeout)
+                    and (torn := self._line.recv())
+                    and torn.reason
+                ):
+                    logging.getLogger(__name__).warning("%s", torn.reason)
             line.settimeout(_CLEAN_UP_SECONDS if self._ready else 0)
             while line.recv(1 << 16):
                 pass

@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from autotune.core.run import Status
-from autotune.core.trial import Command, Function, Outcome, SetupFault, Trial
+from autotune.core.trial import Command, Function, Outcome, SetupFault, Site, Trial
 from autotune.measure import logs
 from autotune.measure.command import empty_scratch, ensure_built, measure_command, prepare
 from autotune.measure.faults import with_blame
@@ -26,6 +26,7 @@ from autotune.measure.function import measure_function
 from autotune.measure.leftovers import FirstTimes
 from autotune.measure.other_load import LoadMeter
 from autotune.measure.process import children, environment, processes
+from autotune.measure.process.site import run_step
 from autotune.measure.process.watchdog import Watchdog
 
 _POLL_SECONDS = 0.05
@@ -110,13 +111,28 @@ def _import_all(modules: list[str]) -> Iterator[str]:
             yield f"preload: {module} cannot be imported: {error}"
 
 
-def _serve(owner: Connection, preload: list[str]) -> None:
+def _keep_site(site: Site, owner: Connection, work: Path) -> None:
+    """Until the owner leaves."""
+    try:
+        owner.send(run_step(site, "setup", work, owner))
+        while True:
+            owner.recv()
+    finally:
+        # A second signal must not cut it short.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        owner.send(run_step(site, "teardown", work))
+
+
+def _serve(owner: Connection, work: Path, preload: list[str]) -> None:
     not_loaded = tuple(_import_all(preload))
     owner.send("ready")
     load, first_times = LoadMeter(), FirstTimes()
     while True:
         if (trial := owner.recv()) is None:
             continue
+        if isinstance(trial, Site):
+            return _keep_site(trial, owner, work)
         began = time.perf_counter()
         load.start(trial.cores)
         try:
@@ -142,7 +158,7 @@ def main() -> None:
         signal.signal(number, lambda *_: sys.exit())
     processes.adopt_orphans()
     try:
-        _serve(owner, sys.argv[3:])
+        _serve(owner, work, sys.argv[3:])
     except (EOFError, ConnectionError):
         pass
     finally:

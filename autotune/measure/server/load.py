@@ -1,7 +1,6 @@
 """The built-in load: streamed requests to the OpenAI API, from a number of clients or at a rate."""
 
 import asyncio
-import os
 import random
 import time
 from collections import Counter
@@ -17,6 +16,7 @@ from autotune.core.trial import Server, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.measure.server.load_requests import request_bodies
 from autotune.measure.server.load_stream import Reply, error_message
+from autotune.measure.server.server_process import key_header
 
 _PATHS = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
 _WATCH_SECONDS = 0.05
@@ -24,12 +24,6 @@ _WATCH_SECONDS = 0.05
 # thousands at once would count the client's own work as time to the first token.
 _STARTS_PER_TURN = 32
 _MOST_ERROR_BYTES = 1 << 16
-
-
-def key_header() -> dict[str, str]:
-    """vLLM and llama-server demand the key that is in the environment, which they share with the load."""
-    key = os.environ.get("VLLM_API_KEY") or os.environ.get("LLAMA_API_KEY")
-    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 def warm_up(server: Server, model: str, check: Callable[[], None]) -> None:

@@ -5,22 +5,24 @@ import http.client
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
 
 from autotune.core.errors import shorten
 from autotune.core.run import Status
-from autotune.core.trial import Server, TrialFailed
+from autotune.core.trial import Server, SetupFault, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.measure import logs
 from autotune.measure.failures import failure_of_exit
 from autotune.measure.process import processes
-from autotune.measure.server.load import key_header
 
 _MODELS = "/v1/models"
 _POLL_SECONDS = 0.05
 _PROBE_SECONDS = 5.0
+# A shell's exit status for a command that does not exist.
+_NOT_FOUND = 127
 # Requests fail a moment before the exit of the server that caused it can be seen.
 _DYING_SECONDS = 1.0
 # vLLM prints pages of tracebacks after the line that names the cause, so the whole log is searched.
@@ -28,6 +30,12 @@ _OUT_OF_MEMORY = (
     r"(CUDA|HIP)( error:)? out of memory|OutOfMemoryError|cudaMalloc failed|failed to allocate"
     r"|No available memory for the cache blocks|larger than the available KV cache memory"
 )
+
+
+def key_header() -> dict[str, str]:
+    """vLLM and llama-server demand the key that is in the environment, which they share with the load."""
+    key = os.environ.get("VLLM_API_KEY") or os.environ.get("LLAMA_API_KEY")
+    return {"Authorization": f"Bearer {key}"} if key else {}
 
 
 class ServerProcess:
@@ -46,24 +54,58 @@ class ServerProcess:
         limit = self._settings["start_timeout"]
         while True:
             self.check_alive()
-            status = self._get(self._health, min(_PROBE_SECONDS, limit))[0]
+            problem = self._probe(min(_PROBE_SECONDS, limit))
             waited = time.perf_counter() - self._started_at
-            if status == 200:
+            if not problem:
                 self._stage = "under load"
                 return waited
-            if status == 404 and self._health == "/health":
-                self._health = _MODELS
-            elif status in (401, 403, 404):
+            if waited > limit:
                 raise TrialFailed(
-                    Status.CRASHED,
-                    f"{self._health} answers HTTP {status}; set `health` in [server] to one that gives 200",
-                )
-            elif waited > limit:
-                raise TrialFailed(
-                    Status.TIMEOUT,
-                    f"not ready within {format_seconds(limit)} (start_timeout): {self._saying(status)}",
+                    Status.TIMEOUT, f"not ready within {format_seconds(limit)} (start_timeout): {problem}"
                 )
             time.sleep(_POLL_SECONDS)
+
+    def _probe(self, timeout: float) -> str:
+        """Why it is not ready; empty if it is."""
+        ready = self._settings["ready"]
+        if ready is None:
+            return self._ask_over_http(timeout)
+        return self._connect(timeout) if ready == "tcp" else self._ask_by_command(ready, timeout)
+
+    def _ask_over_http(self, timeout: float) -> str:
+        status, starting = self._get(self._health, timeout)[0], self._stage != "under load"
+        if starting and status == 404 and self._health == "/health":
+            self._health = _MODELS
+        elif starting and status in (401, 403, 404):
+            advice = "set `health` in [server] to one that gives 200"
+            raise TrialFailed(Status.CRASHED, f"{self._health} answers HTTP {status}; {advice}")
+        if status is None:
+            return f"no answer at 127.0.0.1:{self._port}{self._health}"
+        return "" if status == 200 else f"{self._health} answers HTTP {status}"
+
+    def _connect(self, timeout: float) -> str:
+        try:
+            socket.create_connection(("127.0.0.1", self._port), timeout).close()
+        except OSError as error:
+            return f"cannot connect to 127.0.0.1:{self._port}: {error.strerror or error}"
+        return ""
+
+    def _ask_by_command(self, argv: tuple[str, ...], timeout: float) -> str:
+        log = self._log.with_name("ready.log")
+        try:
+            probe = processes.start(argv, log)
+        except OSError as error:
+            raise SetupFault(f"`ready` cannot start {argv[0]}: {error.strerror}") from None
+        try:
+            code = probe.wait(timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(probe.pid, signal.SIGKILL)
+            probe.wait()
+            return "`ready` gave no answer"
+        problem = f"`ready` gave {failure_of_exit(code, logs.tail(log))}" if code else ""
+        if code == _NOT_FOUND:
+            raise SetupFault(problem)
+        return problem
 
     def check_alive(self) -> None:
         if self._process.poll() is not None:
@@ -72,11 +114,8 @@ class ServerProcess:
     def check_healthy(self) -> None:
         """A server's engine can die while the process that answers HTTP lives on."""
         self.check_alive()
-        status = self._get(self._health, self._settings["stall_timeout"])[0]
-        if status != 200:
-            raise TrialFailed(
-                Status.CRASHED, f"the server was not healthy after the load: {self._saying(status)}"
-            )
+        if problem := self._probe(self._settings["stall_timeout"]):
+            raise TrialFailed(Status.CRASHED, f"the server was not healthy after the load: {problem}")
 
     def model_name(self) -> str:
         """The first model that it lists. A server that lists none serves one, under any name."""
@@ -87,6 +126,8 @@ class ServerProcess:
 
     def explained(self, failure: TrialFailed) -> TrialFailed:
         """The failure with the server's log; its death or lack of memory outweighs what the load saw."""
+        if failure.outcome.setup_fault:
+            return failure
         status, reason = failure.outcome.status, failure.outcome.reason
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_DYING_SECONDS if status == Status.CRASHED else 0)
@@ -124,8 +165,3 @@ class ServerProcess:
             return None, b""
         finally:
             connection.close()
-
-    def _saying(self, status: int | None) -> str:
-        if status is None:
-            return f"no answer at 127.0.0.1:{self._port}{self._health}"
-        return f"{self._health} answers HTTP {status}"

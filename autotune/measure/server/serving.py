@@ -17,7 +17,6 @@ from autotune.measure.failures import failure_of_exit
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.power import PowerMeter
 from autotune.measure.process import processes
-from autotune.measure.server import load, load_tools
 from autotune.measure.server.server_process import ServerProcess
 
 _POLL_SECONDS = 0.05
@@ -38,9 +37,7 @@ def measure_server(trial: Trial) -> Outcome:
         if server.load_command:
             passes = [_run_tool(trial, server, rules, running) for _ in range(trial.repeats or 1)]
         else:
-            model = server.load["model"] or running.model_name()
-            load.warm_up(server, model, running.check_alive)
-            passes = [_run_load(trial, server, model, running) for _ in range(trial.repeats or 1)]
+            passes = _run_load(trial, server, running)
         running.check_healthy()
         outcome = _merged(passes)
         own = Outcome() if server.load_command else read_metrics(rules, log, Path(trial.folder), files)
@@ -63,12 +60,19 @@ def _allow_connections(server: Server) -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, hard) if hard > 0 else needed, hard))
 
 
-def _run_load(trial: Trial, server: Server, model: str, running: ServerProcess) -> Outcome:
-    cpu_seconds = time.process_time()
-    with PowerMeter(trial.gpu_ids) as meter:
-        replies, seconds = load.apply_load(server, model, running.check_alive)
-    telemetry = {"client_busy": (time.process_time() - cpu_seconds) / seconds}
-    return replace(_metered(load.load_metrics(replies, seconds), meter), telemetry=telemetry)
+def _run_load(trial: Trial, server: Server, running: ServerProcess) -> list[Outcome]:
+    # Imported here, since each trial is a new process and a database's load needs no HTTP client.
+    from autotune.measure.server import load
+
+    model, passes = server.load["model"] or running.model_name(), []
+    load.warm_up(server, model, running.check_alive)
+    for _ in range(trial.repeats or 1):
+        cpu_seconds = time.process_time()
+        with PowerMeter(trial.gpu_ids) as meter:
+            replies, seconds = load.apply_load(server, model, running.check_alive)
+        telemetry = {"client_busy": (time.process_time() - cpu_seconds) / seconds}
+        passes.append(replace(_metered(load.load_metrics(replies, seconds), meter), telemetry=telemetry))
+    return passes
 
 
 def _tool_log(trial: Trial) -> Path:
@@ -77,6 +81,8 @@ def _tool_log(trial: Trial) -> Path:
 
 def _run_tool(trial: Trial, server: Server, command: Command, running: ServerProcess) -> Outcome:
     log, folder, tool = _tool_log(trial), Path(trial.folder), server.load["tool"]
+    if tool:
+        from autotune.measure.server import load_tools
     results = tool and load_tools.result_pattern(tool, server.load["results"], trial.scratch)
     files = OutputFiles(folder, [results, *(rule.file for rule in command.metrics.values())])
     seed = str(random.SystemRandom().randrange(1, 2**31))

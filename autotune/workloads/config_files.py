@@ -1,0 +1,41 @@
+"""The [files] of a spec: configuration files, filled in for each trial."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from autotune.core.errors import InputError, shorten
+from autotune.core.values import format_value
+
+# Only known names are filled in. Other braces stay, as nginx and JSON need.
+_PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
+
+
+def names_in(text: str) -> set[str]:
+    return set(_PLACEHOLDER.findall(text))
+
+
+def one_line(name: str, value: Any) -> str:
+    """Raises InputError for a value that could add a setting of its own."""
+    text = format_value(value)
+    if text.splitlines() not in ([], [text]) or "\0" in text:
+        raise InputError(
+            f"{name} = {shorten(text)!r} holds a line break, so it cannot go into a file of [files]"
+        )
+    return text
+
+
+def filled(text: str, values: Mapping[str, Any]) -> str:
+    return _PLACEHOLDER.sub(
+        lambda match: one_line(match[1], values[match[1]]) if match[1] in values else match[0], text
+    )
+
+
+def filling_command(template: str, text: str, values: Mapping[str, Any], target: str) -> str:
+    """Shell text that does what `filled` does, so that the values show however long the file is."""
+    edits = []
+    for name in dict.fromkeys(name for name in _PLACEHOLDER.findall(text) if name in values):
+        value = re.sub(r"([\\|&])", r"\\\1", one_line(name, values[name]))
+        edits += ["-e", f"s|{{{name}}}|{value}|g"]
+    return f"{shlex.join(['sed', *edits, template] if edits else ['cat', template])} > {shlex.quote(target)}"
