@@ -34,9 +34,14 @@ def can_trace():
 @pytest.mark.skipif(not can_trace(), reason="needs strace, iproute2 and network namespaces")
 def test_the_demo_finishes_on_one_core_with_no_terminal_and_stays_on_loopback(tmp_path):
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", tmp_path / "trace"]
-    sweep = start("sweep", "--json", prefix=[*ISOLATED, *trace, "taskset", "-c", str(allowed_cores()[0])])
+    # Too long for the paths of Ray's sockets, as batch systems' scratch folders are.
+    (scratch := tmp_path / ("scratch" * 10)).mkdir()
+    places = ["env", f"TMPDIR={scratch}", f"HOME={tmp_path}"]
+    one_core = ["taskset", "-c", str(allowed_cores()[0])]
+    sweep = start("sweep", "--json", prefix=[*places, *ISOLATED, *trace, *one_core])
     printed, errors = sweep.communicate(timeout=240)
     assert sweep.returncode == 0, errors
+    assert "token" not in errors and not (tmp_path / ".ray").exists()
     result = json.loads(printed)
     assert result["verdict"] in ("better", "no_difference")
     assert {run["config"]["threads"] for run in result["runs"]} == {1}
