@@ -23,6 +23,8 @@ _DOUBT, _SURE, _INDIFFERENCE = 2.0, 3.0, 0.03
 # Also chosen there: the share of its runs that a configuration is judged by, and the runs that it takes to
 # write off its best one as luck.
 _BETTER_SHARE, _RUNS_TO_SHOW_LUCK = 0.35, 6
+# With this few runs, all may have been slow by a standard deviation.
+_FEW_RUNS = 3
 # The best three runs span about a standard deviation of Gaussian noise, and a tenth of one of stalls.
 _FLOOR = 0.4
 # Slowness beyond this many of the others' standard deviations is not noise.
@@ -137,7 +139,7 @@ class Standings:
         leader = self.ranked[0]
         hope = rival.loss - doubt * self.noise * math.sqrt(1 / rival.runs + 1 / leader.runs)
         if rival.runs < _RUNS_TO_SHOW_LUCK:
-            hope = min(hope, rival.least_loss - self.noise / math.sqrt(rival.runs))
+            hope = min(hope, rival.least_loss - self.noise * (_FEW_RUNS / rival.runs) ** 2)
         return leader.loss - hope
 
     @property

@@ -21,7 +21,7 @@ from autotune.session.measuring import Measuring
 from autotune.session.speedup import Comparison, compare
 
 # The runs that the race may take after the second looks; benchmarks/noise.py has what that buys.
-_RACE_RUNS = 25
+_RACE_RUNS = 24
 _MOST_LOOKS_AGAIN, _MOST_DUELS = 3, 3
 # A challenger that is surely further than this behind the leader is not worth timing against it.
 _CHALLENGER_MARGIN = math.log(1.25)
