@@ -46,6 +46,7 @@ FLAGS = {
     "runs": f"{JOB} --all",
     "tasks": "",
     "info": "",
+    "doctor": "--address",
     "setup": "--quick --machine --address",
     "check": f"{JOB} --address --runner",
     "predict": JOB,

@@ -22,6 +22,7 @@ _COMMAND_MODULES = (
     "sweep",
     "lookup",
     "upkeep",
+    "doctor",
     "advise",
     "replay",
     "exchange",

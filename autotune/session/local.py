@@ -5,6 +5,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from socket import gethostname
 
+from autotune.core.job import Machine
 from autotune.core.trial import Outcome
 from autotune.jobs.fitting import slots_per_node
 from autotune.jobs.jobs import RunnableJob
@@ -18,13 +19,20 @@ from autotune.workloads.trials import writes_in_its_folder
 _CANCEL_AGAIN_SECONDS = 0.05
 
 
-def _devices(variable: str, count: int) -> list[str]:
+def _devices(variable: str, count: int) -> tuple[str, ...]:
     """The ids that this process may use, from a list such as `0,2` or `4-7`."""
     ids: list[str] = []
     for part in filter(None, os.environ.get(variable, "").replace(" ", "").split(",")):
         first, _, last = part.partition("-")
         ids += map(str, range(int(first), int(last) + 1)) if first.isdigit() and last.isdigit() else [part]
-    return ids or list(map(str, range(count)))
+    return tuple(ids or map(str, range(count)))[:count]
+
+
+def visible_devices(machine: Machine) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The ids of its GPUs, and of its Neuron cores."""
+    return _devices("CUDA_VISIBLE_DEVICES", machine.gpus), _devices(
+        "NEURON_RT_VISIBLE_CORES", machine.neuron_cores
+    )
 
 
 class LocalRunner:
@@ -55,11 +63,10 @@ class LocalRunner:
 
     def _run(self, order: Order, slot: int) -> Outcome | None:
         if slot not in self._executors:
-            shares = (
-                (_devices("CUDA_VISIBLE_DEVICES", self._machine.gpus), self._need.gpus),
-                (_devices("NEURON_RT_VISIBLE_CORES", self._machine.neuron_cores), self._need.neuron_cores),
+            shares = zip(
+                visible_devices(self._machine), (self._need.gpus, self._need.neuron_cores), strict=True
             )
-            gpus, neuron_cores = (tuple(ids[slot * each : (slot + 1) * each]) for ids, each in shares)
+            gpus, neuron_cores = (ids[slot * each : (slot + 1) * each] for ids, each in shares)
             executor = Executor()
             executor.prepare(self._assignment, gpus, neuron_cores)
             self._executors[slot] = executor
