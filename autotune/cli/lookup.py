@@ -52,8 +52,8 @@ def best(
     json_output: JsonOption = False,
 ) -> None:
     """Show the best recorded configuration. Runs nothing."""
-    from autotune.cli.summary import print_runs, shown_metrics
-    from autotune.jobs.best import best_run, confirmed_winner, trade_off
+    from autotune.cli.summary import print_cautions, print_runs, shown_metrics
+    from autotune.jobs.best import best_run, confirmed_finding, trade_off
     from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
@@ -74,14 +74,16 @@ def best(
         # A winner that another matches on the objective, and beats on the second metric, is not on it.
         if all(point.config != run.config for point in shown):
             run = next(filter(objective.accepts, shown), run)
-    winner = confirmed_winner(job, objective, job.runs())
-    confirmed = winner is not None and winner.config == run.config
+    finding = confirmed_finding(job, objective, job.runs())
+    finding = finding if finding and finding.best and finding.best.config == run.config else None
     command = job.launch_line(run.config)
     answer = {
         "config": run.config,
         "metrics": run.metrics,
         "command": command,
-        "confirmed": confirmed,
+        "confirmed": finding is not None,
+        "verified": finding.verified if finding else None,
+        "warnings": list(finding.warnings) if finding else [],
         **points,
     }
     if json_output:
@@ -95,7 +97,9 @@ def best(
         for point in shown
     ]
     print_runs(shown, metrics, remarks)
-    if job.workload and not confirmed:
+    if finding:
+        print_cautions(finding.verified, finding.warnings)
+    elif job.workload:
         say("Not confirmed: this is the best of the stored runs. A sweep for this objective re-times it.")
     if command:
         say(f"\n  {command}", style="cyan")

@@ -18,6 +18,7 @@ from autotune.core.values import (
     format_value,
     key_of,
 )
+from autotune.reports.labels import verification
 
 if TYPE_CHECKING:
     from autotune.session.result import Result
@@ -27,8 +28,6 @@ _OUTPUT_LINES = 20
 _MOST_KNOB_COLUMNS, _MOST_CONFIG_CHARACTERS = 8, 80
 _MOST_METRIC_COLUMNS = 4
 _LEAST_IMPORTANCE = 0.05
-_VERIFIED = "Output was verified against the reference."
-_UNVERIFIED = "No output was verified, so a wrong result would not have been noticed; `verify` compares it."
 
 
 def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
@@ -104,8 +103,6 @@ def print_result(result: "Result") -> None:
     tried = format_count(len(result.runs), "configuration") + (f" ({', '.join(counts)})" if counts else "")
     reason = result.stop_reason.rstrip(".")
     say(f"Measured {tried}; {'' if reason.startswith('stopped') else 'stopped: '}{reason}.")
-    if result.best is not None:
-        say(_VERIFIED if result.verified else _UNVERIFIED)
     shares = sorted(result.importance.items(), key=lambda item: -item[1])
     if mattered := [f"{knob} {share:.0%}" for knob, share in shares if share >= _LEAST_IMPORTANCE]:
         say(f"Knobs that mattered: {', '.join(mattered)}.")
@@ -114,10 +111,16 @@ def print_result(result: "Result") -> None:
             f"The {format_seconds(result.seconds_spent)} of trial runs pay for themselves "
             f"after {runs:,} run{'s' * (runs != 1)} of the job."
         )
-    for warning in result.warnings:
-        say(f"warning: {warning}", style="yellow")
+    print_cautions(result.verified if result.best else None, result.warnings)
     if result.command:
         say(f"\n  {result.command}", style="cyan")
+
+
+def print_cautions(verified: bool | None, warnings: Sequence[str]) -> None:
+    if verified is not None:
+        say(verification(verified))
+    for warning in warnings:
+        say(f"warning: {warning}", style="yellow")
 
 
 def _print_leaders(result: "Result", best: Evidence) -> None:

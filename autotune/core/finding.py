@@ -1,8 +1,8 @@
 """What a confirmation found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from autotune.core.run import Run
 
@@ -30,5 +30,11 @@ class Finding:
     confirmed: bool = True
     # The ids of the runs that `best` and `baseline` sum up.
     timed: Sequence[str] = ()
-    # What the noise left undecided.
+    # Whether any output was compared; None where release 0.1 did not say.
+    verified: bool | None = None
     warnings: Sequence[str] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        runs = {"best": self.best, "baseline": self.baseline}
+        plain = {name: run and run.to_json() for name, run in runs.items()}
+        return vars(self) | plain | {"speedup": self.speedup and asdict(self.speedup)}

@@ -174,7 +174,12 @@ class State:
                 session.result, session.error = entry["result"], entry["error"]
             case Event.RUN_FINISHED if entry["phase"] == "search":
                 session.budget = entry["budget"]
-                session.runs.append({name: entry[name] for name in ("config", "status", "metrics", "reused")})
+                # A run that is tried again takes the place of the one that failed.
+                others = [run for run in session.runs if run["config"] != entry["config"]]
+                session.runs = [
+                    *others,
+                    {name: entry[name] for name in ("config", "status", "metrics", "reused")},
+                ]
             case Event.APPROVAL_REQUESTED:
                 asked = {name: entry[name] for name in ("config", "level", "reason", "evidence", "expires")}
                 approval = Approval(

@@ -6,6 +6,7 @@ from autotune.core.job import Job
 from autotune.core.values import format_config, format_metric
 from autotune.facility.audit import Entry
 from autotune.facility.state import Event
+from autotune.reports.labels import verdict
 
 
 def expectation(expected: dict[str, Any] | None) -> str:
@@ -21,20 +22,6 @@ def expectation(expected: dict[str, Any] | None) -> str:
 
 def measurement(metric: str, value: float) -> str:
     return ("" if metric == "seconds" else f"{metric} ") + format_metric(metric, value)
-
-
-def verdict(result: dict[str, Any]) -> str:
-    if not result["best"]:
-        return "no valid configuration"
-    config, speedup = format_config(result["best"]["config"]), result["speedup"]
-    if not result["confirmed"]:
-        return f"{config} is the best so far; it was not confirmed"
-    if result["verdict"] == "no_difference":
-        return f"{config}: nothing was measurably better than the baseline"
-    if not speedup:
-        return f"{config} is best"
-    interval = f"{speedup['low']:.3g}x to {speedup['high']:.3g}x"
-    return f"{config} is {speedup['estimate']:.3g}x as good as the baseline ({interval})"
 
 
 def describe(entry: Entry) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.evidence import Evidence, by_config
 from autotune.core.expressions import expression
+from autotune.core.finding import Finding
 from autotune.core.objective import Objective, comparison_sides
 from autotune.core.run import Run
 from autotune.core.values import Config, format_config, format_metric, key_of
@@ -64,7 +65,8 @@ def best_run(job: OpenJob, objective: Objective | None = None) -> Run:
     runs = recorded_runs(job, objective)
     for warning in data_file_warnings(job):
         warn_once(warning)
-    if best := confirmed_winner(job, objective, runs) or _unconfirmed_best(runs, objective):
+    finding = confirmed_finding(job, objective, runs)
+    if best := finding.best if finding else _unconfirmed_best(runs, objective):
         return best
     closest = objective.closest(runs)
     assert closest is not None
@@ -78,8 +80,8 @@ def _unconfirmed_best(runs: Sequence[Evidence], objective: Objective) -> Run | N
     return Standings(runs, objective).safest
 
 
-def confirmed_winner(job: OpenJob, objective: Objective, runs: Iterable[Run]) -> Run | None:
-    """It stands until another is confirmed, or until later runs disqualify it. `runs` are the job's."""
+def confirmed_finding(job: OpenJob, objective: Objective, runs: Iterable[Run]) -> Finding | None:
+    """It stands until the next, or until later runs disqualify its winner. `runs` are the job's."""
     stored = current_verdict(job, objective)
     if stored is None and replace(objective, limits=job.objective.limits) == job.objective:
         # A winner that meets further limits wins under those too.
@@ -90,7 +92,7 @@ def confirmed_winner(job: OpenJob, objective: Objective, runs: Iterable[Run]) ->
         return None
     key = key_of(winner.config)
     since = (run for run in runs if key_of(run.config) == key and run.timestamp > stored.timestamp)
-    return winner if all(map(objective.accepts, since)) else None
+    return stored.finding if all(map(objective.accepts, since)) else None
 
 
 def frontier(runs: Iterable[Run], objective: Objective, against: Objective) -> list[Run]:

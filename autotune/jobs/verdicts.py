@@ -1,7 +1,7 @@
 """A job's confirmed verdict for each objective, kept so that `best` and `check` answer with it."""
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autotune.core.evidence import Evidence, Observations, summarise
@@ -30,15 +30,7 @@ class StoredVerdict:
     field: list[str] | None = None
 
     def to_json(self) -> dict[str, Any]:
-        finding = self.finding
-        runs = {
-            "best": finding.best and finding.best.to_json(),
-            "baseline": finding.baseline and finding.baseline.to_json(),
-        }
-        return vars(self) | {
-            "finding": vars(finding) | runs | {"speedup": finding.speedup and asdict(finding.speedup)},
-            "objective": self.objective.to_json(),
-        }
+        return vars(self) | {"finding": self.finding.to_json(), "objective": self.objective.to_json()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "StoredVerdict":

@@ -13,7 +13,7 @@ STYLE_SHEET = Path(__file__).with_name("style.css")
 Tone = Literal["plain", "good", "warn", "bad"]
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("ok", "done", "approved", "session_approved", "familiar", "chosen"), "good"),
-    **dict.fromkeys(("waiting", "pending", "confirm", "approval_requested", "expired"), "warn"),
+    **dict.fromkeys(("waiting", "pending", "confirm", "approval_requested", "expired", "over_limit"), "warn"),
     **dict.fromkeys(("failed", "rejected", "escalate", "unfamiliar", "crashed", "timeout"), "bad"),
     **dict.fromkeys(("build_failed", "out_of_memory", "wrong_result"), "bad"),
 }

@@ -10,11 +10,12 @@ from plotly.graph_objects import Figure
 from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
 from autotune.core.objective import Objective
-from autotune.core.run import Run
+from autotune.core.run import Run, Status
 from autotune.core.values import format_metric, format_value, key_of
-from autotune.jobs.best import best_run
+from autotune.jobs.best import best_run, confirmed_finding
 from autotune.jobs.jobs import OpenJob, open_job
 from autotune.reports import markup, plots
+from autotune.reports.assurance import assurance
 from autotune.reports.labels import metric_name
 
 _MOST_ROWS = 200
@@ -43,12 +44,13 @@ class Results:
         return sorted(self.job.space.knobs, key=weight, reverse=True)
 
     def summary(self) -> Markup:
-        metric, failed = self.objective.metric, sum(not run.ok for run in self.runs)
+        metric, failed = self.objective.metric, sum(run.failed for run in self.runs)
         counts = {"Configurations measured": f"{len(self.runs):,}", "Failed": f"{failed:,}"}
         if not self.ranked:
             problem = markup.notice(f"No run is valid for the objective: {self.objective}.", "warn")
             return markup.join(problem, markup.tiles(counts))
         best, default = best_run(self.job), self._default_run()
+        finding = confirmed_finding(self.job, self.objective, self.runs)
         line = self.job.launch_line(best.config)
         figures = {
             f"Best {metric_name(metric)}": format_metric(metric, best.metrics[metric]),
@@ -59,6 +61,7 @@ class Results:
             markup.heading(f"Best for {self.job.job}"),
             markup.chips(best.config),
             markup.tiles({**figures, **counts}),
+            assurance(finding.to_json()) if finding else markup.hint("Not confirmed by re-timing."),
             line and markup.code(line),
         )
 
@@ -110,6 +113,11 @@ class Results:
         )
 
 
+def _value(run: Run, metric: str) -> str:
+    text = format_metric(metric, run.metrics[metric])
+    return f"stopped at {text}" if run.status == Status.PRUNED else text
+
+
 def runs_table(runs: Sequence[Run], objective: Objective, metrics: Sequence[str] = ()) -> Markup:
     """The first of `runs`, with these metrics, or else the objective's and a few more."""
     shown = runs[:_MOST_ROWS]
@@ -123,9 +131,10 @@ def runs_table(runs: Sequence[Run], objective: Objective, metrics: Sequence[str]
         broken = objective.broken_limits(run) if run.ok else []
         return [
             *(format_value(run.config.get(knob, "")) for knob in knobs),
-            *(markup.unbroken(format_metric(m, run.metrics[m])) if m in run.metrics else "" for m in metrics),
+            *(markup.unbroken(_value(run, m)) if m in run.metrics else "" for m in metrics),
             markup.join(
-                markup.badge(run.status), f" breaks {broken[0]}" if broken else f" {shorten(run.reason)}"
+                markup.badge("over_limit" if broken else run.status),
+                f" breaks {broken[0]}" if broken else f" {shorten(run.reason)}",
             ),
         ]
 

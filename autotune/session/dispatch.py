@@ -56,7 +56,8 @@ class Dispatch:
         self._orders: dict[str, Order] = {}
         self._losses: Counter[str] = Counter()
         self._said_busy = False
-        self.deadline = math.inf
+        # By `time.monotonic`; and the seconds before it that are kept for what comes after.
+        self.deadline, self.held_back = math.inf, 0.0
         self.confirming = False
         self.retries = True
 
@@ -83,7 +84,7 @@ class Dispatch:
         """Waits a moment, and gives what can be recorded. Raises KeyboardInterrupt or OutOfTime to stop."""
         if self._watcher.cancelled():
             raise KeyboardInterrupt
-        if time.monotonic() >= self.deadline:
+        if time.monotonic() >= self.deadline - self.held_back:
             raise OutOfTime
         self._start_waiting()
         if released := self._investigate():

@@ -1,6 +1,7 @@
 """Turns configurations into stored observations."""
 
 import statistics
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -66,8 +67,11 @@ class Measuring:
     def approved(self, move: Decision) -> bool:
         key = key_of(move.config)
         if key not in self._approvals:
+            asked = time.monotonic()
             with self.runner.paused():
                 self._approvals[key] = self._watcher.approve(move)
+            # Waiting for a person uses none of the time limit.
+            self.dispatch.deadline += time.monotonic() - asked
         return self._approvals[key]
 
     def establish_reference(self, allowance: float = 1.0) -> list[Run]:

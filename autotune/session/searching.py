@@ -38,7 +38,6 @@ class Search:
         self._job, self._request, self._measuring = job, request, measuring
         self._tuner, self._policy = tuner, policy
         self._budget, self._spent, self._repeats = budget, spent, 0
-        self._deadline = measuring.dispatch.deadline
         self._baseline = job.space.complete(request.start)
         self._best = measuring.best()
         self._begun = {key_of(each.config) for each in measuring.observations}
@@ -47,7 +46,7 @@ class Search:
     def run(self) -> str:
         """Gives the reason why it stopped."""
         dispatch = self._measuring.dispatch
-        dispatch.deadline = self._search_deadline()
+        dispatch.held_back = self._confirmation_seconds()
         try:
             if not self._establish_reference():
                 return "without a result of the default, no other result can be verified"
@@ -56,7 +55,7 @@ class Search:
             dispatch.abandon()
             return "the time is used up"
         finally:
-            dispatch.deadline = self._deadline
+            dispatch.held_back = 0.0
 
     def _default(self) -> Decision:
         return Decision(
@@ -138,12 +137,12 @@ class Search:
         else:
             rivals = filter(None, (self._best, measuring.observations.of(run.config)))
             self._best = next(iter(objective.ranked(rivals)), None)
-        measuring.dispatch.deadline = self._search_deadline()
+        measuring.dispatch.held_back = self._confirmation_seconds()
 
-    def _search_deadline(self) -> float:
+    def _confirmation_seconds(self) -> float:
         request = self._request
         if self._best is None or not request.seconds or not request.confirm:
-            return self._deadline
+            return 0.0
         compared = (self._best, self._measuring.observations.of(self._baseline) or self._best)
         needed = 1.0 + _CONFIRMATION_RUNS * sum(run.telemetry.get("cost_seconds", 0.0) for run in compared)
-        return self._deadline - min(needed, request.seconds * _CONFIRMATION_SHARE)
+        return min(needed, request.seconds * _CONFIRMATION_SHARE)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from autotune.core.errors import InputError
 from autotune.core.evidence import Evidence, current_runs, summarise
@@ -108,6 +109,8 @@ class Session:
             finding = Confirmation(measuring, job.space, job.objective, allowance).run(self._baseline)
         except (OutOfTime, Refused):
             return None
+        warnings = [*finding.warnings, *warnings_of(measuring, finding)]
+        finding = replace(finding, verified=measuring.reference.expected is not None, warnings=warnings)
         save_verdict(job, finding, measuring.observations)
         return finding
 
@@ -120,6 +123,7 @@ class Session:
     def _result(self, finding: Finding, stop_reason: str, interrupted: bool) -> Result:
         job, measuring = self._job, self._measuring
         runs, old = list(measuring.observations), {run.id for run in self._earlier}
+        warnings = [*finding.warnings, *data_file_warnings(job), *warnings_of(measuring, finding)]
         importance = self._tuner.importance() if self._tuner and finding.verdict == "better" else {}
         return Result(
             job=job.job,
@@ -136,7 +140,7 @@ class Session:
             pairs=finding.pairs,
             confirmed=finding.confirmed,
             verified=measuring.reference.expected is not None,
-            warnings=[*finding.warnings, *data_file_warnings(job), *warnings_of(measuring, finding)],
+            warnings=list(dict.fromkeys(warnings)),
             interrupted=interrupted,
             stop_reason=stop_reason,
             command=job.launch_line(finding.best.config) if finding.best else None,

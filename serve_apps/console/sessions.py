@@ -9,8 +9,8 @@ from autotune.core.run import Run, Status
 from autotune.core.values import format_config, format_metric
 from autotune.facility.audit import Actor
 from autotune.facility.state import Session
-from autotune.facility.wording import verdict
 from autotune.reports import markup, plots
+from autotune.reports.assurance import assurance
 from autotune.reports.labels import clock, metric_name
 
 from ..schemas import SessionBody
@@ -37,7 +37,8 @@ def _status(session: Session) -> Markup:
     if session.error:
         return markup.notice(session.error, "bad")
     if session.state == "done" and session.result:
-        return markup.notice(verdict(session.result), "good" if session.result["best"] else "warn")
+        command = session.result["command"]
+        return markup.join(assurance(session.result), command and markup.code(command))
     if approval := session.open_approval:
         return markup.notice(f"Waiting on the Approvals tab: {format_config(approval.config)}", "warn")
     texts = {
@@ -50,8 +51,10 @@ def _status(session: Session) -> Markup:
 def _details(session: Session, runs: list[Run]) -> Markup:
     metric, leaders = session.objective.metric, session.objective.ranked(runs)
     best = (session.result or {}).get("best") or (leaders and vars(leaders[0]))
+    measured = sum(not run["reused"] for run in list(session.runs))
     figures = {
-        "Measured": f"{len(runs)} of at most {session.budget}" if session.budget else len(runs),
+        "Measured": f"{measured} of at most {session.budget}" if session.budget else measured,
+        "Stored before": len(runs) - measured or None,
         f"Best {metric_name(metric)}": format_metric(metric, best["metrics"][metric]) if best else None,
         "Started by": session.requested_by,
         "Approved as a whole by": session.approved_by,

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 from benches import FormulaRunner, run_on, statuses, sweep_here
+from commandline import autotune_json
 
 import autotune
 from autotune.bundled.benchmarks.noise import SECONDS
 from autotune.core.objective import Objective
+from autotune.reports.results import Results
 from autotune.store.store import Store
 
 VERIFIED = {"verify": {"regex": "."}}
@@ -33,6 +35,14 @@ def test_one_crash_is_tried_again_and_reported(job, script, keys):
     assert (result.config, result.baseline.ok, result.verified) == ({"x": 3}, True, bool(keys))
     assert sum(run["failures"] for run in result["runs"]) == 1
     assert any("flaky" in text for text in result.warnings)
+
+
+def test_best_and_the_report_carry_the_warnings_of_the_sweep(job):
+    result = run_on(FormulaRunner(scripted(x3={1: None})), job(**VERIFIED))
+    answer = autotune_json("best", "job")
+    assert (answer["confirmed"], answer["verified"], answer["warnings"]) == (True, True, result.warnings)
+    card = Results(job(**VERIFIED)).summary()
+    assert "95% interval" in card and "flaky" in card and "was verified" in card
 
 
 def test_two_crashes_are_excused_where_others_crash_too(job):

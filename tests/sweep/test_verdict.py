@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 
 import pytest
 from benches import FormulaRunner, run_on
@@ -95,6 +96,16 @@ def test_a_refused_configuration_never_runs(job):
     bench = FormulaRunner(lambda config: 10.0 - config["x"])
     assert run_on(bench, job(), Strict(), exhaustive=True).config == {"x": 4}
     assert {"x": 5} not in [order.config for order in bench.orders]
+
+
+def test_waiting_for_a_person_uses_none_of_the_time_limit(job):
+    class Slow(Watcher):
+        def approve(self, move):
+            time.sleep(2.1 * (move.config["x"] == 0))
+            return True
+
+    result = run_on(FormulaRunner(lambda config: 1e-3), job(knobs={"x": [0]}), Slow(), seconds=2)
+    assert result.confirmed and result.config == {"x": 0}
 
 
 @pytest.mark.parametrize("mode", ["plan", "tune"])
