@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from plotly.graph_objects import Figure
 
+from autotune.core.expressions import expression
 from autotune.core.objective import Objective, comparison_sides
 from autotune.core.run import Run
 from autotune.formats.vocabulary import more_is_better
@@ -61,9 +62,7 @@ class TradeOff:
     @property
     def objective(self) -> Objective:
         """Keeps the job's own limits on other metrics."""
-        limits = [
-            text for text in self.stated.limits if self.limited not in Objective("", limits=(text,)).names
-        ]
+        limits = [text for text in self.stated.limits if self.limited not in expression(text).names]
         if self.limit is not None:
             limits.append(f"{self.limited} {'>=' if self.against.maximize else '<='} {self.limit:.12g}")
         return Objective(self.metric, _direction(self.metric, self.stated), tuple(limits))
