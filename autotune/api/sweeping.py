@@ -43,6 +43,9 @@ def sweep(
     metrics: Mapping[str, str] | None = None,
     verify: str | None = None,
     timeout: str | float | None = None,
+    cpus: int | None = None,
+    gpus: int | None = None,
+    neuron_cores: int | None = None,
     shell: bool = False,
     name: str | None = None,
 ) -> Result:
@@ -67,6 +70,7 @@ def sweep(
         "verify": verify,
         "timeout": timeout,
         "shell": shell,
+        "resources": {"cpus": cpus, "gpus": gpus, "neuron_cores": neuron_cores},
     }
     request = sweep_request(target, inputs or {}, knobs or {}, spec_keys, objective, budget, exhaustive)
     seconds = None if time is None else parse_duration(time)
@@ -93,12 +97,13 @@ def sweep_request(
     exhaustive: bool,
 ) -> Request:
     """With `knobs`, the target is a command, and `spec_keys` are the options that describe it further."""
+    stated = {name: count for name, count in spec_keys["resources"].items() if count is not None}
+    spec_keys = {**spec_keys, "resources": stated}
     if knobs:
         request = Request(_command_workload(target, inputs, knobs, spec_keys, objective))
     elif misplaced := [key for key, value in spec_keys.items() if value]:
-        flag = {"constraints": "constraint", "metrics": "metric"}.get(misplaced[0], misplaced[0]).replace(
-            "_", "-"
-        )
+        flags = {"constraints": "constraint", "metrics": "metric", "resources": next(iter(stated), "")}
+        flag = flags.get(misplaced[0], misplaced[0]).replace("_", "-")
         raise InputError(f"--{flag} is for a one-line sweep with -k; put `{misplaced[0]}` in the spec file")
     elif isinstance(target, Sequence) and not isinstance(target, str):
         if len(target) != 1:

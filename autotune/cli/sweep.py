@@ -88,6 +88,9 @@ def sweep(
     timeout: Annotated[
         str | None, _one_line("--timeout", "30s", "the longest that one run may take.")
     ] = None,
+    cpus: Annotated[int | None, _one_line("--cpus", "N", "the cores that a trial gets.")] = None,
+    gpus: Annotated[int | None, _one_line("--gpus", "N", "the GPUs that a trial gets.")] = None,
+    neuron_cores: Annotated[int | None, _one_line("--neuron-cores", "N", "likewise, Neuron cores.")] = None,
     shell: Annotated[bool, typer.Option("--shell", help="With -k: run the command in a shell.")] = False,
     name: Annotated[
         str | None, _one_line("--name", "NAME", "the workload's name. Default: the program's.")
@@ -117,6 +120,7 @@ def sweep(
         "verify": verify,
         "timeout": timeout,
         "shell": shell,
+        "resources": {"cpus": cpus, "gpus": gpus, "neuron_cores": neuron_cores},
     }
     objective = {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
     given, typed = parse_pairs(inputs, "--input"), parse_pairs(knobs, "-k")
