@@ -14,6 +14,8 @@ _PUBLIC = {
     "InputError": "autotune.core.errors",
     "Objective": "autotune.core.objective",
     "Space": "autotune.core.space",
+    "Table": "autotune.formats.dispatch.table",
+    "TableTuner": "autotune.search.inputs.table_tuner",
     "Tuner": "autotune.api.tuner",
     "best_config": "autotune.jobs.best",
     "param_space": "autotune.cluster.tune_space",

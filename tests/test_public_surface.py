@@ -16,7 +16,7 @@ from autotune.cli.main import make_app
 PARAMETERS = {
     "sweep": "target inputs * budget time seed machine address exhaustive fresh early_stop runner pack "
     "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
-    "timeout shell name",
+    "timeout shell name one_config worst_case",
     "best_config": "target inputs machine",
     "register": "* knobs inputs constraints name",
     "param_space": "source inputs",
@@ -25,6 +25,14 @@ PARAMETERS = {
     "Space.from_configs": "configs",
     "Tuner": "space workload inputs machine seed * objective fresh noisy",
     "Objective": "metric maximize limits",
+    "TableTuner": "space inputs workload machine seed * constraints objective one_config worst_case fresh",
+    "TableTuner.ask": "self",
+    "TableTuner.tell": "self inputs config value * metrics status",
+    "TableTuner.table": "self most_configs",
+    "TableTuner.best": "self",
+    "Table.lookup": "self inputs machine",
+    "Table.save": "self path",
+    "Table.load": "path",
     "Tuner.best": "self",
     "Tuner.ask": "self",
     "Tuner.tell": "self config value * metrics status",
@@ -39,7 +47,9 @@ OBJECTIVE = "--minimize --maximize"
 TABLE = "--input -i --knob --metric --ignore --machine-column --status-column --ok --unit --decimal"
 FLAGS = {
     "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --pack --knob -k --default "
-    "--constraint --env --build --metric --verify --timeout --shell --name --prepare --stdin --ok-exit",
+    "--constraint --env --build --metric --verify --timeout --shell --name --prepare --stdin --ok-exit "
+    "--inputs --one-config --worst-case",
+    "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
     "plan": f"{SESSION} --no-confirm",
     "tune": f"{SESSION} --no-confirm --set",
     "best": f"{JOB} {OBJECTIVE} --limit --pareto --against --across-machines --prices",
@@ -78,6 +88,7 @@ def test_the_names():
         "AutotuneError",
         "Call",
         "InputError",
+        "Table",
     }
     assert issubclass(autotune.InputError, autotune.AutotuneError)
 

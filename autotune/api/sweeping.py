@@ -3,22 +3,30 @@
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from autotune.api.many_inputs import InputTable, input_rows, run_joint_session, typical_inputs
 from autotune.api.sessions import run_session
 from autotune.core.errors import InputError
 from autotune.core.values import parse_duration, parse_value
+from autotune.jobs.names import find_workload
 from autotune.session.request import DEMO, Request
 from autotune.session.result import Result
+from autotune.store.store import Store
 from autotune.workloads.catalog import Target
 from autotune.workloads.one_line import one_line_workload
 from autotune.workloads.workload import Workload
 
+if TYPE_CHECKING:
+    from autotune.session.many.result import JointResult
+
 
 def sweep(
     target: Target | Sequence[str] | None = None,
-    inputs: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, Any] | InputTable | None = None,
     *,
+    one_config: bool = False,
+    worst_case: bool = False,
     budget: int | None = None,
     time: str | float | None = None,
     seed: int = 0,
@@ -48,11 +56,12 @@ def sweep(
     neuron_cores: int | None = None,
     shell: bool = False,
     name: str | None = None,
-) -> Result:
+) -> "Result | JointResult":
     """Tunes a workload's name, a spec file or a registered function, and confirms the winner.
 
     The options are those of `autotune sweep`. With `knobs`, the target is a command, and the options after
     it apply. Ctrl-C raises KeyboardInterrupt; what was measured is stored, and the same call resumes.
+    With a list of dicts or a file as `inputs`, it tunes over them all, and the result has a `table`.
     """
     objective: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "limits": tuple(_listed(limits))}
     spec_keys = {
@@ -72,15 +81,31 @@ def sweep(
         "shell": shell,
         "resources": {"cpus": cpus, "gpus": gpus, "neuron_cores": neuron_cores},
     }
+    rows: list[dict[str, Any]] = []
+    if one_config or worst_case or not isinstance(inputs, Mapping | None):
+        table = [inputs] if isinstance(inputs, Mapping) else inputs
+        inputs, rows = many_inputs(None if knobs else target, table, {})
     request = sweep_request(target, inputs or {}, knobs or {}, spec_keys, objective, budget, exhaustive)
     seconds = None if time is None else parse_duration(time)
     how: dict[str, Any] = {"machine": machine, "address": address, "runner": runner, "pack": pack}
-    result = run_session(
-        replace(request, seconds=seconds, seed=seed, fresh=fresh, early_stop=early_stop, **how)
-    )
+    request = replace(request, seconds=seconds, seed=seed, fresh=fresh, early_stop=early_stop, **how)
+    mode = {"one_config": one_config, "worst_case": worst_case}
+    result = run_joint_session(request, rows, None, **mode) if rows else run_session(request)
     if result.interrupted:
         raise KeyboardInterrupt
     return result
+
+
+def many_inputs(
+    target: Target | Sequence[str] | None, table: InputTable | None, values: Mapping[str, Sequence[Any]]
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Inputs that stand for them all in the request, and the rows. A one-line command has no `target`."""
+    if isinstance(target, Sequence) and not isinstance(target, str):
+        target = target[0] if len(target) == 1 else None
+    rows = input_rows(table, values, None if target is None else find_workload(target, Store()).spec.inputs)
+    if not any(rows):
+        raise InputError("--one-config is for several inputs; give them with --inputs FILE, or repeat -i")
+    return typical_inputs(rows), rows
 
 
 def _listed(texts: Iterable[str]) -> list[str]:

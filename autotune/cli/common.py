@@ -54,13 +54,21 @@ _WIDTH_WITHOUT_TERMINAL = 160
 
 def parse_pairs(pairs: Iterable[str] | None, flag: str) -> dict[str, str]:
     """`NAME=VALUE` options. Values stay text: the spec or space that they belong to knows their type."""
-    parsed: dict[str, str] = {}
+    parsed = parse_repeated(pairs, flag)
+    if twice := [name for name, values in parsed.items() if len(values) > 1]:
+        raise InputError(f"{flag} gives {twice[0]!r} twice; keep one")
+    return {name: value for name, [value] in parsed.items()}
+
+
+def parse_repeated(pairs: Iterable[str] | None, flag: str) -> dict[str, list[str]]:
+    """The distinct values that each name is given."""
+    parsed: dict[str, list[str]] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not equals or not name.strip():
             raise InputError(f"{flag} {pair!r}: write it as {flag} NAME=VALUE")
-        if parsed.setdefault(name.strip(), value) != value:
-            raise InputError(f"{flag} gives {name.strip()!r} twice; keep one")
+        if value not in parsed.setdefault(name.strip(), []):
+            parsed[name.strip()].append(value)
     return parsed
 
 

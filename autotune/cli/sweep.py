@@ -1,6 +1,7 @@
 """`sweep`, `plan` and `tune`: the commands that run a job to tune it."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,6 +19,7 @@ from autotune.cli.common import (
     SetOption,
     Target,
     parse_pairs,
+    parse_repeated,
     print_json,
     say,
 )
@@ -47,6 +49,20 @@ def sweep(
         list[str] | None, typer.Argument(metavar="[JOB | -- COMMAND]", show_default=False)
     ] = None,
     inputs: InputOption = None,
+    input_table: Annotated[
+        Path | None,
+        typer.Option(
+            "--inputs",
+            metavar="FILE",
+            help="Tune over the rows of a CSV or JSON table; so does repeating -i.",
+        ),
+    ] = None,
+    one_config: Annotated[
+        bool, typer.Option("--one-config", help="Seek one setting for all those inputs, not a table.")
+    ] = False,
+    worst_case: Annotated[
+        bool, typer.Option("--worst-case", help="Judge it by its worst input, not by the geometric mean.")
+    ] = False,
     machine: MachineOption = None,
     budget: Budget = None,
     time: Time = None,
@@ -105,7 +121,7 @@ def sweep(
     \b
       autotune sweep -k level=1..19 -k threads=1,2 -- zstd -f -{level} -T{threads} big.log
     """
-    from autotune.api.sweeping import sweep_request
+    from autotune.api.sweeping import many_inputs, sweep_request
 
     spec_keys: dict[str, Any] = {
         "name": name,
@@ -123,7 +139,11 @@ def sweep(
         "resources": {"cpus": cpus, "gpus": gpus, "neuron_cores": neuron_cores},
     }
     objective = {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
-    given, typed = parse_pairs(inputs, "--input"), parse_pairs(knobs, "-k")
+    values, typed = parse_repeated(inputs, "--input"), parse_pairs(knobs, "-k")
+    given = {name: each[0] for name, each in values.items()}
+    rows: list[dict[str, Any]] = []
+    if input_table or one_config or worst_case or any(len(each) > 1 for each in values.values()):
+        given, rows = many_inputs(None if typed else arguments, input_table, values)
     request = replace(
         sweep_request(arguments or None, given, typed, spec_keys, objective, budget, exhaustive),
         machine=machine,
@@ -135,6 +155,8 @@ def sweep(
         address=address,
         runner=runner,
     )
+    if rows:
+        _run_joint(request, rows, json_output, one_config=one_config, worst_case=worst_case)
     _run(request, json_output)
 
 
@@ -204,6 +226,20 @@ def _run(request: "Request", json_output: bool) -> None:
             print_json({**nothing, "runs": [], "warnings": [], "interrupted": True})
         raise
     finish(result, json_output)
+
+
+def _run_joint(request: "Request", rows: list[dict[str, Any]], json_output: bool, **mode: bool) -> None:
+    from autotune.api.many_inputs import run_joint_session
+    from autotune.cli.joint_summary import JointProgress, print_joint_result
+
+    result = run_joint_session(request, rows, JointProgress(), **mode)
+    if json_output:
+        for warning in result.warnings:
+            say(f"warning: {warning}", style="yellow", stderr=True)
+        print_json(result.to_json())
+    else:
+        print_joint_result(result)
+    raise typer.Exit(INTERRUPTED if result.interrupted else int(result.verdict == "no_valid_config"))
 
 
 def finish(result: "Result", json_output: bool, extra: dict[str, Any] | None = None) -> None:

@@ -41,9 +41,9 @@ class OpenJob:
     # None for a machine that is known only by name.
     machine: Machine | None
 
-    def observations(self) -> list[Run]:
+    def observations(self, stored: list[Run] | None = None) -> list[Run]:
         """Every run of the workload as it is now, or else those that were imported."""
-        stored = self.store.runs(self.job.workload, [self.job])
+        stored = stored or self.store.runs(self.job.workload, [self.job])
         unmarked = [run for run in stored if not run.fingerprint or not self.fingerprint]
         runs = current_runs(stored, self.fingerprint) or unmarked
         return [run for run in runs if self._allows(run.config)]

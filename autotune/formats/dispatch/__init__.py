@@ -1,0 +1,1 @@
+"""Dispatch tables, and the files that they ship as."""

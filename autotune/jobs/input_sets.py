@@ -1,0 +1,79 @@
+"""Jobs of one workload on one machine that differ in their inputs, as one search."""
+
+import ast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from autotune.core.errors import InputError
+from autotune.core.expressions import expression
+from autotune.core.input_rows import WEIGHT
+from autotune.core.knobs import Knob, Range
+from autotune.core.space import Space
+from autotune.core.values import Inputs, key_of
+from autotune.jobs.jobs import OpenJob
+from autotune.workloads.workload import Workload
+
+if TYPE_CHECKING:
+    from autotune.search.inputs.table_tuner import TableTuner
+
+_KIND = "input-sets"
+_SIGNS = {"values": "in", "low": ">=", "high": "<="}
+
+
+def joint_tuner(jobs: Sequence[OpenJob], weights: Sequence[float], **options: Any) -> "TableTuner":
+    """It knows no run yet, and stores none."""
+    from autotune.search.inputs.table_tuner import TableTuner
+
+    if WEIGHT in jobs[0].job.inputs:
+        raise InputError(f"over many inputs, {WEIGHT!r} says how much each counts; rename that input")
+    rows = [job.job.inputs | {WEIGHT: weight} for job, weight in zip(jobs, weights, strict=True)]
+    first = jobs[0]
+    return TableTuner(_joint_space(jobs), rows, None, first.job.machine, objective=first.objective, **options)
+
+
+def _joint_space(jobs: Sequence[OpenJob]) -> Space:
+    """A knob's values may follow from the inputs. It gets them all, and a constraint for its bounds."""
+    spaces, workload = list({id(job.space): job.space for job in jobs}.values()), jobs[0].workload
+    first, inputs = spaces[0], jobs[0].job.inputs
+    for name in {name for text in first.constraints for name in expression(text).names} - inputs.keys():
+        if any(space.constants.get(name) != first.constants.get(name) for space in spaces):
+            raise InputError(
+                f"the constraints read {name!r}, which differs from job to job; make it an input"
+            )
+    knobs = {name: _union([space.knobs[name] for space in spaces]) for name in first.knobs}
+    bounds = _bounds(workload, inputs) if workload else []
+    return Space.from_json(
+        first.to_json() | {"knobs": knobs, "constraints": [*first.constraints, *bounds], "default": {}}
+    )
+
+
+def _union(knobs: Sequence[Knob]) -> Any:
+    if ranges := [knob for knob in knobs if isinstance(knob, Range)]:
+        return ranges[0].to_json() | {"low": min(r.low for r in ranges), "high": max(r.high for r in ranges)}
+    return list({key_of(value): value for knob in knobs for value in knob.values}.values())
+
+
+def _bounds(workload: Workload, inputs: Inputs) -> list[str]:
+    found = []
+    for name, description in workload.spec.knobs.items():
+        for key, text in description.items() if isinstance(description, dict) else ():
+            if not isinstance(text, str) or not expression(text).names & inputs.keys():
+                continue
+            match key, expression(text).tree:
+                case "values", ast.Call(ast.Name("doublings"), [low, high]):
+                    found.append(f"({ast.unparse(low)}) <= {name} <= ({ast.unparse(high)})")
+                case "values" | "low" | "high", _:
+                    found.append(f"{name} {_SIGNS[key]} ({text})")
+    return found
+
+
+def save_input_set(jobs: Sequence[OpenJob], weights: Sequence[float]) -> None:
+    """So that a table is made for these inputs, also those that never ran. Earlier sweeps' are kept."""
+    first = jobs[0]
+    rows = {key_of(inputs): [inputs, weight] for inputs, weight in input_set(first)}
+    rows |= {key_of(job.job.inputs): [job.job.inputs, w] for job, w in zip(jobs, weights, strict=True)}
+    first.store.save_document(_KIND, f"{first.job.workload} {first.job.machine}", list(rows.values()))
+
+
+def input_set(job: OpenJob) -> list[tuple[Inputs, float]]:
+    return job.store.document(_KIND, f"{job.job.workload} {job.job.machine}") or []

@@ -1,0 +1,174 @@
+"""Each configuration's speed on any input, relative to the best there, from results on a few of each."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from autotune.core.values import Inputs
+from autotune.models.input_features import InputFeatures
+from autotune.models.joint_process import LEVEL, Kernel, fit_kernel, inverse_root
+
+# Cost grows with the cube of these. Past them, the inputs that were measured last are used.
+_MOST_RESULTS, _MOST_FITTED, _MOST_OF_AN_INPUT = 1500, 500, 100
+_REFIT_GROWTH, _FEWEST_FITTED = 1.4, 12
+# What a configuration that nothing is known of is expected to reach, so that the level starts near its own.
+_USUAL_SPEED = 0.7
+
+# For each input's number, the value of each configuration's number: less is better, and None is a failure.
+Results = Mapping[int, Mapping[int, float | None]]
+
+
+def relative_speeds(losses: Mapping[int, float | None]) -> dict[int, float]:
+    """From 0 to 1. Losses are all positive, or all negative for a metric to maximise, or else shifted."""
+    known = [loss for loss in losses.values() if loss is not None]
+    best, worst = min(known, default=0.0), max(known, default=0.0)
+
+    def speed(loss: float) -> float:
+        if best > 0 or worst < 0:
+            return best / loss if best > 0 else loss / best
+        return 1 / (1 + (loss - best) / (max(abs(best), abs(worst)) or 1))
+
+    return {config: 0.0 if loss is None else speed(loss) for config, loss in losses.items()}
+
+
+class SpeedModel:
+    """Inputs and configurations are known by their numbers. Call `update` after any change to the results."""
+
+    def __init__(self) -> None:
+        self._kernel = Kernel.prior(0, 0)
+        self._fitted = self._input_count = 0
+        self._pairs: list[tuple[int, int]] = []
+        self._configs = self._among = np.empty((0, 0))
+        self._tests: object = None
+
+    def update(
+        self, inputs: Sequence[Inputs], configs: np.ndarray, aspects: np.ndarray, results: Results
+    ) -> None:
+        """`configs` are rows of features; `aspects` has a row for each group of their columns."""
+        speeds = _newest(results)
+        changed, grown = len(inputs) != self._input_count, len(configs) != len(self._configs)
+        if changed:
+            self.features, self._input_count = InputFeatures(inputs), len(inputs)
+            self.positions = self.features.positions(self.features.values(inputs))
+        if self.features.tests != self._tests:
+            self._tests, self._fitted = self.features.tests, 0
+            self._kernel = Kernel.prior(len(aspects), len(self.features.tests))
+        self._configs, self._aspects = configs, aspects
+        if max(_FEWEST_FITTED, self._fitted * _REFIT_GROWTH) <= len(speeds):
+            self._fit(speeds)
+            changed = True
+        if changed or grown:
+            self._compare_configs(0 if changed else len(self._among))
+        if changed or not all(pair in speeds for pair in self._pairs):
+            self._factorise(list(speeds))
+        known = set(self._pairs)
+        for pair in [pair for pair in speeds if pair not in known]:
+            self._append(pair)
+        self._whitened = self._root @ np.array([speeds[pair] - _USUAL_SPEED for pair in self._pairs])
+
+    def _config_gaps(self, numbers: np.ndarray) -> np.ndarray:
+        """Between those and every configuration (aspects, numbers, all)."""
+        gaps = []
+        for columns in self._aspects:
+            part = self._configs[:, columns]
+            lengths = (part**2).sum(axis=1)
+            gaps.append(np.maximum(lengths[numbers, None] + lengths - 2 * part[numbers] @ part.T, 0))
+        return np.sqrt(np.array(gaps).reshape(len(gaps), len(numbers), len(self._configs)))
+
+    def _compare_configs(self, known: int) -> None:
+        among = np.empty((len(self._configs),) * 2)
+        if known:
+            among[:known, :known] = self._among
+        # In blocks, since the gaps take many times the room of the result.
+        for rows in np.array_split(np.arange(known, len(among)), 1 + len(among) // 100):
+            among[rows] = self._kernel.of_configs(self._config_gaps(rows))
+            among[:, rows] = among[rows].T
+        self._among = among
+
+    def _fit(self, speeds: Mapping[tuple[int, int], float]) -> None:
+        pairs = list(speeds)[-_MOST_FITTED:]
+        (inputs, rows), (configs, columns) = (
+            np.unique(side, return_inverse=True) for side in np.array(pairs).T
+        )
+        self._kernel = fit_kernel(
+            self._kernel,
+            self.features.gaps(self.positions[inputs], self.positions[inputs]),
+            self._config_gaps(configs)[:, :, configs],
+            rows,
+            columns,
+            np.array([speeds[pair] - _USUAL_SPEED for pair in pairs]),
+        )
+        self._fitted = len(speeds)
+
+    def _factorise(self, pairs: list[tuple[int, int]]) -> None:
+        self._set_pairs(pairs)
+        across, same = self._across(self.positions[self._inputs], self._inputs)
+        covariance = across * self._among[self._columns][:, self._columns] + LEVEL * same
+        self._root = (
+            inverse_root(covariance + self._kernel.noise * np.eye(len(pairs))) if pairs else covariance
+        )
+
+    def _set_pairs(self, pairs: list[tuple[int, int]]) -> None:
+        self._pairs = pairs
+        self._inputs, self._columns = np.array(pairs, dtype=int).reshape(-1, 2).T
+
+    def _append(self, pair: tuple[int, int]) -> None:
+        """One more row of the factor, which costs far less than all of it anew."""
+        across, same = self._across(self.positions[[pair[0]]], np.array([pair[0]]))
+        reach = self._root @ (across[0] * self._among[pair[1], self._columns] + LEVEL * same[0])
+        kernel = self._kernel
+        rest = np.sqrt(kernel.shared + kernel.smooth + kernel.own + LEVEL + kernel.noise - reach @ reach)
+        row = np.append(-reach @ self._root, 1) / rest
+        self._root = np.pad(self._root, (0, 1))
+        self._root[-1] = row
+        self._set_pairs([*self._pairs, pair])
+
+    def _across(self, positions: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs' factor of the kernel towards each result, and whether that is the input's own."""
+        measured, places = np.unique(self._inputs, return_inverse=True)
+        same = numbers[:, None] == measured
+        gaps = self.features.gaps(positions, self.positions[measured])
+        return self._kernel.of_inputs(gaps, same)[:, places], same[:, places]
+
+    def means(self, positions: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Of every configuration on each of these inputs, whose number is -1 if they have none."""
+        across, same = self._across(positions, numbers)
+        solved = self._whitened @ self._root
+        return (
+            _USUAL_SPEED + (across * solved) @ self._among[self._columns] + LEVEL * (same @ solved)[:, None]
+        )
+
+    def joint(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Every configuration's mean on one input, and their covariance."""
+        across, same = self._across(self.positions[[number]], np.array([number]))
+        reach = self._root @ (across.T * self._among[self._columns] + LEVEL * same.T)
+        kernel = self._kernel
+        prior = (kernel.shared + kernel.smooth + kernel.own) * self._among + LEVEL
+        return _USUAL_SPEED + self._whitened @ reach, prior - reach.T @ reach
+
+    def has_seen(self, number: int) -> int:
+        """How many of an input's results it rests on."""
+        return int((self._inputs == number).sum())
+
+    def like(self) -> "SpeedModel":
+        """One with the same settings, for other results of the same inputs."""
+        other = SpeedModel()
+        other._kernel, other._tests, other._fitted = self._kernel, self._tests, self._fitted
+        return other
+
+    def distances(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Squared, between two sets of positions, by what has turned out to matter."""
+        return np.tensordot(self._kernel.input_weights, self.features.gaps(a, b), 1)
+
+
+def _newest(results: Results) -> dict[tuple[int, int], float]:
+    speeds: dict[tuple[int, int], float] = {}
+    for number, losses in results.items():
+        found = sorted(relative_speeds(losses).items(), key=lambda item: -item[1])
+        # An input on which nothing works says nothing of which configuration is better.
+        if found and found[0][1] > 0:
+            step = -(-len(found) // _MOST_OF_AN_INPUT)
+            # A failure counts as slow, and no more: it says little of the speed of its neighbours.
+            slowest = min(_USUAL_SPEED, *(speed for _, speed in found if speed))
+            speeds |= {(number, config): speed or slowest for config, speed in found[::step]}
+    return dict(list(speeds.items())[-_MOST_RESULTS:])

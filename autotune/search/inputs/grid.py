@@ -1,0 +1,157 @@
+"""The inputs and configurations of one search, by number, and what is known of each pair."""
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autotune.core.errors import InputError
+from autotune.core.evidence import Evidence, Observations
+from autotune.core.expressions import expression
+from autotune.core.objective import Objective
+from autotune.core.run import Run, Status
+from autotune.core.space import Space
+from autotune.core.values import Config, Inputs, format_config, key_of
+from autotune.models.encoding import encoding_of
+from autotune.models.speed_model import SpeedModel
+
+# A larger space is known by a sample of this size, which grows around the configurations that do well.
+_SAMPLED, _MOST_NEW_NEIGHBOURS, _MOST_CANDIDATES = 300, 12, 1200
+
+
+class Grid:
+    """The space's constraints may read the inputs, which take the place of its constants of the same name."""
+
+    def __init__(self, space: Space, names: Iterable[str], objective: Objective, seed: int) -> None:
+        self.names, self.objective, self._rng = list(names), objective, random.Random(seed)
+        if both := [name for name in self.names if name in space.knobs]:
+            raise InputError(f"{both[0]!r} is both a knob and an input; rename one")
+        self.constraints = [text for text in space.constraints if expression(text).names & {*self.names}]
+        fixed = [text for text in space.constraints if text not in self.constraints]
+        self.space = Space.from_json(space.to_json() | {"constraints": fixed, "default": {}})
+        self.inputs: list[Inputs] = []
+        self.weights: list[float] = []
+        self.configs: list[Config] = []
+        self.observations: dict[int, Observations] = {}
+        # For each input that was run, each configuration's loss: None where it failed or broke a limit.
+        self.results: dict[int, dict[int, float | None]] = {}
+        self.wrong: set[int] = set()
+        self._input_numbers: dict[str, int] = {}
+        self._config_numbers: dict[str, int] = {}
+        self._holds: dict[str, bool] = {}
+        self._allowed: dict[int, np.ndarray] = {}
+        self._encoding, self._model, self._stale = encoding_of(self.space), SpeedModel(), True
+        self._features = np.empty((0, 0))
+        listed = self.space.listed
+        self._whole = listed is not None and len(listed) <= 2 * _SAMPLED
+        for config in listed or () if self._whole else self.space.sample(self._rng, _SAMPLED):
+            self.config_number(config)
+
+    def input_number(self, inputs: Inputs, weight: float = 0.0) -> int:
+        """Adds the input if it is new, and adds to its weight."""
+        if (key := key_of(inputs)) not in self._input_numbers:
+            if inputs.keys() != {*self.names}:
+                raise InputError(f"every input needs {', '.join(self.names)}, not {format_config(inputs)}")
+            self._input_numbers[key], self._stale = len(self.inputs), True
+            self.inputs.append({name: inputs[name] for name in self.names})
+            self.weights.append(0.0)
+        self.weights[self._input_numbers[key]] += weight
+        return self._input_numbers[key]
+
+    def config_number(self, config: Config) -> int:
+        if (key := key_of(config)) not in self._config_numbers:
+            self._config_numbers[key], self._stale = len(self.configs), True
+            self.configs.append(dict(config))
+        return self._config_numbers[key]
+
+    def allowed(self, number: int) -> np.ndarray:
+        """Which configurations meet the constraints on that input."""
+        known = self._allowed.get(number, np.empty(0, dtype=bool))
+        if len(known) < len(self.configs):
+            more = self.allowed_on([self.inputs[number]], self.configs[len(known) :])[0]
+            known = self._allowed[number] = np.concatenate([known, more])
+        return known
+
+    def allowed_on(self, inputs: Sequence[Inputs], configs: Sequence[Config]) -> np.ndarray:
+        """(inputs, configurations). A constraint is worked out once for the values that it reads."""
+        allowed = np.ones((len(inputs), len(configs)), dtype=bool)
+        for text in self.constraints:
+            (rows, row_of), (columns, column_of) = (_distinct(side, text) for side in (inputs, configs))
+            holds = [[self._is_met(text, row | column) for column in columns] for row in rows]
+            allowed &= np.array(holds, dtype=bool).reshape(len(rows), len(columns))[row_of][:, column_of]
+        return allowed
+
+    def _is_met(self, text: str, values: Mapping[str, Any]) -> bool:
+        if (key := f"{text}{values}") not in self._holds:
+            self._holds[key] = expression(text).holds({**self.space.constants, **values})
+        return self._holds[key]
+
+    def widen(self, number: int) -> bool:
+        """Adds configurations that are allowed on that input, if the space has any more."""
+        count = len(self.configs)
+        if not self._whole:
+            space = self.space.narrowed(self.constraints, self.inputs[number])
+            new = [c for c in space.sample(self._rng, count + 1) if key_of(c) not in self._config_numbers]
+            for config in new[:_MOST_NEW_NEIGHBOURS]:
+                self.config_number(config)
+        return len(self.configs) > count
+
+    def explore_around(self, config: int) -> None:
+        if not self._whole and len(self.configs) < _MOST_CANDIDATES:
+            near = self.space.neighbours(self.configs[config])
+            for neighbour in self._rng.sample(near, min(len(near), _MOST_NEW_NEIGHBOURS)):
+                self.config_number(neighbour)
+
+    def add(self, run: Run) -> tuple[int, int]:
+        number, config = self.input_number(run.job.inputs), self.config_number(run.config)
+        self.observations.setdefault(number, Observations()).add(run)
+        evidence = self.evidence(number, config)
+        assert evidence is not None
+        bound = evidence.status == Status.PRUNED and self.objective.metric in evidence.metrics
+        loss = self.objective.loss(evidence) if bound or self.objective.accepts(evidence) else None
+        self.results.setdefault(number, {})[config], self._stale = loss, True
+        if run.status == Status.WRONG_RESULT:
+            self.wrong.add(config)
+        return number, config
+
+    def evidence(self, number: int, config: int) -> Evidence | None:
+        return self.observations[number].of(self.configs[config]) if number in self.observations else None
+
+    def worked(self, number: int) -> dict[int, float]:
+        return {config: loss for config, loss in self.results.get(number, {}).items() if loss is not None}
+
+    def failed(self, number: int) -> list[int]:
+        return [config for config, loss in self.results.get(number, {}).items() if loss is None]
+
+    def chances(self) -> np.ndarray:
+        """That each configuration works on another input; none for one that gave a wrong result."""
+        failed, runs = np.zeros(len(self.configs)), np.ones(len(self.configs))
+        for number in filter(self.worked, self.results):
+            failed[self.failed(number)] += 1
+            runs[list(self.results[number])] += 1
+        failed[list(self.wrong)] = runs[list(self.wrong)]
+        return 1 - failed / runs
+
+    @property
+    def model(self) -> SpeedModel:
+        if self._stale:
+            self._stale = False
+            self.update(self._model, self.results)
+        return self._model
+
+    def update(self, model: SpeedModel, results: Mapping[int, Mapping[int, float | None]]) -> None:
+        if len(self._features) != len(self.configs):
+            self._features = self._encoding.features(self._encoding.codes(self.configs)).astype(float)
+        sizes = [aspect.columns for aspect in self._encoding.aspects]
+        aspects = np.repeat(np.eye(len(sizes), dtype=bool), sizes, axis=1)
+        model.update(self.inputs, self._features, aspects, results)
+
+
+def _distinct(rows: Sequence[Mapping[str, Any]], constraint: str) -> tuple[list[dict[str, Any]], list[int]]:
+    """The distinct values of what the constraint reads, and each row's place among them."""
+    names = sorted(expression(constraint).names)
+    parts = [{name: row[name] for name in names if name in row} for row in rows]
+    found = {repr(part): part for part in parts}
+    places = {key: place for place, key in enumerate(found)}
+    return list(found.values()), [places[repr(part)] for part in parts]

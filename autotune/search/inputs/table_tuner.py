@@ -1,0 +1,195 @@
+"""Ask and tell over many inputs at once, for a table that also serves inputs which were never run."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from autotune.core.errors import InputError, unknown_name
+from autotune.core.evidence import current_runs
+from autotune.core.expressions import expression
+from autotune.core.input_rows import weighted_rows
+from autotune.core.job import Job
+from autotune.core.objective import Objective
+from autotune.core.run import Run, Status
+from autotune.core.space import Space
+from autotune.core.values import Config, Inputs, format_config, is_number, key_of, plain
+from autotune.formats.dispatch.table import MOST_CONFIGS, Table, kind_of
+from autotune.measure.machine import this_machine
+from autotune.models.threads import one_blas_thread
+from autotune.search.inputs.choosing import Chooser, Pair
+from autotune.search.inputs.fitting import dispatch_rule
+from autotune.search.inputs.grid import Grid
+from autotune.search.inputs.one_config import Race
+from autotune.store.records import WorkloadRecord
+from autotune.store.store import Store
+
+
+class TableTuner:
+    """Picks both the input and the configuration to run next; what it learns on one input serves the others.
+
+    Each of the `inputs` is a dict, with an optional "weight". `constraints` may read them, as may those of a
+    Space that has them among its constants. With `one_config`, it seeks the one setting for them all, by
+    geometric mean or by `worst_case`. With a `workload` name, results are stored, and earlier ones count.
+    """
+
+    def __init__(
+        self,
+        space: Space | Mapping[str, Any],
+        inputs: Iterable[Mapping[str, Any]],
+        workload: str | None = None,
+        machine: str | None = None,
+        seed: int = 0,
+        *,
+        constraints: Iterable[str] = (),
+        objective: Objective | None = None,
+        one_config: bool = False,
+        worst_case: bool = False,
+        fingerprint: str = "",
+        store: Store | None = None,
+        fresh: bool = False,
+    ) -> None:
+        if worst_case and not one_config:
+            raise InputError("worst_case is a way to judge one_config; give both")
+        rows, weights = weighted_rows(inputs)
+        space = space if isinstance(space, Space) else Space(space)
+        self.space = space.narrowed([constraints] if isinstance(constraints, str) else constraints, rows[0])
+        self.objective, self._fingerprint = objective or Objective(), fingerprint
+        self._workload, self._machine = workload or "", machine or this_machine().name
+        self.grid = Grid(self.space, rows[0], self.objective, seed)
+        for row, weight in zip(rows, weights, strict=True):
+            self.grid.input_number(row, weight)
+        self._chooser = Chooser(self.grid, seed)
+        self.race = Race(self.grid, seed, worst_case=worst_case) if one_config else None
+        self._worst_case, self._asked = worst_case, 0
+        self._pending: set[Pair] = set()
+        self._skipped: set[Pair] = set()
+        self._store, self._declared = (store or Store()) if workload else None, False
+        self._series: dict[str, int] = {}
+        if self._store:
+            self._recall(self._store, fresh)
+
+    def _recall(self, store: Store, fresh: bool) -> None:
+        jobs = [count.job for count in store.jobs(self._workload) if count.job.machine == self._machine]
+        by_job: dict[Job, list[Run]] = {}
+        for run in store.results(self._workload, [j for j in jobs if j.inputs.keys() == {*self.grid.names}]):
+            by_job.setdefault(run.job, []).append(run)
+        for job, stored in by_job.items():
+            if runs := current_runs(stored, self._fingerprint):
+                self._series[job.key] = runs[0].series + fresh
+            for run in () if fresh else runs:
+                if run.config in self.grid.space:
+                    self.observe(run)
+
+    def _pair(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> Pair:
+        return self.grid.input_number(dict(inputs)), self.grid.config_number(dict(config))
+
+    @one_blas_thread()
+    def ask(self) -> tuple[Inputs, Config] | None:
+        """An input and a configuration to run; None when nothing is left. Several may be outstanding."""
+        taken = self._pending | self._skipped
+        self._asked += 1
+        # The worst case is measured from each input's own best, so every third run looks for those.
+        races = not self._worst_case or self._asked % 3
+        pair = self.race.choose(taken) if self.race and races else None
+        if pair is None and (self._worst_case or not self.race):
+            pair = self._chooser.choose(self._pending, taken)
+        if pair is None:
+            return None
+        self._pending.add(pair)
+        return dict(self.grid.inputs[pair[0]]), dict(self.grid.configs[pair[1]])
+
+    @one_blas_thread()
+    def next_on(self, inputs: Mapping[str, Any]) -> tuple[Config, float] | None:
+        """For a caller who picks the input: what to run, and the share of speed that it may gain."""
+        found = self._chooser.best_on(self.grid.input_number(dict(inputs)), self._pending | self._skipped)
+        return found and (dict(self.grid.configs[found[0]]), found[1])
+
+    def tell(
+        self,
+        inputs: Mapping[str, Any],
+        config: Mapping[str, Any],
+        value: float | None,
+        *,
+        metrics: Mapping[str, float] | None = None,
+        status: Status | str | None = None,
+    ) -> None:
+        """Records one run: the objective's value (by default, seconds), or None or NaN for a failure."""
+        grid, given = self.grid, {name: plain(item) for name, item in inputs.items()}
+        if missing := [name for name in grid.space.knobs if name not in config]:
+            raise InputError(f"the configuration has no value for the knob {missing[0]!r}")
+        if status is not None and status not in list(Status):
+            raise unknown_name("status", status, Status)
+        told = {name: plain(item) for name, item in {**(metrics or {}), self.objective.metric: value}.items()}
+        for name, item in told.items():
+            if not (item is None or is_number(item)):
+                raise InputError(f"{name} must be a number, or None for a failed run, not {item!r}")
+        numbers = {
+            name: float(item) for name, item in told.items() if item is not None and math.isfinite(item)
+        }
+        config, number = grid.space.complete(config), grid.input_number(given)
+        if not grid.allowed_on([given], [config]).all():
+            raise InputError(f"{format_config(config)} breaks a constraint for {format_config(given)}")
+        grid.weights[number] = grid.weights[number] or 1.0
+        status = Status(status or Status.OK)
+        if status == Status.OK and self.objective.metric not in numbers:
+            status = Status.CRASHED
+        job = Job(self._workload, grid.inputs[number], self._machine)
+        series = self._series.get(job.key, 0)
+        run = Run(job, config, status, numbers, fingerprint=self._fingerprint, series=series)
+        if self._store:
+            self._declare(self._store)
+            self._store.add(run)
+        self.observe(run)
+
+    def _declare(self, store: Store) -> None:
+        """So that `autotune table` knows the space. A spec's record is left as its sweeps wrote it."""
+        if not self._declared:
+            self._declared, record = True, store.workload(self._workload) or WorkloadRecord(self._workload)
+            if record.source is None:
+                space, mark = self.space.to_json(), self._fingerprint
+                store.save_workload(replace(record, objective=self.objective, space=space, fingerprint=mark))
+
+    def observe(self, run: Run) -> None:
+        """Learns from a run without recording it."""
+        self._pending.discard(self.grid.add(run))
+
+    def reserve(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+        """The caller is running this pair by its own choice."""
+        self._pending.add(self._pair(inputs, config))
+
+    def release(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+        """An asked pair will not be told, and may be offered again."""
+        self._pending.discard(pair := self._pair(inputs, config))
+        self._chooser.reopen(pair[0])
+
+    def skip(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+        """Never offers this pair, and learns nothing about it."""
+        self._pending.discard(pair := self._pair(inputs, config))
+        self._skipped.add(pair)
+
+    def give_up(self, inputs: Mapping[str, Any]) -> None:
+        """Offers nothing more on this input, and no longer asks the one setting to work on it."""
+        self.grid.weights[self.grid.input_number(dict(inputs))] = 0
+
+    @one_blas_thread()
+    def best(self) -> Config | None:
+        """The best single setting for all inputs; None while none is allowed on all and has never failed."""
+        ranked = (self.race or Race(self.grid, 0, worst_case=False)).ranked()
+        return dict(self.grid.configs[ranked[0]]) if ranked else None
+
+    @one_blas_thread()
+    def table(self, most_configs: int = MOST_CONFIGS, *, forecast: bool = True) -> Table:
+        """It has more configurations only where the constraints would leave some input with none."""
+        if not isinstance(most_configs, int) or most_configs < 1:
+            raise InputError(f"a table needs at least 1 configuration, not {most_configs!r}")
+        grid = self.grid
+        columns: dict[str, Sequence[Any]] = {name: [row[name] for row in grid.inputs] for name in grid.names}
+        fixed = {name: column[0] for name, column in columns.items() if len(set(map(key_of, column))) == 1}
+        read = {name for text in grid.constraints for name in expression(text).names}
+        kinds = {
+            name: kind_of(column) for name, column in columns.items() if name in read or name not in fixed
+        }
+        rule = dispatch_rule(grid, list(kinds), most_configs, forecast=forecast)
+        defaults = {name: value for name, value in fixed.items() if name in kinds}
+        return Table(self._workload, kinds, defaults, {self._machine: rule})
