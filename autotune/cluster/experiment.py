@@ -24,16 +24,18 @@ from autotune.core.values import Config
 from autotune.jobs.jobs import RunnableJob
 from autotune.store.files import file_name
 
+# Only a bound for Tune: the session sends no more orders than it has slots.
+_MOST_AT_ONCE = 4096
 # Tune reads these as it starts.
 _SETTINGS = {
+    # Older releases would start one trial's process at a time.
+    "TUNE_MAX_PENDING_TRIALS_PG": str(_MOST_AT_ONCE),
     # Its other loggers and its snapshots would work while trials are timed.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "300",
     # The newer output prints a banner among the results, even at verbose=0.
     "RAY_AIR_NEW_OUTPUT": "0",
 }
-# Only a bound for Tune: the session sends no more orders than it has slots.
-_MOST_AT_ONCE = 4096
 _MOST_TRIES = 3
 _END_SECONDS = 60.0
 
@@ -51,6 +53,13 @@ _TICKETS: dict[str, Ticket] = {}
 
 def _trial_name(trial: Any) -> str:
     return str(_TICKETS[trial.trial_id])
+
+
+def _on_this_host() -> tune.PlacementGroupFactory:
+    """It has the result folder. Of several nodes on it, only the head is sure to outlive the sweep."""
+    here, head = f"node:{ray.util.get_node_ip_address()}", "node:__internal_head__"
+    head_is_here = any(node["Alive"] and {here, head} <= node["Resources"].keys() for node in ray.nodes())
+    return tune.PlacementGroupFactory([{head if head_is_here else here: 0.0001}])
 
 
 class SessionSearcher(DualProcessSearcher):
@@ -129,10 +138,8 @@ class Experiment:
     def _tuner(self) -> tune.Tuner:
         job, searcher = self._job, self._searcher
         trial = LightTrial.for_job(job.job, job.objective, job.workload.metric_names)
-        # Here, because this node has the result folder, and is not lost while the sweep lives.
-        here = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.0001}])
         return tune.Tuner(
-            tune.with_resources(trial, here),
+            tune.with_resources(trial, _on_this_host()),
             param_space=param_space(job.space),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
