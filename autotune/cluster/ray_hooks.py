@@ -4,11 +4,10 @@ A hook that keeps Ray off the network refuses a release that it does not fit. Th
 """
 
 import inspect
-import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,13 +15,6 @@ from typing import Any
 from autotune.cluster.patching import replaced
 from autotune.core.errors import AutotuneError
 from autotune.core.objective import Objective
-
-_AGENT_PORTS = (
-    "metrics_agent_port",
-    "metrics_export_port",
-    "dashboard_agent_listen_port",
-    "runtime_env_agent_port",
-)
 
 
 def _skip(*_: Any, **__: Any) -> None: ...
@@ -44,21 +36,6 @@ def _agent_command(*_: Any) -> list[str]:
     return [sys.executable, "-IS", str(Path(__file__).with_name("with_parent.py")), sys.executable, "-u"]
 
 
-def _with_agent_ports(start_raylet: Callable[..., Any]) -> Callable[..., Any]:
-    """A raylet gives its agents 15 s to choose their own ports, too little on a busy machine."""
-
-    def start(*arguments: Any, **options: Any) -> Any:
-        with ExitStack() as probes:
-            for name in _AGENT_PORTS:
-                if name in options and not options[name]:
-                    options[name] = probes.enter_context(
-                        socket.create_server(("127.0.0.1", 0))
-                    ).getsockname()[1]
-        return start_raylet(*arguments, **options)
-
-    return start
-
-
 @contextmanager
 def without_dashboard() -> Iterator[None]:
     """Starts nodes with no API server, monitors or full agent.
@@ -78,11 +55,7 @@ def without_dashboard() -> Iterator[None]:
         replaced(Node, start_api_server=_skip, start_monitor=_skip, start_log_monitor=_skip),
         replaced(tpu, _get_tpu_metadata=_skip),
         replaced(utils, get_dashboard_dependency_error=ImportError),
-        replaced(
-            services,
-            _build_python_executable_command_memory_profileable=_agent_command,
-            start_raylet=_with_agent_ports(services.start_raylet),
-        ),
+        replaced(services, _build_python_executable_command_memory_profileable=_agent_command),
     ):
         yield
 

@@ -33,7 +33,7 @@ _CONNECT_SECONDS = 5.0
 # A socket's path may have 103 bytes on macOS. Our folder and Ray's own names take 77 of them.
 _MOST_SCRATCH_BYTES = 26
 # Ray's 30 s are too few on a busy machine.
-_PATIENCE = {"RAY_raylet_start_wait_time_s": "120", "RAY_gcs_server_port_wait_time_s": "120"}
+_PATIENCE = {"RAY_gcs_server_port_wait_time_s": "120"}
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -119,7 +119,7 @@ def _start(folder: str) -> None:
         except Exception as error:
             raise _StartFailed(
                 f"cannot start Ray: {error}\nIts logs are in {folder}/session_latest/logs. "
-                "`--runner local` needs no Ray"
+                "On a busy machine, try again; `--runner local` needs no Ray"
             ) from error
 
 
