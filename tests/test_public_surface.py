@@ -2,9 +2,12 @@
 
 import inspect
 import operator
+import re
+from pathlib import Path
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 import autotune
 from autotune.bundled.serve_apps import api
@@ -93,6 +96,11 @@ def test_the_names():
     assert issubclass(autotune.InputError, autotune.AutotuneError)
 
 
+def test_type_checkers_see_every_name():
+    stub = Path(autotune.__file__).with_suffix(".pyi").read_text()
+    assert set(re.findall(r" as (\w+)", stub)) == set(autotune.__all__)
+
+
 @pytest.mark.parametrize("name", PARAMETERS)
 def test_the_parameters(name):
     in_order, _, by_name = (part.split() for part in PARAMETERS[name].partition("*"))
@@ -108,6 +116,11 @@ def test_the_commands_and_their_flags():
         for name, command in commands.items()
     }
     assert flags == {name: {"--json", *listed.split()} for name, listed in FLAGS.items()}
+
+
+def test_the_help_lists_every_command_once():
+    listed = re.findall(r"^  ([a-z]+)  ", CliRunner().invoke(make_app(), ["--help"]).output, re.MULTILINE)
+    assert sorted(listed) == sorted(FLAGS) and listed[0] == "sweep"
 
 
 def test_the_routes(home):

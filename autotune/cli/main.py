@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from autotune import __version__
 from autotune.cli.common import INTERRUPTED, print_json, printable, say
@@ -32,6 +32,25 @@ _COMMAND_MODULES = (
     "platform",
     "ask",
 )
+# As `--help` lists them, the everyday ones first.
+_GROUPS = {
+    "Tune a job": "sweep best check doctor plan tune",
+    "Ship the result": "table report export",
+    "Get advice, with no run": "predict decide ask suggest tell",
+    "Keep records": "runs tasks info import setup learn replay",
+    "Use a cluster": "agent submit fleet platform",
+    "Share with a team": "serve approve reject audit",
+}
+
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _GROUPS.items():
+            listed = [name for name in names.split() if name in self.commands]
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{n:<8}", self.commands[n].get_short_help_str(formatter.width)) for n in listed]
+                )
 
 
 class _Command(TyperCommand):
@@ -52,6 +71,7 @@ class _Command(TyperCommand):
 def make_app() -> typer.Typer:
     app = typer.Typer(
         help="Find a job's best settings in the fewest real runs.",
+        cls=_Commands,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
