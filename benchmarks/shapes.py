@@ -6,7 +6,9 @@ python benchmarks/shapes.py [tables] [one-config] [triton] [--seeds N]
 import argparse
 import csv
 import gzip
+import os
 import statistics
+import tempfile
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -151,8 +153,56 @@ def one_config(seeds: int) -> None:
         show(f"one setting: percent of the best {label}, {budget} runs", f"{statistics.fmean(percents):7.1f}")
 
 
+def _replay_in_triton(recording: Recording, inputs: list[Inputs]) -> tuple[float, float]:
+    """The share of stock Triton's timings, and the percent of the best speed. The kernel itself is empty."""
+    import triton
+
+    import autotune.triton
+
+    launched: list[Config] = []
+    timed: list[Config] = []
+    percents: list[float] = []
+
+    def bench(call: Callable[[], None], quantiles: Any) -> list[float]:
+        call()
+        timed.append(launched[-1])
+        return [recording.time(inputs[len(percents)], launched[-1])] * 3
+
+    def note(given: dict[str, Any]) -> None:
+        launched.append({name: given[name] for name in recording.configs[0]})
+
+    configs = [
+        triton.Config(
+            {k: v for k, v in c.items() if "block" in k}, c["num_warps"], c["num_stages"], pre_hook=note
+        )
+        for c in recording.configs
+    ]
+
+    @autotune.triton.autotune(configs, list(inputs[0]), do_bench=bench)
+    @triton.jit
+    def kernel(m, k, n, a_contiguous, b_contiguous, block_m, block_k, block_n):  # type: ignore[no-untyped-def]
+        pass
+
+    for shape in inputs:
+        kernel[(1,)](**shape)
+        percents.append(recording.percent(shape, launched[-1]))
+    return len(timed) / len(inputs) / len(configs), statistics.fmean(percents)
+
+
+def in_triton(seeds: int) -> None:
+    figures = []
+    for recording, seed in ((shapes(gpu), seed) for gpu in _GPUS for seed in range(seeds)):
+        with tempfile.TemporaryDirectory() as home:
+            os.environ |= {"TRITON_INTERPRET": "1", "AUTOTUNE_HOME": home}
+            order = np.random.default_rng(seed).permutation(len(recording.inputs))[:100]
+            figures.append(_replay_in_triton(recording, [recording.inputs[n] for n in order]))
+    share, percent = np.mean(figures, axis=0)
+    show("Triton, 100 shapes in turn: timings, to stock Triton's", f"{share:7.3f}")
+    show("  percent of the best speed", f"{percent:7.1f}")
+
+
 def main() -> None:
-    parts = {"tables": tables, "one-config": one_config}
+    parts = {"tables": tables, "one-config": one_config, "triton": in_triton}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--seeds", type=int, default=5)

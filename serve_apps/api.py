@@ -145,6 +145,18 @@ def run_routes(service: Service) -> APIRouter:
         saved_as = {"content-disposition": f'attachment; filename="runs.{suffix}"'}
         return Response(content, headers=saved_as, media_type="application/octet-stream")
 
+    @router.get("/v1/table", response_class=Response)
+    def table(
+        workload: Annotated[str, Query(min_length=1, max_length=200)],
+        inputs: InputFilter = None,
+        machine: Name = None,
+        most_configs: Annotated[int, Query(ge=1, le=100)] = 12,
+        format: Literal["json", "py", "h"] = "json",
+    ) -> Response:
+        """A workload's dispatch table, as `autotune table` writes it. Runs nothing."""
+        text = service.table(workload, _pairs(inputs), machine, most_configs).as_text(f".{format}")
+        return Response(text, media_type="application/json" if format == "json" else "text/plain")
+
     @router.post(UPLOAD_PATH, openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
     async def import_runs(
         request: Request,

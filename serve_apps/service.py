@@ -17,9 +17,11 @@ from autotune.core.values import Inputs
 from autotune.facility.audit import Actor
 from autotune.facility.facility import Facility
 from autotune.facility.state import Event, Session, SessionOptions
+from autotune.formats.dispatch.table import Table
 from autotune.jobs.jobs import OpenJob, RunnableJob, job_on, open_job
 from autotune.jobs.listing import list_workloads
 from autotune.jobs.names import find_workload, known_names
+from autotune.jobs.tables import stored_table
 from autotune.measure.machine import this_machine
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
@@ -98,6 +100,14 @@ class Service:
             raise unknown_name("workload", workload, names)
         return (
             select_runs(self.store, workload, inputs, machine) if any(map(self.store.jobs, recorded)) else []
+        )
+
+    def table(
+        self, workload: str, inputs: Mapping[str, str], machine: str | None, most_configs: int
+    ) -> Table:
+        machines = [machine] if machine else []
+        return stored_table(
+            workload, inputs, machines, most_configs=most_configs, store=self.store, trusted=False
         )
 
     def export(self, runs: list[Run], format: str) -> bytes:

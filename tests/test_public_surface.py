@@ -20,7 +20,7 @@ PARAMETERS = {
     "sweep": "target inputs * budget time seed machine address exhaustive fresh early_stop runner pack "
     "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
     "timeout shell name one_config worst_case",
-    "best_config": "target inputs machine",
+    "best_config": "target inputs machine * fallback",
     "register": "* knobs inputs constraints name",
     "param_space": "source inputs",
     "trainable": "target inputs",
@@ -55,13 +55,15 @@ FLAGS = {
     "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
     "plan": f"{SESSION} --no-confirm",
     "tune": f"{SESSION} --no-confirm --set",
-    "best": f"{JOB} {OBJECTIVE} --limit --pareto --against --across-machines --prices",
+    "best": f"{JOB} {OBJECTIVE} --limit --pareto --against --across-machines --prices --fallback",
+    "suggest": f"{JOB} -n --expiry --seed",
+    "tell": "--failed --metric",
     "runs": f"{JOB} --all",
     "tasks": "",
     "info": "",
     "doctor": "--address",
     "setup": "--quick --machine --address",
-    "check": f"{JOB} --address --runner",
+    "check": f"{JOB} --address --runner --baseline --update",
     "predict": JOB,
     "decide": f"{JOB} --set",
     "learn": "",
@@ -81,7 +83,7 @@ FLAGS = {
     "ask": f"{JOB} --set --option",
 }
 ROUTES = {
-    "get": "health workloads runs export sessions sessions/{id} approvals audit fleet",
+    "get": "health workloads runs export table sessions sessions/{id} approvals audit fleet",
     "post": "predict decide ask import sessions sessions/{id}/cancel approvals/{id}",
 }
 

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from autotune.api.sessions import job_and_runner, job_maker, run_session
 from autotune.cluster.runtime import ray_session
 from autotune.core.errors import InputError, unknown_name
 from autotune.jobs.fitting import objection
 from autotune.measure.machine import this_machine
+from autotune.session.baseline import BaselineFile
 from autotune.session.check import Checked, recheck, staleness
+from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.result import Result
 from autotune.session.session import resume
 from autotune.session.warnings import warnings_of
 from autotune.session.watcher import Watcher
+from autotune.store.memory import MemoryLog
 from autotune.workloads.catalog import built_in_workloads
 
 _QUICK_SIZES, _QUICK_BUDGET, _FULL_BUDGET = 2, 8, 24
@@ -67,5 +71,17 @@ def check(request: Request, watcher: Watcher) -> Checked:
             checked = staleness(job) or recheck(job, measuring)
         finally:
             job.store.seal()
+        verified, warnings = measuring.reference.expected is not None, warnings_of(measuring, None)
+        return replace(checked, runner=runner.name, verified=verified, warnings=warnings)
+
+
+def check_baseline(request: Request, path: Path, watcher: Watcher, *, update: bool) -> Checked:
+    """Its runs are not stored: they are judged by the file's result, which may be one of other code."""
+    if request.runner == "tune":
+        raise InputError("--runner tune is for `sweep` only; use local or ray")
+    baseline = BaselineFile(path, update=update)
+    with job_and_runner(request, job_maker(request), watcher) as (job, runner):
+        measuring = Measuring(job, runner, MemoryLog(), watcher)
+        checked = baseline.check(job, measuring)
         verified, warnings = measuring.reference.expected is not None, warnings_of(measuring, None)
         return replace(checked, runner=runner.name, verified=verified, warnings=warnings)

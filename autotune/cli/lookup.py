@@ -1,6 +1,7 @@
 """`best`, `runs`, `tasks` and `info`: the commands that only read."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +21,7 @@ from autotune.cli.common import (
     say,
 )
 from autotune.core.errors import InputError, shorten
-from autotune.core.values import format_config, format_metric
+from autotune.core.values import Config, format_config, format_metric
 
 if TYPE_CHECKING:
     from autotune.core.objective import Objective
@@ -49,11 +50,14 @@ def best(
     prices: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Rank them by work per dollar, with this price table.")
     ] = None,
+    fallback: Annotated[
+        bool, typer.Option("--fallback", help="For inputs that never ran, ask the dispatch table.")
+    ] = False,
     json_output: JsonOption = False,
 ) -> None:
     """Show the best recorded configuration. Runs nothing."""
     from autotune.cli.summary import print_cautions, print_runs, shown_metrics
-    from autotune.jobs.best import best_run, confirmed_finding, trade_off
+    from autotune.jobs.best import best_run, confirmed_finding, table_pick, trade_off
     from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
@@ -64,6 +68,9 @@ def best(
                 "--across-machines and --prices compare machines; leave out --pareto and --machine"
             )
         _rank_machines(job, objective, prices, json_output)
+        return
+    if fallback and (config := table_pick(replace(job, objective=objective))):
+        _show_table_pick(job, config, json_output)
         return
     run = best_run(job, objective)
     shown, metrics, points = [run], shown_metrics([run], objective), {}
@@ -101,6 +108,17 @@ def best(
         print_cautions(finding.verified, finding.warnings)
     elif job.workload:
         say("Not confirmed: this is the best of the stored runs. A sweep for this objective re-times it.")
+    if command:
+        say(f"\n  {command}", style="cyan")
+
+
+def _show_table_pick(job: "OpenJob", config: Config, json_output: bool) -> None:
+    command = job.launch_line(config)
+    if json_output:
+        unmeasured = {"metrics": {}, "confirmed": False, "fallback": True}
+        print_json({"config": config, "command": command, **unmeasured, "job": job.job.to_json()})
+        return
+    say(f"{job.job} was never measured. The dispatch table picks {format_config(config)}.")
     if command:
         say(f"\n  {command}", style="cyan")
 

@@ -1,4 +1,4 @@
-"""`table`: the command that hands a result over."""
+"""`table`, which hands a result over; and `suggest` and `tell`, for scripts that run the trials."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from autotune.cli.common import (
+    InputOption,
     JsonOption,
     LimitOption,
+    MachineOption,
     MaximizeOption,
     MinimizeOption,
     Target,
@@ -17,7 +19,9 @@ from autotune.cli.common import (
     print_table,
     say,
 )
-from autotune.core.values import format_config
+from autotune.core.errors import InputError
+from autotune.core.spelling import parse_number
+from autotune.core.values import format_config, parse_duration
 
 
 def table(
@@ -75,5 +79,65 @@ def table(
     say(f"Wrote {output}." if output else "Nothing was written; -o FILE writes it as .json, .py or .h.")
 
 
+def suggest(
+    target: Target,
+    count: Annotated[int, typer.Option("-n", metavar="N", help="How many trials.")] = 1,
+    inputs: InputOption = None,
+    machine: MachineOption = None,
+    expiry: Annotated[
+        str, typer.Option(metavar="24h", help="A trial that is not told by then is offered again.")
+    ] = "24h",
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the search.")] = 0,
+    json_output: JsonOption = False,
+) -> None:
+    """Hand out trials for a script to run: a line for each, with its id, a tab and its command."""
+    from autotune.jobs import suggestions
+    from autotune.jobs.jobs import open_job
+
+    job = open_job(target, parse_pairs(inputs, "--input"), machine)
+    trials = suggestions.suggest(job, count, parse_duration(expiry), seed)
+    if len(trials) < count:
+        say("No other configuration is left that is neither measured nor handed out.", stderr=True)
+    if json_output:
+        print_json(trials)
+        return
+    for trial in trials:
+        print(trial["id"], trial["command"] or format_config(trial["config"]), sep="\t")
+
+
+def tell(
+    target: Target,
+    id: Annotated[str, typer.Argument(metavar="ID", help="As `suggest` gave it.")],
+    value: Annotated[
+        str | None, typer.Argument(metavar="[VALUE]", help="Of the objective; by default, seconds.")
+    ] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="The trial gave no result.")] = False,
+    metrics: Annotated[
+        list[str] | None, typer.Option("--metric", metavar="NAME=VALUE", help="Another metric of the trial.")
+    ] = None,
+    json_output: JsonOption = False,
+) -> None:
+    """Record the result of a trial that `suggest` handed out."""
+    from autotune.jobs import suggestions
+
+    if value is None and not failed:
+        raise InputError("give the trial's VALUE, or --failed")
+    others = {name: _number(text) for name, text in parse_pairs(metrics, "--metric").items()}
+    run = suggestions.tell(target, id, None if failed else _number(value or ""), others)
+    if json_output:
+        print_json({"id": id, "config": run.config, "status": run.status, "metrics": run.metrics})
+    else:
+        say(f"Recorded {format_config(run.config)}: {format_config(run.metrics) or 'failed'}.", stderr=True)
+
+
+def _number(text: str) -> float:
+    if (number := parse_number(text)) is None:
+        raise InputError(f"{text!r} is no number; write it like 1.5, or tell a failure with --failed")
+    return float(number)
+
+
 def add_commands(app: typer.Typer) -> None:
     app.command()(table)
+    app.command()(suggest)
+    # So that a negative value is not taken for an option.
+    app.command(context_settings={"ignore_unknown_options": True})(tell)

@@ -1,5 +1,6 @@
 """`setup` and `check`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,7 @@ from autotune.cli.common import (
     print_json,
     say,
 )
+from autotune.core.errors import InputError
 from autotune.core.values import format_config, format_seconds
 
 
@@ -59,6 +61,11 @@ def check(
     machine: MachineOption = None,
     address: AddressOption = None,
     runner: RunnerOption = "auto",
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Compare with this file: fail only if it is slower or wrong."),
+    ] = None,
+    update: Annotated[bool, typer.Option("--update", help="Measure the best, and write that file.")] = False,
     json_output: JsonOption = False,
 ) -> None:
     """For CI: exit 1 if the stored best is stale, wrong or slower."""
@@ -67,7 +74,12 @@ def check(
     from autotune.session.request import Request
 
     request = Request(target, parse_pairs(inputs, "--input"), machine, address=address, runner=runner)
-    checked = upkeep.check(request, Notes())
+    if baseline:
+        checked = upkeep.check_baseline(request, baseline, Notes(), update=update)
+    elif update:
+        raise InputError("--update writes a baseline; name it with --baseline FILE")
+    else:
+        checked = upkeep.check(request, Notes())
     for warning in checked.warnings:
         say(f"warning: {warning}", style="yellow", stderr=True)
     passed = checked.status == "ok"

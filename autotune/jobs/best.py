@@ -14,9 +14,11 @@ from autotune.core.run import Run
 from autotune.core.values import Config, format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.jobs import OpenJob, open_job
+from autotune.jobs.kept_specs import kept_workload
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict
 from autotune.store.files import warn_once
+from autotune.store.store import Store
 from autotune.workloads.catalog import Target
 
 # More is better of a metric with such a name, unless a limit says otherwise.
@@ -37,10 +39,33 @@ class NoRunWithinLimits(AutotuneError):
 
 
 def best_config(
-    target: Target, inputs: Mapping[str, Any] | None = None, machine: str | None = None
+    target: Target,
+    inputs: Mapping[str, Any] | None = None,
+    machine: str | None = None,
+    *,
+    fallback: bool = False,
 ) -> Config:
-    """The best recorded configuration of a job. Raises AutotuneError when there is none that is current."""
-    return dict(best_run(open_job(target, inputs, machine)).config)
+    """The best recorded configuration of a job. Raises AutotuneError when there is none that is current.
+
+    With `fallback`, inputs that were never measured get the pick of this machine's dispatch table.
+    """
+    store = Store()
+    job = open_job(kept_workload(target, store) or target, inputs, machine, store=store)
+    return (fallback and table_pick(job)) or dict(best_run(job).config)
+
+
+def table_pick(job: OpenJob) -> Config | None:
+    """None for a job with runs of its own, or on a machine with none at all."""
+    if job.observations() or all(c.job.machine != job.job.machine for c in job.store.jobs(job.job.workload)):
+        return None
+    from autotune.jobs.tables import kept_table
+
+    config = kept_table(job).lookup(job.job.inputs)
+    if job.workload and config not in job.space:
+        raise AutotuneError(
+            f"the table's pick, {format_config(config)}, is not valid for {job.job}; sweep it"
+        )
+    return config
 
 
 def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Evidence]:
@@ -141,5 +166,7 @@ def _why_no_runs(job: OpenJob) -> str:
         return f"no runs of {job.job} are recorded; --machine can name: {', '.join(machines[:12])}"
     if job.workload and not others and (first := job.store.workload(job.job.workload.rpartition("@")[0])):
         return f"no runs of {job.job} are recorded; those of {first.name} belong to another project's folder"
-    advice = "`autotune predict` picks from its other jobs" if others else "`autotune sweep` measures it"
+    advice = "`autotune sweep` measures it"
+    if others:
+        advice = "`autotune predict` picks from its other jobs, and so does `best` with `fallback`"
     return f"no runs of {job.job} are recorded; {advice}"

@@ -10,6 +10,7 @@ from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config, Inputs
+from autotune.jobs.kept_specs import keep_spec
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import claim_name, stored_name
 from autotune.jobs.recorded import DEFAULT_INPUTS, recorded_job
@@ -171,6 +172,7 @@ def remember(job: RunnableJob) -> RunnableJob:
     if not workload.source:
         # For each machine, or a colleague's sweep with another Python would make our runs look stale.
         store.save_document(_FINGERPRINTS, f"{workload.name} {job.job.machine}", job.fingerprint)
+    keep_spec(workload, store)
     store.save_document(DEFAULT_INPUTS, workload.name, workload.default_inputs)
     store.save_machine(replace(job.machine, name=job.job.machine))
     return replace(job, workload=workload, job=replace(job.job, workload=workload.name))

@@ -150,7 +150,8 @@ def kept_table(job: OpenJob) -> Table:
     mark.append(key_of(job.workload.spec.knobs if job.workload else None))
     if (kept := store.document(_KIND, name)) and kept["mark"] == mark:
         return as_json.loads(kept["table"])
-    table = stored_table(job.workload or workload, None, [job.job.machine], forecast=False, store=store)
+    options: dict[str, Any] = {"objective": lambda _: job.objective, "forecast": False, "store": store}
+    table = stored_table(job.workload or workload, None, [job.job.machine], **options)
     # A store that is mounted read-only still answers.
     with suppress(StoreError):
         store.save_document(_KIND, name, {"mark": mark, "table": table.as_text(".json")})

@@ -1,6 +1,7 @@
 """One job's results as one HTML file that needs no network."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from markupsafe import Markup
@@ -12,7 +13,9 @@ from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
 from autotune.core.values import format_value, timestamp
 from autotune.jobs.jobs import OpenJob
+from autotune.jobs.tables import stored_table
 from autotune.reports import markup, plots
+from autotune.reports.dispatch import dispatch_map, dispatch_summary
 from autotune.reports.labels import clock
 from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff
@@ -43,6 +46,21 @@ def _embedded(*figures: Figure | None) -> Markup:
     return markup.join(*(Markup(figure.to_html(**options)) for figure in figures if figure is not None))
 
 
+def _dispatch(job: OpenJob) -> Markup | None:
+    """None unless the workload has current runs of several inputs on this machine."""
+    jobs = (count.job for count in job.store.jobs(job.job.workload))
+    inputs = [
+        j.inputs for j in jobs if j.machine == job.job.machine and j.inputs.keys() == job.job.inputs.keys()
+    ]
+    if len(inputs) > 1:
+        with suppress(AutotuneError):
+            table = stored_table(job.workload or job.job.workload, None, [job.job.machine], store=job.store)
+            [rule] = table.rules.values()
+            if table.inputs and table.inputs.keys() <= job.job.inputs.keys():
+                return markup.join(dispatch_summary(rule), _embedded(dispatch_map(table, rule, inputs)))
+    return None
+
+
 def default_path(job: Job) -> Path:
     words = "-".join(map(format_value, [job.workload, *job.inputs.values()]))
     return Path(re.sub(r"\W+", "-", words).strip("-")[:100] + "-report.html")
@@ -67,6 +85,7 @@ def write_report(job: OpenJob, path: Path) -> int:
         results.summary(),
         Markup('<div class="plots">{}</div>').format(overview),
         _embedded(trade_off and trade_off.plot(results.runs), plots.power_traces(traced) if traced else None),
+        _dispatch(job),
         markup.heading("Runs, best first"),
         results.table(),
     )

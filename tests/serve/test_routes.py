@@ -96,3 +96,16 @@ def test_every_process_listens_and_connects_on_loopback_only(server):
 
 def test_a_port_in_use_is_refused(server):
     assert "already in use" in autotune("serve", "--port", server.port, status=2).stderr
+
+
+def test_a_dispatch_table_is_served(server):
+    Store(server.home).add_all(
+        Run(Job("tiled", {"n": n}, "rack"), {"tile": tile}, metrics={"seconds": 1 + abs(n - tile)})
+        for n in (8, 64)
+        for tile in (8, 64)
+    )
+    assert list(server.get("/v1/table", workload="tiled")["machines"]) == ["rack"]
+    names = {}
+    exec(server.api.get("/v1/table?workload=tiled&format=py").text, names)
+    assert [names["lookup"]({"n": n})["tile"] for n in (10, 100)] == [8, 64]
+    assert server.api.get("/v1/table?workload=tiled&machine=none").status_code == 400

@@ -1,7 +1,7 @@
 """Ask and tell over many inputs at once, for a table that also serves inputs which were never run."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,10 @@ from autotune.search.inputs.grid import Grid
 from autotune.search.inputs.one_config import Race
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
+
+# When `settle` stops: the runs on the first input and how many fewer on each after it, the fewest and most on
+# any, and the share of the speed that another run must promise. Chosen in benchmarks/shapes.py.
+_FIRST_RUNS, _RUNS_SAVED, _FEWEST_RUNS, _MOST_RUNS, _LEAST_GAIN = 12, 2, 2, 24, 0.006
 
 
 class TableTuner:
@@ -104,6 +108,25 @@ class TableTuner:
         """For a caller who picks the input: what to run, and the share of speed that it may gain."""
         found = self._chooser.best_on(self.grid.input_number(dict(inputs)), self._pending | self._skipped)
         return found and (dict(self.grid.configs[found[0]]), found[1])
+
+    def settle(
+        self, inputs: Mapping[str, Any], allowed: Callable[[Config], bool], run: Callable[[Config], None]
+    ) -> Config | None:
+        """The best on one input, after the few runs that promise a gain. `run` must `tell` the result."""
+        grid = self.grid
+        number = grid.input_number(dict(inputs))
+        while found := self.next_on(inputs):
+            count = len(grid.results.get(number, ()))
+            # While few inputs are known, the model's doubts are too small to go by.
+            least = max(_FEWEST_RUNS, _FIRST_RUNS - _RUNS_SAVED * (len(grid.results) - 1))
+            if grid.worked(number) and (count >= _MOST_RUNS or (count >= least and found[1] < _LEAST_GAIN)):
+                break
+            if allowed(found[0]):
+                run(found[0])
+            else:
+                self.skip(inputs, found[0])
+        ranked = sorted(worked := grid.worked(number), key=worked.__getitem__)
+        return next(filter(allowed, (dict(grid.configs[config]) for config in ranked)), None)
 
     def tell(
         self,

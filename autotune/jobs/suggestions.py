@@ -1,0 +1,90 @@
+"""Ask and tell across processes: the trials that were handed out are kept in the store."""
+
+import math
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from filelock import FileLock
+
+from autotune.core.errors import InputError, shorten
+from autotune.core.job import Job
+from autotune.core.objective import Objective
+from autotune.core.run import Run, Status
+from autotune.core.values import key_of
+from autotune.jobs.jobs import OpenJob, RunnableJob, remember
+from autotune.jobs.names import workload_to_open
+from autotune.jobs.projects import stored_name
+from autotune.store.files import writing
+from autotune.store.store import Store
+from autotune.workloads.catalog import Target
+
+_KIND = "suggestions"
+# A result that comes after its trial expired is still taken, for this long.
+_KEPT_SECONDS = 30 * 86400
+
+
+@contextmanager
+def _handed_out(store: Store, workload: str) -> Iterator[dict[str, dict[str, Any]]]:
+    """By id. No other process sees them until the block ends, and they are saved unless it raises."""
+    lock = store.document_path(_KIND, workload).with_suffix(".lock")
+    with writing(lock):
+        lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
+        stored = store.document(_KIND, workload) or {}
+        trials = {id: trial for id, trial in stored.items() if trial["expires"] + _KEPT_SECONDS > time.time()}
+        yield trials
+        store.save_document(_KIND, workload, trials)
+
+
+def suggest(job: OpenJob, count: int, expiry: float, seed: int = 0) -> list[dict[str, Any]]:
+    """Configurations that are neither measured nor handed out; fewer than `count` when no more are left."""
+    if count < 1:
+        raise InputError(f"-n must be at least 1, not {count}")
+    job = remember(job) if isinstance(job, RunnableJob) else job
+    about: dict[str, Any] = {"job": job.job.to_json(), "fingerprint": job.fingerprint}
+    with _handed_out(job.store, job.job.workload) as trials:
+        tuner, runs, found = job.tuner(seed), job.observations(), []
+        for trial in trials.values():
+            is_ours = all(key_of(trial[name]) == key_of(value) for name, value in about.items())
+            if is_ours and trial["expires"] > time.time() and trial["config"] in job.space:
+                tuner.reserve(trial["config"])
+        known = [*tuner.pending, *(run.config for run in runs)]
+        # The default is what any gain is measured from.
+        if job.workload and job.space.default not in known:
+            found.append(job.space.default)
+            tuner.reserve(job.space.default)
+        while len(found) < count and (config := tuner.ask()) is not None:
+            found.append(config)
+        about |= {"objective": job.objective.to_json(), "series": runs[0].series if runs else 0}
+        new = {uuid.uuid4().hex[:12]: config for config in found}
+        trials |= {
+            id: about | {"config": config, "expires": time.time() + expiry} for id, config in new.items()
+        }
+        return [
+            {"id": id, "config": config, "command": job.launch_line(config)} for id, config in new.items()
+        ]
+
+
+def tell(target: Target, id: str, value: float | None, metrics: Mapping[str, float]) -> Run:
+    """Records a trial's value of the objective; None is a failure."""
+    store = Store()
+    workload = workload_to_open(target, store)
+    name = workload.name if workload else stored_name(str(target), store)
+    with _handed_out(store, name) as trials:
+        if (trial := trials.pop(id, None)) is None:
+            raise InputError(
+                f"{name} has no open trial {shorten(id)!r}: it was told already, or never suggested"
+            )
+        objective, job = Objective.from_json(trial["objective"]), Job(**trial["job"])
+        measured = {**metrics, objective.metric: value} if value is not None else {}
+        if value is not None and (lacking := objective.names - {*measured, *trial["config"], *job.inputs}):
+            raise InputError(f"the objective's limits read {min(lacking)}; add --metric {min(lacking)}=VALUE")
+        if not all(map(math.isfinite, measured.values())) or measured.get("seconds", 1) <= 0:
+            raise InputError("values must be finite, and seconds above 0; tell a failure with --failed")
+        status, reason = (Status.CRASHED, "told as failed") if value is None else (Status.OK, "")
+        kept = {"fingerprint": trial["fingerprint"], "series": trial["series"], "paid_by": objective.key}
+        store.add(run := Run(job, trial["config"], status, measured, reason=reason, **kept))
+        return run

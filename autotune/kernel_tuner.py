@@ -1,0 +1,78 @@
+"""A strategy for Kernel Tuner: `tune_kernel(..., strategy=autotune.kernel_tuner.strategy())`."""
+
+import math
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from kernel_tuner.strategies.common import CostFunc
+from kernel_tuner.util import StopCriterionReached
+
+from autotune.core.errors import InputError
+from autotune.core.objective import Objective
+from autotune.core.space import Space
+from autotune.core.values import key_of
+from autotune.search.tuner import Tuner
+
+__all__ = ["strategy"]
+
+_DEFAULT_RUNS = 50
+
+
+@dataclass(frozen=True)
+class _Strategy:
+    workload: str | None
+    inputs: Mapping[str, Any] | None
+    seed: int
+
+    def tune(self, searchspace: Any, runner: Any, tuning_options: Any) -> list[dict[str, Any]]:
+        metric, maximize = tuning_options.objective, tuning_options.objective_higher_is_better
+        if not isinstance(metric, str):
+            if len(metric) > 1:
+                raise InputError("this strategy seeks one objective; choose one of " + ", ".join(metric))
+            [metric], [maximize] = metric, maximize
+        rows = {key_of(row): row for row in searchspace.list}
+        space = Space.from_configs(
+            dict(zip(searchspace.tune_params, row, strict=True)) for row in rows.values()
+        )
+        # Kernel Tuner's times are in milliseconds.
+        name, scale = ("seconds", 1e-3) if metric == "time" else (metric, 1.0)
+        objective, device = Objective(name, bool(maximize)), runner.get_device_info().name
+        tuner = Tuner(space, self.workload, self.inputs, device, self.seed, objective=objective)
+        # It answers from its own results alone, so what is stored as the best runs first.
+        first = [best] if (best := tuner.best()) else []
+        limited = {"max_fevals", "time_limit"} & {*tuning_options.strategy_options}
+        cost_of = CostFunc(searchspace, tuning_options, runner, snap=False)
+        with suppress(StopCriterionReached):
+            for _ in range(len(rows) if limited else _DEFAULT_RUNS):
+                if (config := first.pop() if first else tuner.ask()) is None:
+                    break
+                count = len(cost_of.results)
+                try:
+                    cost_of(rows[key_of(list(config.values()))])
+                finally:
+                    # The run that uses up the budget ends in an exception.
+                    for result in cost_of.results[count:]:
+                        value = _value(result, metric)
+                        tuner.tell(config, None if value is None else value * scale)
+        return list(cost_of.results)
+
+
+def _value(result: Mapping[str, Any], metric: str) -> float | None:
+    with suppress(KeyError, TypeError, ValueError):
+        value = float(result[metric])
+        if not result.get("__error__") and math.isfinite(value) and abs(value) < sys.float_info.max:
+            return value
+    return None
+
+
+def strategy(
+    workload: str | None = None, inputs: Mapping[str, Any] | None = None, seed: int = 0
+) -> _Strategy:
+    """It runs 50 configurations, unless `strategy_options` has `max_fevals` or `time_limit`.
+
+    With a `workload` name, runs are stored, and those of other `inputs` and devices guide the search.
+    """
+    return _Strategy(workload, inputs, seed)

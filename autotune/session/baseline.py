@@ -1,0 +1,171 @@
+"""The regression gate: runs a job's best again, against what a file in git says that it gave."""
+
+import json
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autotune.core.errors import AutotuneError, InputError, naming
+from autotune.core.evidence import summarise
+from autotune.core.objective import Objective
+from autotune.core.run import Run, Status
+from autotune.core.values import Config, format_config, format_metric, key_of
+from autotune.files.text import read_text
+from autotune.formats.json_files import exported_value, parse_json
+from autotune.jobs.best import best_run
+from autotune.jobs.jobs import RunnableJob
+from autotune.jobs.verdicts import current_verdict, last_verdict
+from autotune.session.check import Checked
+from autotune.session.measuring import BRIEF, Measuring
+from autotune.session.speedup import compare
+from autotune.store.files import replacing
+from autotune.store.tagged import tagged
+
+_FORMAT = "autotune-baseline-1"
+# Separate starts in the file, and in each batch of a check. A slowdown must show in every batch.
+_STARTS, _BATCHES = 8, 3
+# The two were measured on different days, and cannot be interleaved. Machines drift by nearly this much.
+_TOLERANCE = 1.10
+_FIELDS = {"workload": str, "inputs": dict, "machine": str, "objective": dict, "config": dict, "values": list}
+
+
+class BaselineFile:
+    """One entry for each job. A workload is known by the name in its spec, the same in every checkout."""
+
+    def __init__(self, path: Path, *, update: bool) -> None:
+        self.path, self.update = path, update
+        self._entries: list[dict[str, Any]] = []
+        if path.exists():
+            with naming(path):
+                self._entries = _read(path)
+        elif not update:
+            raise InputError(f"there is no {path}; write it with --update, and keep it in git")
+
+    def _identity(self, job: RunnableJob) -> dict[str, Any]:
+        folder = f"{job.workload.folder}/"
+        inputs = {n: v.removeprefix(folder) if isinstance(v, str) else v for n, v in job.job.inputs.items()}
+        return {"workload": job.job.workload.partition("@")[0], "inputs": inputs, "machine": job.job.machine}
+
+    def _like(self, job: RunnableJob, *fields: str) -> list[dict[str, Any]]:
+        own = self._identity(job)
+        return [e for e in self._entries if all(key_of(e[name]) == key_of(own[name]) for name in fields)]
+
+    def check(self, job: RunnableJob, measuring: Measuring) -> Checked:
+        alike = self._like(job, "workload", "inputs")
+        entry = next(iter(self._like(job, "workload", "inputs", "machine")), None)
+        if self.update:
+            return self._write(job, measuring, entry, next(iter(alike), None))
+        if entry is None:
+            others = f", only for {', '.join(e['machine'] for e in alike)}" if alike else ""
+            raise InputError(f"{self.path} has no baseline for {job.job}{others}; add one with --update")
+        if entry["config"] not in job.space:
+            raise InputError(
+                f"the spec no longer allows {format_config(entry['config'])}; sweep again, then use --update"
+            )
+        measuring.reference.needed, measuring.reference.expected = False, entry.get("result")
+        return _compared(entry, measuring)
+
+    def _write(
+        self, job: RunnableJob, measuring: Measuring, old: dict[str, Any] | None, other: dict[str, Any] | None
+    ) -> Checked:
+        config, objective = _best(job, old or other)
+        if measuring.reference.needed:
+            tried = measuring.establish_reference(BRIEF)
+            if measuring.reference.needed:
+                return _failed(next(run for run in reversed(tried) if not run.ok), objective)
+        runs = _starts(measuring, config, objective)
+        if not objective.accepts(last := _overall(runs)):
+            return _failed(last, objective)
+        values = [float(f"{run.metrics[objective.metric]:.6g}") for run in runs]
+        entry = self._identity(job) | {"objective": objective.to_json(), "config": config, "values": values}
+        entries = [*(each for each in self._entries if each is not old), entry]
+        entry["result"] = measuring.reference.expected
+        entries.sort(key=lambda each: key_of([each["workload"], each["inputs"], each["machine"]]))
+        blocks = (
+            ",\n".join(f'   "{name}": {json.dumps(tagged(value))}' for name, value in each.items())
+            for each in entries
+        )
+        with replacing(self.path) as temporary:
+            jobs = ",\n".join(f"  {{\n{block}\n  }}" for block in blocks)
+            temporary.write_text(f'{{\n "format": "{_FORMAT}",\n "jobs": [\n{jobs}\n ]\n}}\n')
+        typical = format_metric(objective.metric, statistics.median(values))
+        return Checked("ok", f"wrote {self.path}: {format_config(config)} gives {typical}", config)
+
+
+def _read(path: Path) -> list[dict[str, Any]]:
+    data = exported_value(parse_json(read_text(path)))
+    if not isinstance(data, dict) or data.get("format") != _FORMAT:
+        raise InputError("it is no baseline that `check --update` wrote")
+    try:
+        for entry in data["jobs"]:
+            Objective.from_json(entry["objective"])
+            typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
+            if not typed or len(entry["values"]) < 2 or not all(map(math.isfinite, entry["values"])):
+                raise TypeError
+    except (KeyError, TypeError):
+        raise InputError("it is damaged; restore it, or delete it and use --update") from None
+    return list(data["jobs"])
+
+
+def _best(job: RunnableJob, entry: dict[str, Any] | None) -> tuple[Config, Objective]:
+    """The current winner; else the file's, or one from before the code changed; else the best run."""
+    current, last = current_verdict(job, job.objective), last_verdict(job)
+    if last and last.fingerprint == job.fingerprint:
+        current = current or last
+    known = [(v.finding.best.config, v.objective) if v and v.finding.best else None for v in (current, last)]
+    known.insert(1, (entry["config"], Objective.from_json(entry["objective"])) if entry else None)
+    if found := next((each for each in known if each and each[0] in job.space), None):
+        return found
+    try:
+        return best_run(job).config, job.objective
+    except AutotuneError as error:
+        raise InputError(f"there is no best to keep as the baseline: {error}") from None
+
+
+def _starts(measuring: Measuring, config: Config, objective: Objective) -> list[Run]:
+    """They end with the first that fails for good."""
+    runs: list[Run] = []
+    while len(runs) < _STARTS and all(map(objective.measured, runs)):
+        runs.append(measuring.measure(config))
+        known = measuring.observations.of(config)
+        if known and known.status == Status.WRONG_RESULT:
+            runs.append(known)
+    return runs
+
+
+def _overall(runs: Sequence[Run]) -> Run:
+    return summarise(runs) if runs[-1].ok else runs[-1]
+
+
+def _failed(run: Run, objective: Objective) -> Checked:
+    config = format_config(run.config)
+    if objective.measured(run):
+        return Checked("slower", f"{config} breaks {' and '.join(objective.broken_limits(run))}", run.config)
+    cause = f"gives no {objective.metric}" if run.ok else f"fails, {run.status}: {run.reason}"
+    return Checked("wrong", f"{config} {cause}", run.config)
+
+
+def _compared(entry: dict[str, Any], measuring: Measuring) -> Checked:
+    objective, config, then = Objective.from_json(entry["objective"]), entry["config"], entry["values"]
+    sign, typical = -1 if objective.maximize else 1, statistics.median(then)
+    worst_allowed = typical + abs(typical) * (1 / _TOLERANCE - 1 if objective.maximize else _TOLERANCE - 1)
+    for _ in range(_BATCHES):
+        runs = _starts(measuring, config, objective)
+        if not objective.measured(overall := _overall(runs)):
+            return _failed(overall, objective)
+        now, count = [run.metrics[objective.metric] for run in runs], min(len(runs), len(then))
+        found = compare(now[:count], then[:count], maximize=objective.maximize)
+        # Noise mostly slows a run, so even the better ones must be over the line.
+        slower = sorted(sign * value for value in now)[1] > sign * worst_allowed
+        slower &= found.worse or min(sign * value for value in now) > max(sign * value for value in then)
+        values = (format_metric(objective.metric, each) for each in (statistics.median(now), typical))
+        reason = "{} gives {}, and the baseline has {}".format(format_config(config), *values)
+        checked = Checked("slower" if slower else "ok", reason, config, found.speedup)
+        if not slower and not objective.accepts(overall):
+            checked = replace(_failed(overall, objective), speedup=found.speedup)
+        if checked.status == "ok":
+            break
+    return checked
