@@ -8,7 +8,7 @@ sweep: $(VENV)/.installed
 	$(BIN)/python -m autotune sweep
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,16 @@ from pathlib import Path
 
 import pytest
 
+# Tests that share a costly fixture, or that hold every core against a time limit, stay in one process.
+_TOGETHER = {"serve": "served", "questions": "served", "cluster": "timed", "test_faults.py": "timed"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        group = _TOGETHER.get(item.path.name) or _TOGETHER.get(item.path.parent.name, item.path.stem)
+        item.add_marker(pytest.mark.xdist_group(group))
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
@@ -20,3 +30,23 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"no recorded measurements at {folder}; set AUTOTUNE_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained_home(tmp_path_factory):
+    """A home that holds the classifier, which is trained once for all tests."""
+    from autotune.core.errors import AutotuneError
+    from autotune.questions import encoder, intents
+
+    try:
+        folder = encoder.local_folder(encoder.chosen_model())
+    except AutotuneError as error:
+        pytest.skip(str(error))
+    if folder is None:
+        pytest.skip(
+            "the text encoder is not downloaded; run: "
+            "python -c 'from autotune.questions.encoder import download; download()'"
+        )
+    home = tmp_path_factory.mktemp("trained")
+    intents.classifier(home)
+    return home

@@ -1,16 +1,16 @@
 """The console of a real server, in a real browser. These come first, while its store is empty."""
 
+import shutil
+
 import pytest
 from browser import browser_page
 from live_server import TOKENS
 
-from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.fleet.placement import Offer
 from autotune.fleet.task_queue import Task, TaskQueue
 from autotune.learning.learn import learn
-from autotune.questions import encoder, intents
 from autotune.store.store import Store
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -164,14 +164,8 @@ def test_what_is_learned_shows_without_a_restart(page, server, blur):
     expect(tab).to_contain_text("blur (size=200) on rack")
 
 
-def test_a_question_is_answered_in_the_playground_and_by_the_api(page, server, blur):
-    try:
-        if encoder.local_folder(encoder.chosen_model()) is None:
-            pytest.skip("the text encoder is not downloaded")
-    except AutotuneError as error:
-        pytest.skip(str(error))
-    # The tests of questions have trained it already.
-    intents.classifier(server.home).save(server.home)
+def test_a_question_is_answered_in_the_playground_and_by_the_api(page, server, blur, trained_home):
+    shutil.copytree(trained_home / "questions", server.home / "questions", dirs_exist_ok=True)
     question = "would more threads speed this up?"
     answer = server.post("/v1/ask", **blur, question=question, config={"threads": 1})
     assert (answer["answer"], answer["kind"], answer["source"]) == ("yes", "change_helps", "measured")
