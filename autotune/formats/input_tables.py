@@ -1,6 +1,7 @@
 """Reads the inputs of a sweep over many: a row for each, from CSV or JSON."""
 
 import logging
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -50,11 +51,15 @@ def _from_json(text: str) -> list[dict[str, Any]]:
 
 
 def _from_csv(text: str) -> list[dict[str, Any]]:
-    lines = [line.strip().strip('"') for line in text.splitlines() if line.strip() and line[0] != "#"]
-    if lines and not any(mark in lines[0] for mark in ",;\t| ") and not looks_numeric(lines[0]):
-        table = Table({lines[0]: lines[1:]}, list(range(2, len(lines) + 1)), typed=False)
-        if not any(mark in line for line in lines[1:2] for mark in ",;\t|"):
-            return _rows(table)
+    """`parse_csv` takes no table of one column."""
+    lines = {
+        number: line.strip().rstrip(",;").strip('"')
+        for number, line in enumerate(text.splitlines(), 1)
+        if line.strip(" ,;\t") and not line.startswith("# ")
+    }
+    cells = list(lines.values())
+    if cells and not re.search(r"[,;\t| ]", "".join(cells[:2])) and not looks_numeric(cells[0]):
+        return _rows(Table({cells[0]: cells[1:]}, list(lines)[1:], typed=False))
     return _rows(parse_csv(text + "\n"))
 
 
@@ -68,8 +73,9 @@ def _rows(table: Table) -> list[dict[str, Any]]:
             continue
         for place, (row, cell) in enumerate(zip(rows, cells, strict=True)):
             with naming(f"{table.place(place)}, {column}"):
-                if cell:
-                    row[column] = _value(cell, table)
+                if not cell:
+                    raise InputError("the cell is empty; fill it in, or remove the row")
+                row[column] = _value(cell, table)
     return rows
 
 

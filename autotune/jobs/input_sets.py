@@ -61,7 +61,9 @@ def _bounds(workload: Workload, inputs: Inputs) -> list[str]:
                 continue
             match key, expression(text).tree:
                 case "values", ast.Call(ast.Name("doublings"), [low, high]):
-                    found.append(f"({ast.unparse(low)}) <= {name} <= ({ast.unparse(high)})")
+                    least, most = f"({ast.unparse(low)})", f"({ast.unparse(high)})"
+                    is_doubling = f"{name} >= {least} and log2({name} / {least}) % 1 == 0"
+                    found.append(f"{name} == {most} or ({name} < {most} and {is_doubling})")
                 case "values" | "low" | "high", _:
                     found.append(f"{name} {_SIGNS[key]} ({text})")
     return found

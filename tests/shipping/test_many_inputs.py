@@ -5,6 +5,7 @@ from commandline import autotune, autotune_json
 
 from autotune import InputError, sweep
 from autotune.api.many_inputs import input_rows
+from autotune.measure.machine import this_machine
 
 # Tile 8 looks best, and is wrong on one input. Tile 4 is best for large n, and 1 for small.
 SPEC = """
@@ -52,6 +53,23 @@ def test_one_setting_shows_the_input_that_got_slower(spec):
     assert (result.config, result.verdict) == ({"tile": 4}, "better")
     assert result.speedup.estimate == pytest.approx(2**0.5)
     assert [row["inputs"] for row in result["inputs"] if row["slower"]] == [{"n": 16}]
+
+
+def test_inputs_run_side_by_side_within_their_own_knob_values(tmp_path):
+    (spec := tmp_path / "par.toml").write_text("""
+        name = "par"
+        run = ["sh", "-c", "echo + >> {log}; sleep 0.02; echo - >> {log}; echo t=$((100 / {t}))"]
+        repeats = 1
+        inputs = { n = 1, log = "" }
+        knobs.t.values = "doublings(1, n)"
+        resources.cpus = 1
+        metrics.t_ms.regex = 't=(\\d+)'
+        objective.minimize = "t_ms"
+    """)
+    result = sweep(spec, [{"n": n, "log": str(tmp_path / "log")} for n in (3, 6)], pack=True)
+    assert "+\n+" in (tmp_path / "log").read_text() or this_machine().cores == 1
+    assert [result.table.lookup({"n": n})["t"] for n in (3, 6)] == [3, 6]
+    assert result.table.lookup({"n": 7})["t"] in (1, 2, 4)
 
 
 @pytest.mark.parametrize(

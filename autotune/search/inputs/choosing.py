@@ -11,6 +11,8 @@ from autotune.search.inputs.grid import Grid
 Pair = tuple[int, int]
 # A few runs on each of many inputs teach more than many on a few. Chosen in benchmarks/shapes.py.
 RUNS_PER_VISIT = 4
+# After so many visits the leaders are known, and one more run on each goes to telling them apart.
+_SHORT_VISITS = 25
 # On a return visit the model's best guesses have run, and it is surer of the rest than it has cause to be.
 _SURPRISE = 2.0
 # How many inputs are weighed as the next to visit, and how many stand for all that it is to serve.
@@ -50,7 +52,9 @@ class Chooser:
         self._gains: dict[int, float] = {}
         self._used_up: set[int] = set()
 
-    def best_on(self, number: int, taken: Collection[Pair]) -> tuple[int, float] | None:
+    def best_on(
+        self, number: int, taken: Collection[Pair], surprise: float = _SURPRISE
+    ) -> tuple[int, float] | None:
         """The configuration to try on an input, and the share of its speed that this is expected to gain."""
         grid = self._grid
         if worked := grid.worked(number):
@@ -62,7 +66,7 @@ class Chooser:
         chances = grid.chances()
         if not worked and free[leader] and chances[leader] > 0.5:
             return leader, math.inf
-        deviations *= _SURPRISE if len(worked) >= RUNS_PER_VISIT else 1
+        deviations *= surprise if len(worked) > RUNS_PER_VISIT else 1
         z = leads / deviations
         gains = deviations * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
         gains *= chances**2
@@ -84,8 +88,8 @@ class Chooser:
         wanted = [n for n, weight in enumerate(grid.weights) if weight and n not in self._used_up]
         # While an input's run is under way, its next is better chosen later.
         idle = [number for number in wanted if number not in running]
-        for number in idle:
-            if 0 < len(grid.results.get(number, ())) < RUNS_PER_VISIT:
+        for place, (number, results) in enumerate(grid.results.items()):
+            if len(results) < RUNS_PER_VISIT + (place >= _SHORT_VISITS) and number in idle:
                 return number
         if new := [number for number in idle if number not in grid.results]:
             return self._most_central(new, [*grid.results, *running])

@@ -26,7 +26,7 @@ from autotune.store.store import Store
 
 # When `settle` stops: the runs on the first input and how many fewer on each after it, the fewest and most on
 # any, and the share of the speed that another run must promise. Chosen in benchmarks/shapes.py.
-_FIRST_RUNS, _RUNS_SAVED, _FEWEST_RUNS, _MOST_RUNS, _LEAST_GAIN = 12, 2, 2, 24, 0.006
+_FIRST_RUNS, _RUNS_SAVED, _FEWEST_RUNS, _MOST_RUNS, _LEAST_GAIN = 16, 3, 4, 24, 0.0008
 
 
 class TableTuner:
@@ -106,7 +106,8 @@ class TableTuner:
     @one_blas_thread()
     def next_on(self, inputs: Mapping[str, Any]) -> tuple[Config, float] | None:
         """For a caller who picks the input: what to run, and the share of speed that it may gain."""
-        found = self._chooser.best_on(self.grid.input_number(dict(inputs)), self._pending | self._skipped)
+        number = self.grid.input_number(dict(inputs))
+        found = self._chooser.best_on(number, self._pending | self._skipped, surprise=1)
         return found and (dict(self.grid.configs[found[0]]), found[1])
 
     def settle(

@@ -1,6 +1,7 @@
 """Times what was found against the default, in fresh pairs on each input."""
 
 import math
+import random
 import statistics
 import time
 from collections.abc import Sequence
@@ -100,7 +101,11 @@ class JointConfirmation:
         except AutotuneError:
             return []
         single = None if table else search.tuner.best()
-        rows = sorted(zip(self._many.rows, self._many.weights, strict=True), key=lambda row: -row[1])
+        rows = list(zip(self._many.rows, self._many.weights, strict=True))
+        if table and len(rows) > MOST_COMPARED:
+            # The first rows of a sorted file are no fair sample.
+            random.Random(0).shuffle(rows)
+        rows.sort(key=lambda row: -row[1])
         visited = [lane.inputs for lane in search.lanes.values() if lane.usable]
         for inputs in [inputs for inputs, _ in rows if table is None or inputs in visited]:
             entry = table and next(iter(table.rules.values())).pick(inputs)

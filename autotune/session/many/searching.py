@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from autotune.core.evidence import current_runs
 from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import Config, Inputs, key_of
+from autotune.jobs.data_files import noting_data_files
 from autotune.jobs.input_sets import joint_tuner
 from autotune.jobs.jobs import RunnableJob
 from autotune.session.dispatch import OutOfTime
@@ -21,8 +23,8 @@ from autotune.session.watcher import Watcher
 _POLL_SECONDS = 0.2
 # A table is timed against the default on at most this many inputs.
 MOST_COMPARED = 12
-# When the default fails on so many inputs and nothing has worked, the fault is in the spec.
-_HOPELESS_INPUTS = 3
+# When so many references or pairs fail before anything has worked, the fault is in the spec.
+_HOPELESS_INPUTS, _HOPELESS_PAIRS = 3, 12
 
 
 class JointSearch:
@@ -41,6 +43,8 @@ class JointSearch:
         options = {"seed": request.seed, "one_config": many.one_config, "worst_case": many.worst_case}
         self.tuner = joint_tuner(jobs, many.weights, **options)
         self.lanes: dict[str, Lane] = {}
+        # Closed once the runs are over, to note the data files that they read.
+        self.noting = ExitStack()
         self._begun: set[str] = set()
         self._reopened: list[tuple[Lane, Config]] = []
         listed = [job.space.listed for job in jobs]
@@ -65,6 +69,8 @@ class JointSearch:
             )
             measuring.dispatch.deadline = self._deadline
             self.lanes[key] = Lane(job, weight, measuring)
+            if not self.lanes[key].earlier:
+                self.noting.enter_context(noting_data_files(job))
         return self.lanes[key]
 
     def end_by(self, deadline: float) -> None:
@@ -127,6 +133,11 @@ class JointSearch:
         failed = [lane for lane in self.lanes.values() if lane.is_open and not lane.busy and not lane.usable]
         if len(failed) >= _HOPELESS_INPUTS and not any(lane.usable for lane in self.lanes.values()):
             return f"the default failed on the first {len(failed)} inputs, so nothing can be verified"
+        results = self.tuner.grid.results
+        if (count := sum(map(len, results.values()))) >= _HOPELESS_PAIRS and not self._request.exhaustive:
+            evidence = (each for lane in self.lanes.values() for each in lane.measuring.observations)
+            if not any(each.worked for each in evidence):
+                return f"the first {count} pairs all failed"
         for lane in failed:
             self.tuner.give_up(lane.inputs)
         while self._reopened:

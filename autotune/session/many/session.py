@@ -12,6 +12,7 @@ from autotune.core.run import Status
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import digest_of, format_config, format_count
 from autotune.formats.dispatch.table import Table
+from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.input_sets import save_input_set
 from autotune.jobs.jobs import RunnableJob
 from autotune.session.dispatch import OutOfTime
@@ -83,6 +84,7 @@ class JointSession:
             interrupted, reason = True, "interrupted"
         finally:
             search.abandon()
+            search.noting.close()
             self._first.store.seal()
         return self._result(finding, reason, interrupted)
 
@@ -170,7 +172,7 @@ class JointSession:
         """Each kind once, since it is apt to hold for every input."""
         kinds: dict[str, str] = {}
         for lane in self._search.lanes.values():
-            for text in warnings_of(lane.measuring, None):
+            for text in (*data_file_warnings(lane.job), *warnings_of(lane.measuring, None)):
                 kind = "".join(filter(str.isalpha, text))[:30]
                 kinds.setdefault(kind, f"On {format_config(lane.inputs)}: {text}")
         return list(kinds.values())[:_MOST_WARNINGS]
