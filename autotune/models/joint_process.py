@@ -19,7 +19,6 @@ from scipy.linalg import lapack
 LEVEL = 1.0
 # Medians of shared, smooth, own and noise, for speeds relative to the best. Chosen in benchmarks/shapes.py.
 _VARIANCES = (0.04, 0.02, 0.001, 0.0005)
-_FIT_STEPS = 15
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,7 @@ def fit_kernel(
     inputs: np.ndarray,
     configs: np.ndarray,
     targets: np.ndarray,
+    steps: int,
 ) -> Kernel:
     """The most probable settings. `inputs` and `configs` give each target's place in the two sets of gaps."""
     from scipy.optimize import minimize
@@ -99,6 +99,6 @@ def fit_kernel(
         return value, gradient * kernel.settings + deviations
 
     first = np.log(start.settings) - centre
-    bounds, options = [(-5, 5)] * len(first), {"maxiter": _FIT_STEPS}
+    bounds, options = [(-5, 5)] * len(first), {"maxiter": steps}
     found = minimize(cost, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return prior.with_settings(np.exp(centre + found.x))

@@ -10,6 +10,8 @@ from autotune.models.joint_process import LEVEL, Kernel, fit_kernel, inverse_roo
 
 # Cost grows with the cube of these. Past them, the inputs that were measured last are used.
 _MOST_RESULTS, _MOST_FITTED, _MOST_OF_AN_INPUT = 1500, 500, 100
+# A fit during a search starts near its answer. One of many stored runs at once does not.
+_WARM_STEPS, _COLD_STEPS = 15, 100
 _REFIT_GROWTH, _FEWEST_FITTED = 1.4, 12
 # What a configuration that nothing is known of is expected to reach, so that the level starts near its own.
 _USUAL_SPEED = 0.7
@@ -97,6 +99,7 @@ class SpeedModel:
             rows,
             columns,
             np.array([speeds[pair] - _USUAL_SPEED for pair in pairs]),
+            _COLD_STEPS if len(speeds) > 2 * max(self._fitted, _FEWEST_FITTED) else _WARM_STEPS,
         )
         self._fitted = len(speeds)
 
