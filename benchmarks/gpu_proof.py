@@ -10,16 +10,18 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 import autotune
+from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config, Inputs, format_seconds
 from autotune.jobs.jobs import job_on
 from autotune.jobs.names import find_workload
-from autotune.measure.machine import this_machine
+from autotune.measure.machine import usable_machine
 from autotune.session.local import LocalRunner
 from autotune.session.measuring import Measuring
 from autotune.session.watcher import Watcher
@@ -44,10 +46,11 @@ def short_kernel(config: Config, inputs: Inputs) -> Callable[[], Any]:
     return lambda: operation(a, b)
 
 
-def _measure(target: Target, inputs: Inputs, values: Config) -> Run:
+def _measure(target: Target, inputs: Inputs, values: Config, metric: str = "seconds") -> Run:
     store = Store()
     workload = find_workload(target, store)
-    job = job_on(workload, workload.resolve_inputs(inputs), this_machine(), store)
+    job = job_on(workload, workload.resolve_inputs(inputs), usable_machine(), store)
+    job = replace(job, objective=Objective(metric))
     with LocalRunner(job) as runner:
         measuring = Measuring(job, runner, MemoryLog(), Watcher())
         if measuring.reference.is_computed:
@@ -86,7 +89,7 @@ def timing() -> bool:
 
 def energy() -> bool:
     """Our power under a kernel, against the GPU's own energy counter over a long loop of it."""
-    metrics = _measure(short_kernel, {}, {"kernel": "matmul"}).metrics
+    metrics = _measure(short_kernel, {}, {"kernel": "matmul"}, "joules" if ON_GPU else "seconds").metrics
     if "joules" not in metrics or not ON_GPU:
         print(f"  joules a call: {metrics.get('joules', 'no meter can be read')}")
         return not ON_GPU

@@ -7,13 +7,14 @@ import ssl
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from autotune.cluster.head import HeadWatch
 from autotune.cluster.runtime import ray_session
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.installation import require
@@ -80,8 +81,10 @@ class Server:
         """Until the caller is interrupted, or Serve is gone."""
         from ray import serve
 
+        head = HeadWatch()
         while True:
             time.sleep(_WATCH_SECONDS)
+            head.check()
             try:
                 running = serve.status().applications
             except Exception as error:
@@ -113,16 +116,25 @@ def serving(settings: Settings, listener: Listener, address: str | None = None) 
     listener = listener if address else listener.with_free_port()
     os.environ.setdefault("RAY_SERVE_LOG_TO_STDERR", "0")
     with ray_session(address), ExitStack() as cleanup:
-        from ray import serve
+        import ray.serve  # noqa: F401 - sets up the logger that is turned off below
 
         logging.getLogger("ray.serve").disabled = True
         if address:
             cleanup.enter_context(_sole_server_of_cluster())
             listener = listener.with_free_port()
             # An embedded Ray takes Serve down with it.
-            cleanup.callback(serve.shutdown)
+            cleanup.callback(_shut_down, HeadWatch())
         _deploy(settings, listener)
         yield Server(listener.url)
+
+
+def _shut_down(head: HeadWatch) -> None:
+    from ray import serve
+    from ray.exceptions import RayError
+
+    if head.is_there():
+        with suppress(RayError):
+            serve.shutdown()
 
 
 def _deploy(settings: Settings, listener: Listener) -> None:

@@ -30,7 +30,7 @@ def lines_of(path):
 
 def start(*arguments, prefix=(), **options):
     return subprocess.Popen(
-        [*prefix, *AUTOTUNE, *map(str, arguments)],
+        [*map(str, prefix), *AUTOTUNE, *map(str, arguments)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -41,11 +41,11 @@ def start(*arguments, prefix=(), **options):
 
 
 class Cluster:
-    def __init__(self, *head_options):
+    def __init__(self, *head_options, host="127.0.0.1", **popen):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        self.address, self.agents = f"127.0.0.1:{port}", []
-        self._wait(self._start("--head", "--port", port, *head_options))
+        self.address, self.agents = f"{host}:{port}", []
+        self._wait(self._start("--head", "--host", host, "--port", port, *head_options, **popen))
 
     def _start(self, *options, **popen):
         self.agents.append(start("agent", "--json", *options, **popen))

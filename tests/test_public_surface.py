@@ -51,7 +51,7 @@ TABLE = "--input -i --knob --metric --ignore --machine-column --status-column --
 FLAGS = {
     "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --pack --knob -k --default "
     "--constraint --env --build --metric --verify --timeout --shell --name --prepare --stdin --ok-exit "
-    "--inputs --one-config --worst-case",
+    "--cpus --gpus --neuron-cores --inputs --one-config --worst-case",
     "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
     "plan": f"{SESSION} --no-confirm",
     "tune": f"{SESSION} --no-confirm --set",

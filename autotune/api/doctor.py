@@ -17,9 +17,9 @@ from autotune.core.installation import is_installed
 from autotune.core.job import Machine
 from autotune.core.values import format_count, format_seconds
 from autotune.jobs.listing import describe_store
-from autotune.measure.machine import this_machine
+from autotune.measure.accelerators import visible_devices
+from autotune.measure.machine import usable_machine
 from autotune.session.diagnosis import Diagnosis, diagnose_node
-from autotune.session.local import visible_devices
 from autotune.store.store import Store
 
 _PACKAGES = (
@@ -43,7 +43,7 @@ def examine(address: str | None) -> dict[str, Any]:
     nodes: _Nodes = {}
     if address is None:
         # Before Ray starts, whose processes would count as load.
-        here = this_machine()
+        here = usable_machine()
         nodes[socket.gethostname()] = here, diagnose_node(here, *visible_devices(here))
     checks = [{"node": None, **asdict(found)} for found in (*_ray(address, nodes), _store())]
     checks[:0] = [{"node": name, **asdict(found)} for name, (_, own) in nodes.items() for found in own]

@@ -13,7 +13,7 @@ from autotune.core.job import Machine
 from autotune.jobs.fitting import largest_need, objection
 from autotune.jobs.jobs import RunnableJob, job_on, remember
 from autotune.jobs.names import find_workload
-from autotune.measure.machine import this_machine
+from autotune.measure.machine import usable_machine
 from autotune.session.local import LocalRunner
 from autotune.session.request import Request
 from autotune.session.result import Result
@@ -59,7 +59,7 @@ def job_and_runner(
         raise InputError("--runner tune runs on a node of the cluster, and not through a ray:// address")
     if request.runner == "local" or (request.address is None and not is_connected()):
         # All that can be found wrong without Ray is found before Ray starts.
-        job = job_on(this_machine(), 1)
+        job = job_on(usable_machine(), 1)
         if reason := objection(job):
             raise InputError(
                 f"no node can run {job.job.workload}. {job.machine.name}: {reason}. "
@@ -80,7 +80,7 @@ def job_and_runner(
         roster = Roster()
         if node is not None and node not in [known.name for known in roster.nodes(wait=True)]:
             raise NoNodeLeft(f"{node} has left the cluster")
-        job = choose_kind(job_on, roster, request.machine)
+        job = choose_kind(job_on, roster, request.machine, watcher.note)
         if node is None:
             others = sorted({node.machine.name for node in roster.nodes()} - {job.machine.name})
             if others and request.machine is None:

@@ -8,7 +8,7 @@ from autotune.api.sessions import job_and_runner, job_maker, run_session
 from autotune.cluster.runtime import ray_session
 from autotune.core.errors import InputError, unknown_name
 from autotune.jobs.fitting import objection
-from autotune.measure.machine import this_machine
+from autotune.measure.machine import usable_machine
 from autotune.session.baseline import BaselineFile
 from autotune.session.check import Checked, recheck, staleness
 from autotune.session.measuring import Measuring
@@ -60,7 +60,7 @@ def check(request: Request, watcher: Watcher) -> Checked:
     job_on = job_maker(request)
     if request.address is None:
         # A stale best shows without starting anything.
-        job = job_on(this_machine(), 1)
+        job = job_on(usable_machine(), 1)
         if lack := objection(job):
             return Checked("stale", f"the hardware changed: on {job.machine.name} the job {lack}")
         if stale := staleness(job):

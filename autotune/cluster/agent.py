@@ -5,28 +5,60 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from autotune.cluster import ray_hooks, runtime
+from autotune.cluster.head import answers
+from autotune.cluster.node_environment import LOOPBACK_SETTINGS, NODE_SETTINGS, device_settings, for_node_only
 from autotune.cluster.patching import environment
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.installation import require
 from autotune.core.job import Machine
-from autotune.measure.machine import this_machine
+from autotune.measure.machine import this_machine, usable_machine
+from autotune.measure.network import address_towards
+
+# Time for a head's host to reboot.
+_REJOIN_SECONDS = 300.0
+_RETRY_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Agent:
-    address: str
-    machine: Machine
-    _node: Any
+    def __init__(self, address: str, machine: Machine, parameters: dict[str, Any]) -> None:
+        self.address, self.machine, self._parameters = address, machine, parameters
+        self._start()
+
+    def _start(self) -> None:
+        try:
+            self._node = ray_hooks.start_node(**self._parameters, **runtime.node_resources(self.machine))
+        except Exception as error:
+            doing = "start the head" if self._parameters["head"] else f"join {self.address}"
+            raise AutotuneError(f"cannot {doing}: {error}") from error
+
+    def stop(self) -> None:
+        ray_hooks.stop_node(self._node)
 
     def wait(self) -> None:
-        """Raises AutotuneError when the node stops, as it does once its head is gone."""
-        while ray_hooks.node_is_running(self._node):
-            time.sleep(1)
-        raise AutotuneError(f"the node stopped; is the head at {self.address} still running?")
+        """Joins again after being cut off. Raises AutotuneError once the head is gone for good."""
+        while True:
+            while ray_hooks.node_is_running(self._node):
+                time.sleep(1)
+            if self._parameters["head"]:
+                raise AutotuneError(f"the head stopped; its logs are in {self._node.get_logs_dir_path()}")
+            self.stop()
+            log.warning("lost the head at %s; trying to join again", self.address)
+            self._rejoin()
+            log.warning("joined %s again", self.address)
+
+    def _rejoin(self) -> None:
+        give_up = time.monotonic() + _REJOIN_SECONDS
+        while not answers(self.address):
+            if time.monotonic() > give_up:
+                raise AutotuneError(f"the node stopped; is the head at {self.address} still running?")
+            time.sleep(_RETRY_SECONDS)
+        self._start()
 
 
 def _check_can_listen(host: str, port: int) -> None:
@@ -34,6 +66,25 @@ def _check_can_listen(host: str, port: int) -> None:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}:{port}: {error}") from None
+
+
+def _own_address(host: str | None, port: int, address: str | None) -> str:
+    """As a number that the other nodes can reach, whatever this host's name resolves to."""
+    if host is None:
+        head = "127.0.0.1" if address is None else runtime.check_reachable(address)
+        own = "127.0.0.1" if runtime.is_loopback(head) else address_towards(head)
+        _check_can_listen(own, port if address is None else 0)
+        return own
+    if address is not None:
+        runtime.check_reachable(address)
+    _check_can_listen(host, port if address is None else 0)
+    own = str(socket.getaddrinfo(host, None, socket.AF_INET6 if ":" in host else socket.AF_INET)[0][4][0])
+    if own in ("0.0.0.0", "::") or (runtime.is_loopback(own) and not runtime.is_loopback(host)):
+        raise InputError(
+            f"--host {host} is {own}, by which no other host reaches this one; give its IP address"
+        )
+    # Ray keeps to loopback for this one address only.
+    return "127.0.0.1" if own.startswith("127.") else own
 
 
 @contextmanager
@@ -49,39 +100,32 @@ def agent(
 ) -> Iterator[Agent]:
     """Joins the cluster at `address`; with none, starts one. The counts override what is found."""
     require("ray", "an agent")
-    head = address is None
-    if address is None:
-        host = host or "127.0.0.1"
-        _check_can_listen(host, port)
-        local = runtime.is_loopback(host)
-    else:
-        local = runtime.is_loopback(runtime.check_reachable(address))
-    settings = runtime.NODE_SETTINGS | (runtime.LOOPBACK_SETTINGS if local else {})
-    settings |= {"RAY_TMPDIR": runtime.scratch_root()}
+    own = _own_address(host, port, address)
+    local = runtime.is_loopback(own)
+    settings = NODE_SETTINGS | (LOOPBACK_SETTINGS if local else {}) | {"RAY_TMPDIR": runtime.scratch_root()}
+    settings = for_node_only(settings)
     with ExitStack() as stack:
         # The node's workers inherit these, and name their machine by them.
         stack.enter_context(environment(settings | ({"AUTOTUNE_MACHINE": name} if name else {})))
-        machine = this_machine(cores=cpus, gpus=gpus, neuron_cores=neuron_cores)
-        if cpus == 0:
-            machine = replace(machine, cores=0)
-        parameters: dict[str, Any] = {"gcs_server_port": port} if head else {"gcs_address": address}
-        parameters |= {"num_cpus": machine.cores, "num_gpus": machine.gpus}
-        parameters |= {"resources": {"neuron_cores": machine.neuron_cores} if machine.neuron_cores else {}}
-        try:
-            import ray  # noqa: F401 - sets up the logger that is turned down below
+        found = usable_machine()
+        machine = this_machine(
+            cores=cpus,
+            gpus=found.gpus if gpus is None else gpus,
+            neuron_cores=found.neuron_cores if neuron_cores is None else neuron_cores,
+        )
+        stack.enter_context(environment(device_settings(machine)))
+        import ray  # noqa: F401 - sets up the logger that is turned down below
 
-            logging.getLogger("ray").setLevel(logging.ERROR)
-            node = ray_hooks.start_node(
-                head=head, node_ip_address=host, object_store_memory=runtime.OBJECT_STORE_BYTES, **parameters
-            )
-        except Exception as error:
-            raise AutotuneError(
-                f"cannot {'start the head' if head else f'join {address}'}: {error}"
-            ) from error
-        stack.callback(ray_hooks.stop_node, node)
+        logging.getLogger("ray").setLevel(logging.ERROR)
+        parameters: dict[str, Any] = {"head": address is None, "node_ip_address": own}
+        parameters |= {"gcs_server_port": port} if address is None else {"gcs_address": address}
+        node = Agent(
+            address or f"{own}:{port}", replace(machine, cores=0) if cpus == 0 else machine, parameters
+        )
+        stack.callback(node.stop)
         if not local and not ray_hooks.uses_tokens():
-            logging.getLogger(__name__).warning(
+            log.warning(
                 "no token guards this cluster, so whoever reaches it can run code here; "
                 "set RAY_AUTH_MODE=token on every node, with Ray 2.52 or later"
             )
-        yield Agent(address or f"{host}:{port}", machine, node)
+        yield node

@@ -3,6 +3,7 @@
 import ray
 
 from autotune.cluster.actor import held
+from autotune.cluster.node_environment import restore_node_environment
 from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.job import Machine
 from autotune.session.diagnosis import Diagnosis, diagnose_node
@@ -12,6 +13,7 @@ _SECONDS = 45.0
 
 @ray.remote(max_retries=0, max_calls=1)
 def _diagnose(machine: Machine) -> list[Diagnosis]:
+    restore_node_environment()
     return diagnose_node(machine, held("GPU"), held("neuron_cores"))
 
 

@@ -1,8 +1,11 @@
 """The cluster's nodes, the kind of machine that each is, and which of them can run a job."""
 
 import json
+import logging
+import sys
+import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -10,14 +13,21 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from autotune import __version__
 from autotune.cluster import ray_hooks
+from autotune.cluster.demand import asking_for, can_grow_for
+from autotune.cluster.head import HeadWatch
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.job import Machine
-from autotune.jobs.fitting import objection
+from autotune.core.trial import Resources
+from autotune.jobs.fitting import objection, shortfall
 from autotune.jobs.jobs import RunnableJob
 from autotune.measure.machine import this_machine
 
 _PROBE_SECONDS = 120.0
+# A cloud's GPU node boots and pulls its image in five to ten minutes.
+GROW_SECONDS = 900.0
 _KEY = f"machine/{__version__}/"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,9 @@ def _probe(resources: dict[str, float]) -> Machine:
     declared = {
         name: int(resources.get(key, 0)) for name, key in (("gpus", "GPU"), ("neuron_cores", "neuron_cores"))
     }
+    if sys.platform == "darwin":
+        # Ray counts Apple's graphics, which run no CUDA.
+        declared["gpus"] = 0
     return this_machine(cores=int(resources["CPU"]), **declared)
 
 
@@ -97,25 +110,52 @@ class Roster:
 
 
 def by_kind(nodes: Iterable[Node]) -> dict[str, list[Node]]:
+    """Nodes of a kind may offer differing numbers of their devices; the one that offers most comes first."""
     kinds: dict[str, list[Node]] = {}
-    for node in nodes:
+    for node in sorted(nodes, key=lambda node: (-node.machine.gpus, -node.machine.neuron_cores)):
         kinds.setdefault(node.machine.name, []).append(node)
     return kinds
 
 
-def choose_kind(
+def _jobs_by_kind(
     job_on: Callable[[Machine, int], RunnableJob], roster: Roster, name: str | None
-) -> RunnableJob:
-    """The job on the nodes of one kind, within which times compare.
-
-    Refuses a misfit, for which Ray would wait for ever.
-    """
+) -> list[RunnableJob]:
     kinds = by_kind(roster.nodes(wait=True))
     if name in kinds:
         kinds = {name: kinds[name]}
     elif name is not None and len(kinds) > 1:
         raise unknown_name("machine", name, kinds)
-    jobs = [job_on(nodes[0].machine, len(nodes)) for nodes in kinds.values()]
+    return [job_on(nodes[0].machine, len(nodes)) for nodes in kinds.values()]
+
+
+def _offers(job: RunnableJob, need: Resources) -> bool:
+    """Whether its nodes have what Ray counts, so that more of them would not help."""
+    return shortfall(replace(need, memory_gb=0, fp64=False), job.machine, job.nodes) is None
+
+
+def choose_kind(
+    job_on: Callable[[Machine, int], RunnableJob],
+    roster: Roster,
+    name: str | None,
+    note: Callable[[str], None] = log.warning,
+) -> RunnableJob:
+    """The job on the nodes of one kind, within which times compare.
+
+    Refuses a misfit, for which Ray would wait for ever, unless the cluster may grow to fit it.
+    """
+    jobs = _jobs_by_kind(job_on, roster, name)
+    if all(map(objection, jobs)) and not roster.unusable:
+        job = jobs[0] if jobs else job_on(this_machine(), 1)
+        need = job.workload.resources(job.declared.default, job.job.inputs, job.machine)
+        # Only the newer autoscaler tells its groups, so a cluster with no worker at all is asked anyway.
+        if not jobs or (can_grow_for(need) and not any(_offers(job, need) for job in jobs)):
+            note(f"no node can run it yet; asking the cluster to grow, for up to {GROW_SECONDS / 60:g} min")
+            head, give_up = HeadWatch(), time.monotonic() + GROW_SECONDS
+            with asking_for(need):
+                while all(map(objection, jobs)) and not roster.unusable and time.monotonic() < give_up:
+                    time.sleep(1)
+                    head.check()
+                    jobs = _jobs_by_kind(job_on, roster, name)
     objections = {job.machine.name: objection(job) for job in jobs}
     able = [job for job in jobs if objections[job.machine.name] is None]
     if not able:

@@ -4,6 +4,7 @@ A hook that keeps Ray off the network refuses a release that it does not fit. Th
 """
 
 import inspect
+import math
 import sys
 import threading
 from collections.abc import Iterator
@@ -69,6 +70,29 @@ def on_loopback() -> Iterator[None]:
     _check_applies(ray_constants, "ENABLE_RAY_CLUSTER", reader, "listen on every interface")
     with replaced(ray_constants, ENABLE_RAY_CLUSTER=False):
         yield
+
+
+@contextmanager
+def at_address(own: str) -> Iterator[None]:
+    """Ray would learn this host's address from its route to a public DNS server, or else from its name."""
+    from ray._private import services
+
+    name = "node_ip_address_from_perspective"
+    _check_applies(services, name, getattr(services, "get_node_ip_address", None), "probe an outside address")
+    with replaced(services, **{name: lambda *_: own}):
+        yield
+
+
+def node_groups() -> list[tuple[dict[str, float], float]]:
+    """The resources of each kind of node that the autoscaler may add, and the most of it; if it tells."""
+    from ray._private.state import state
+    from ray.exceptions import RaySystemError
+
+    try:
+        groups = state.get_cluster_config().node_group_configs
+    except (AttributeError, RaySystemError):
+        return []
+    return [(dict(group.resources), math.inf if group.max_count < 0 else group.max_count) for group in groups]
 
 
 @contextmanager
@@ -152,7 +176,7 @@ def start_node(*, head: bool, **parameters: Any) -> Any:
         from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
         ensure_token_if_auth_enabled(create_token_if_missing=head)
-    with without_dashboard():
+    with without_dashboard(), at_address(parameters["node_ip_address"]):
         return Node(RayParams(include_dashboard=False, **parameters), head=head, shutdown_at_exit=False)
 
 

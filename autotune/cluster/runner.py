@@ -5,17 +5,19 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import ray
 
-from autotune.cluster.nodes import Node, Roster
+from autotune.cluster.demand import asking_for, can_grow_for
+from autotune.cluster.head import HeadWatch
+from autotune.cluster.nodes import GROW_SECONDS, Node, Roster
 from autotune.cluster.slot import Share, Slot, SlotLost
 from autotune.core.errors import AutotuneError
-from autotune.jobs.fitting import slots_per_node
+from autotune.jobs.fitting import layout_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.session.executor import Assignment
-from autotune.session.runner import Finished, Order
+from autotune.session.runner import Finished, Order, RunnerLost
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import writes_in_its_folder
 
@@ -26,7 +28,7 @@ _PAUSE_SECONDS = 2.0
 _MOST_FAILED_STARTS = 3
 
 
-class NoNodeLeft(AutotuneError):
+class NoNodeLeft(RunnerLost):
     """Every node that could run the job is gone."""
 
 
@@ -46,8 +48,9 @@ class RayRunner:
     ) -> None:
         self._job, self._workload, self._kind = job, job.workload, job.machine.name
         self._roster, self._note, self._only = roster, note, only
-        self._need, self._per_node = slots_per_node(job, pack=pack)
-        self._assignment = Assignment.of(job, Parcel.of(job.workload), self._per_node)
+        self._layout = layout_of(job, pack=pack, lease=not writes_in_its_folder(job.workload))
+        self._need = self._layout.need
+        self._assignment = Assignment.of(job, Parcel.of(job.workload), self._layout)
         self._slots: list[Slot] = []
         self._most_slots = sys.maxsize
         self._looked = self._without_nodes_since = 0.0
@@ -55,6 +58,7 @@ class RayRunner:
         self.dismissed: dict[str, str] = {}
         self._lost: list[Finished] = []
         self._said_waiting = False
+        self._head, self._demand = HeadWatch(), ExitStack()
 
     def _slot(self, nodes: list[Node], share: Share) -> Slot:
         return Slot(nodes, share, self._assignment)
@@ -64,6 +68,7 @@ class RayRunner:
             node
             for node in self._roster.nodes()
             if node.machine.name == self._kind
+            and self._layout.slots_on(node.machine)
             and self._failed_starts[node.id] < _MOST_FAILED_STARTS
             and node.name not in self.dismissed
         ]
@@ -76,6 +81,7 @@ class RayRunner:
     def _look_for_nodes(self) -> None:
         if time.monotonic() - self._looked < _LOOK_FOR_NODES_SECONDS:
             return
+        self._head.check()
         self._looked = time.monotonic()
         self._open_slots()
         self._check_progress()
@@ -87,10 +93,10 @@ class RayRunner:
         ]:
             self._drop(slot)
         used = Counter(node for slot in self._slots for node in slot.nodes)
-        free = [node for node in nodes for _ in range(self._per_node - used[node])]
+        free = [node for node in nodes for _ in range(self._layout.slots_on(node.machine) - used[node])]
         span = self._need.nodes
         while len(free) >= span and len(self._slots) < self._most_slots:
-            self._slots.append(self._slot(free[:span], Share.of(free[:span], self._need, self._per_node)))
+            self._slots.append(self._slot(free[:span], Share.of(free[:span], self._layout)))
             del free[:span]
 
     def _check_progress(self) -> None:
@@ -101,15 +107,17 @@ class RayRunner:
                 self._note(
                     f"no {self._kind} node is left" + ("" if self._only else "; waiting for one to join")
                 )
+                if not self._only:
+                    self._demand.enter_context(asking_for(self._need))
+            patience = GROW_SECONDS if can_grow_for(self._need) else _WAIT_FOR_A_NODE_SECONDS
             if (
                 self._only
                 or self._failed_starts.total() >= _MOST_FAILED_STARTS * 2
-                or now - self._without_nodes_since > _WAIT_FOR_A_NODE_SECONDS
+                or now - self._without_nodes_since > patience
             ):
-                raise NoNodeLeft(
-                    f"no {self._kind} node is left. The runs so far are stored; the same command resumes"
-                )
+                raise NoNodeLeft(f"no {self._kind} node is left")
             return
+        self._demand.close()
         self._without_nodes_since = 0.0
         if not self._said_waiting and all(
             s.folder is None and now - s.opened > _SAY_WAITING_SECONDS for s in self._slots
@@ -158,6 +166,7 @@ class RayRunner:
             try:
                 return list(filter(None, [slot.take(call)]))
             except SlotLost:
+                self._head.check()
                 self._drop(slot)
                 if slot.order is not None:
                     return [Finished(slot.order, None, slot.name)]
@@ -209,4 +218,6 @@ class RayRunner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close(list(self._slots))
+        if self._head.is_there():
+            self._demand.close()
+            self._close(list(self._slots))

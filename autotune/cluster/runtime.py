@@ -12,23 +12,16 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from autotune.cluster import ray_hooks
+from autotune.cluster.node_environment import LOOPBACK_SETTINGS, NODE_SETTINGS, device_settings, for_node_only
 from autotune.cluster.patching import environment
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.installation import require
-from autotune.measure.machine import this_machine
+from autotune.core.job import Machine
+from autotune.measure.machine import usable_machine
+from autotune.measure.network import address_towards, interface_with
 
-# For every node that we start.
-NODE_SETTINGS = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_enable_metrics_collection": "0",
-    "RAY_worker_niceness": "0",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
-    # A trial that outgrows the memory is ended by its keeper; Ray would kill the actor instead.
-    "RAY_memory_monitor_refresh_ms": "0",
-}
-LOOPBACK_SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 # Only small results pass through it, and Ray's default would claim a third of the memory.
-OBJECT_STORE_BYTES = 512 << 20
+_OBJECT_STORE_BYTES = 512 << 20
 _CONNECT_SECONDS = 5.0
 # A socket's path may have 103 bytes on macOS. Our folder and Ray's own names take 77 of them.
 _MOST_SCRATCH_BYTES = 26
@@ -82,10 +75,17 @@ def scratch_root() -> str:
     return chosen if len(os.fsencode(chosen)) <= _MOST_SCRATCH_BYTES else "/tmp"
 
 
+def node_resources(machine: Machine) -> dict[str, Any]:
+    """Ray's own count would differ from ours: it takes Apple's graphics for a GPU, for one."""
+    custom = {"neuron_cores": machine.neuron_cores} if machine.neuron_cores else {}
+    counts = {"num_cpus": machine.cores, "num_gpus": machine.gpus, "resources": custom}
+    return counts | {"object_store_memory": _OBJECT_STORE_BYTES}
+
+
 @contextmanager
 def _starting(*, local: bool) -> Iterator[None]:
     with (
-        environment(NODE_SETTINGS | (LOOPBACK_SETTINGS if local else {})),
+        environment(for_node_only(NODE_SETTINGS | (LOOPBACK_SETTINGS if local else {}))),
         _keeping_sigterm(),
         ray_hooks.without_error_printer(),
         ray_hooks.on_loopback() if local else nullcontext(),
@@ -93,27 +93,54 @@ def _starting(*, local: bool) -> Iterator[None]:
         yield
 
 
+def _node_here(head: str) -> str:
+    """The address of a node that runs on this host, through which a command must join."""
+    import psutil
+
+    flags = [
+        word.removeprefix("--node_ip_address=")
+        for process in psutil.process_iter(["name", "cmdline"])
+        if process.info["name"] == "raylet"
+        for word in process.info["cmdline"] or ()
+        if word.startswith("--node_ip_address=")
+    ]
+    # Containers may show each other's processes, and a node may have been given another of the addresses.
+    own, routed = [ip for ip in flags if interface_with(ip) and not is_loopback(ip)], address_towards(head)
+    return routed if routed in own or not own else own[0]
+
+
 def _join(address: str) -> None:
-    with _starting(local=address != "auto" and is_loopback(check_reachable(address))):
+    head = None if address == "auto" else check_reachable(address)
+    local = head is not None and is_loopback(head)
+    with _starting(local=local), ExitStack() as hooks:
         import ray
 
+        options = dict(_QUIET)
+        if head and not local and not address.startswith("ray://"):
+            options["_node_ip_address"] = _node_here(head)
+            hooks.enter_context(ray_hooks.at_address(options["_node_ip_address"]))
         try:
-            ray.init(address, **_QUIET)
+            ray.init(address, **options)
         except Exception as error:
-            raise AutotuneError(f"cannot join the Ray cluster at {address}: {error}") from error
+            raise AutotuneError(
+                f"cannot join the Ray cluster at {address}: {error}\nCommands run on one of its nodes; "
+                f"`autotune agent --address {address} --cpus 0` makes this host one that runs no trials"
+            ) from error
 
 
 def _start(folder: str) -> None:
     # Nothing else joins this Ray, so its token need not be written to a home that may be read-only.
     token = {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or os.urandom(32).hex()}
-    with environment(token | _PATIENCE), _starting(local=True), ray_hooks.without_dashboard():
+    machine = usable_machine()
+    with (
+        environment(device_settings(machine) | for_node_only(token | _PATIENCE)),
+        _starting(local=True),
+        ray_hooks.without_dashboard(),
+    ):
         import ray
 
         ray_hooks.forget_token()
-        options: dict[str, Any] = _QUIET | {
-            "num_cpus": this_machine().cores,
-            "object_store_memory": OBJECT_STORE_BYTES,
-        }
+        options: dict[str, Any] = _QUIET | node_resources(machine)
         try:
             ray.init("local", include_dashboard=False, _temp_dir=folder, **options)
         except Exception as error:

@@ -15,7 +15,9 @@ from autotune.cluster.actor import TrialActor, actor_name
 from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.run import Status
-from autotune.core.trial import Outcome, Resources
+from autotune.core.trial import Outcome
+from autotune.jobs.fitting import Layout
+from autotune.measure.energy import over_nodes
 from autotune.measure.process.cores import CoresBusy
 from autotune.measure.process.handle import KeeperLost
 from autotune.session.executor import Assignment
@@ -38,8 +40,9 @@ class Share:
     neuron_cores: int
 
     @classmethod
-    def of(cls, nodes: Sequence[Node], need: Resources, per_node: int) -> "Share":
-        return cls(max(1, min(node.cpus for node in nodes) // per_node), need.gpus, need.neuron_cores)
+    def of(cls, nodes: Sequence[Node], layout: Layout) -> "Share":
+        cpus = max(1, min(node.cpus for node in nodes) // layout.slots)
+        return cls(cpus, 0 if layout.leases_gpus else layout.need.gpus, layout.need.neuron_cores)
 
     @property
     def bundle(self) -> dict[str, float]:
@@ -104,7 +107,7 @@ class Slot:
         self.order = order
         hosts = tuple(node.address for node in self.nodes[:nodes])
         try:
-            port = _get(self._actors[0].free_port.remote()) if nodes > 1 else None
+            port = _get(self._actors[0].free_port.remote(hosts[0])) if nodes > 1 else None
         except SlotLost:
             # The calls below fail in the same way, and report it.
             port = None
@@ -138,7 +141,7 @@ class Slot:
         order, self.order = self.order, None
         if any(isinstance(outcome, CoresBusy) for outcome in self._outcomes.values()):
             return Finished(order, None, self.name, busy=True)
-        return Finished(order, next(iter(failures + outcomes), None), self.name)
+        return Finished(order, failures[0] if failures else over_nodes(outcomes), self.name)
 
     def cancel(self) -> None:
         for actor in self._actors:

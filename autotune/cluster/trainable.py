@@ -1,5 +1,6 @@
 """A job as a Ray Tune Trainable, for anyone's Tune script."""
 
+import os
 import pickle
 import tempfile
 import uuid
@@ -13,6 +14,8 @@ import ray
 from ray import tune
 
 from autotune.cluster import ray_hooks
+from autotune.cluster.actor import held
+from autotune.cluster.node_environment import restore_node_environment
 from autotune.cluster.nodes import Roster, by_kind, choose_kind
 from autotune.cluster.slot import Share
 from autotune.cluster.trial_results import as_result
@@ -20,9 +23,10 @@ from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.job import Machine
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, Inputs, key_of
-from autotune.jobs.fitting import slots_per_node
+from autotune.jobs.fitting import layout_of
 from autotune.jobs.jobs import RunnableJob, job_on
 from autotune.jobs.names import find_workload
+from autotune.measure.accelerators import showing
 from autotune.session.local import LocalRunner
 from autotune.session.measuring import Measuring
 from autotune.session.watcher import Watcher
@@ -65,9 +69,9 @@ class _JobTrainable(tune.Trainable):
         job = choose_kind(cls._job_on, roster, None)
         for name in config.keys() - job.declared.knobs.keys():
             raise unknown_name("knob", name, job.declared.knobs)
-        kinds, (need, per_node) = by_kind(roster.nodes()), slots_per_node(job, pack=False)
+        kinds = by_kind(roster.nodes())
         nodes = kinds[job.machine.name]
-        bundle = Share.of(nodes, need, per_node).bundle
+        bundle = Share.of(nodes, layout_of(job, pack=False, lease=False)).bundle
         if len(kinds) > 1:
             # Times compare only within one kind of machine, and Tune can be held to a node but not to a kind.
             bundle[f"node:{nodes[0].address}"] = 0.001
@@ -75,6 +79,8 @@ class _JobTrainable(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self._resources = ExitStack()
+        restore_node_environment()
+        os.environ.update(showing(held("GPU") or None, held("neuron_cores") or None))
         here = ray.get_runtime_context().get_node_id()
         job = self._job_on(next(node for node in Roster().nodes(wait=True) if node.id == here).machine)
         folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory(prefix="autotune-")))

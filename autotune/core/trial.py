@@ -76,6 +76,8 @@ class Function:
     ranks: int = 1
     local_ranks: tuple[int, ...] = (0,)
     rendezvous: tuple[str, int] | None = None
+    # This node's, as the others reach it.
+    address: str = "127.0.0.1"
     # What the first call may take on top of the cut-off, for compiling and filling caches.
     warmup_seconds: float = 60.0
 
@@ -130,10 +132,14 @@ class Trial:
     knob_values: tuple[str, ...] = ()
     # The reference's `Outcome.result`; None while the reference itself is being measured.
     expected: Any = None
-    # The cores to pin to, and the accelerators that it may see.
+    # The cores to pin to, and the accelerators that it holds.
     cores: tuple[int, ...] = ()
     gpu_ids: tuple[str, ...] = ()
     neuron_ids: tuple[str, ...] = ()
+    # The GPUs in sight of a job that does not say whether it uses any.
+    unreserved_gpu_ids: tuple[str, ...] = ()
+    # The objective reads energy, so a run too brief for the meters is repeated under them.
+    needs_energy: bool = False
     memory_limit_gb: float = 0.0
     # For each of the build and the repeats.
     timeout: float = 3600.0

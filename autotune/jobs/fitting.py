@@ -1,7 +1,7 @@
 """Whether a job fits a machine, and how much of the machine it needs."""
 
 import random
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from autotune.core.job import Machine
 from autotune.core.trial import Resources
@@ -41,26 +41,52 @@ def objection(job: RunnableJob) -> str | None:
     return lack
 
 
-def slots_per_node(job: RunnableJob, *, pack: bool) -> tuple[Resources, int]:
-    """The most that a trial needs, and how many run on a node at once.
+@dataclass(frozen=True)
+class Layout:
+    """How a job's trials share a node."""
 
-    Trials on the CPU disturb each other, so they have their node to themselves unless they may `pack`.
-    """
+    # The most that one trial needs.
+    need: Resources
+    # How many may run at once.
+    slots: int
+    # Each trial takes the GPUs that it needs when it starts, and a slot holds none.
+    leases_gpus: bool = False
+
+    def slots_on(self, machine: Machine) -> int:
+        """Fewer on a node that offers only some of its devices."""
+        pairs = [(machine.gpus, self.need.gpus), (machine.neuron_cores, self.need.neuron_cores)]
+        room = min((has // needed for has, needed in pairs if needed), default=self.slots)
+        return self.slots if room and self.leases_gpus else min(self.slots, room)
+
+
+def layout_of(job: RunnableJob, *, pack: bool, lease: bool = True) -> Layout:
+    """Trials on the CPU disturb each other, so they have their node to themselves unless they may `pack`."""
     (need, cpu_timed), machine = largest_need(job), job.machine
     if (cpu_timed and not pack) or need.nodes > 1:
-        return need, 1
+        return Layout(need, 1)
     cpus = need.cpus or (1 if need.gpus or need.neuron_cores else machine.cores)
     pairs = [(machine.cores, cpus), (machine.gpus, need.gpus), (machine.neuron_cores, need.neuron_cores)]
-    return need, max(1, min(has // needed for has, needed in pairs if needed))
+    slots = max(1, min(has // needed for has, needed in pairs if needed))
+    fewest = min(each.gpus for each in _needs(job))
+    if lease and fewest and need.cpus is None and not need.neuron_cores:
+        most_slots = min(machine.cores, machine.gpus // fewest)
+        if most_slots > slots:
+            return Layout(need, most_slots, leases_gpus=True)
+    return Layout(need, slots)
+
+
+def _needs(job: RunnableJob) -> list[Resources]:
+    """Of every configuration, or of a sample where they cannot be listed."""
+    workload, space = job.workload, job.space
+    read = workload.knobs_behind_resources()
+    configs: list[Config] = space.listed or [space.default, *space.sample(random.Random(0), _SAMPLED)]
+    distinct = {repr([config.get(name) for name in read]): config for config in configs}.values()
+    return [workload.resources(config, job.job.inputs, job.machine) for config in distinct]
 
 
 def largest_need(job: RunnableJob) -> tuple[Resources, bool]:
     """The most that any configuration needs of each resource, and whether some run on the CPU alone."""
-    workload, space, inputs, machine = job.workload, job.space, job.job.inputs, job.machine
-    read = workload.knobs_behind_resources()
-    configs: list[Config] = space.listed or [space.default, *space.sample(random.Random(0), _SAMPLED)]
-    distinct = {repr([config[name] for name in read]): config for config in configs}.values()
-    needs = [workload.resources(config, inputs, machine) for config in distinct]
+    space, machine, needs = job.space, job.machine, _needs(job)
     most = Resources(
         cpus=None if needs[0].cpus is None else max(need.cpus or 1 for need in needs),
         gpus=max(need.gpus for need in needs),

@@ -15,7 +15,8 @@ from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import claim_name, stored_name
 from autotune.jobs.recorded import DEFAULT_INPUTS, recorded_job
 from autotune.jobs.recorded_space import recorded_space
-from autotune.measure.machine import former_name, this_machine
+from autotune.jobs.surroundings import pasted_variables
+from autotune.measure.machine import former_names, this_machine
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target
@@ -82,7 +83,9 @@ class OpenJob:
     def launch_line(self, config: Config) -> str | None:
         if self.workload is None:
             return None
-        return launch_line(self.workload, config, self.job.inputs, self.machine or this_machine())
+        inputs, machine = self.job.inputs, self.machine or this_machine()
+        env = pasted_variables(self.workload, self.workload.resources(config, inputs, machine), machine)
+        return launch_line(self.workload, config, inputs, machine, env)
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,7 @@ def job_on(
     """A runnable workload's job on `machine`, recorded under `label` if there is one."""
     job = Job(workload.name, inputs, label or _recorded_name(machine, workload, store))
     declared = workload.space(inputs, machine)
-    limits = workload.resource_limits(machine, nodes)
+    limits = workload.resource_limits(machine, nodes, inputs)
     space = declared.narrowed(limits) if limits else declared
     return RunnableJob(
         job, space, workload.objective, fingerprint(workload), store, workload, machine, declared, nodes or 1
@@ -142,16 +145,16 @@ def job_on(
 
 
 def _recorded_name(machine: Machine, workload: Workload, store: Store) -> str:
-    """A workload that release 0.1 ran on this machine, under a coarser name, goes on under that."""
-    former = former_name(machine)
-    if (
-        former == machine.name
-        or (known := store.machine(former)) is None
-        or known.memory_gb != machine.memory_gb
-    ):
-        return machine.name
-    names = {count.job.machine for count in store.jobs(workload.name)}
-    return former if former in names and machine.name not in names else machine.name
+    """A workload that release 0.1 ran on this machine, under another name, goes on under that."""
+    formers = [
+        name
+        for name in former_names(machine)
+        if (known := store.machine(name))
+        and known.memory_gb == machine.memory_gb
+        and known.gpu_model in ("", machine.gpu_model)
+    ]
+    names = {count.job.machine for count in store.jobs(workload.name)} if formers else set()
+    return next((name for name in [machine.name, *formers] if name in names), machine.name)
 
 
 def remember(job: RunnableJob) -> RunnableJob:

@@ -6,7 +6,7 @@ from typing import Any
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.job import Job
 from autotune.core.values import format_value, is_number, parse_value
-from autotune.measure.machine import former_name, this_machine
+from autotune.measure.machine import former_names, this_machine
 from autotune.store.files import warn_once
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
@@ -22,8 +22,8 @@ def recorded_job(record: WorkloadRecord, given: Mapping[str, Any], machine: str 
     everywhere = [count.job for count in store.jobs(record.name)]
     here = machine or this_machine().name
     if machine is None and all(job.machine != here for job in everywhere):
-        former = former_name(this_machine())
-        here = former if any(job.machine == former for job in everywhere) else here
+        recorded = {job.machine for job in everywhere}
+        here = next((name for name in former_names(this_machine()) if name in recorded), here)
     own = [job for job in everywhere if job.machine == here]
     jobs = own or everywhere
     seen: dict[str, dict[str, Any]] = {}

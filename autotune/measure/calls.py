@@ -1,5 +1,6 @@
 """Makes a function's timed calls: resets before each, verifies the first, and checks that they are alike."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from autotune.core.call import Call
 from autotune.core.trial import Check, Trial
 from autotune.measure import results
 from autotune.measure.buffers import BufferWatch
-from autotune.measure.devices import Cpu
+from autotune.measure.devices import device_of
 from autotune.measure.process.watchdog import Watchdog
 from autotune.measure.ranks import OneRank
 from autotune.measure.repeats import time_limit
@@ -27,15 +28,17 @@ _UNVERIFIED = (
 # A look-up in a cache, as against the call that filled it.
 _CACHED_SECONDS = 5e-5
 _CACHED_FACTOR = 100
+# Short against the meter's window, and long against one wait for the device.
+_BURST_SECONDS = 0.01
 _MOST_SHARED_NUMBER = 256
 
 
 class Calls:
     """One rank's calls. Only rank 0's result is verified."""
 
-    def __init__(self, call: Any, trial: Trial, device: Cpu, ranks: OneRank, rank: int, watchdog: Watchdog):
+    def __init__(self, call: Any, trial: Trial, ranks: OneRank, rank: int, watchdog: Watchdog):
         self._call = call if isinstance(call, Call) else Call(call)
-        self._trial, self._device, self._ranks, self._watchdog = trial, device, ranks, watchdog
+        self._trial, self.device, self._ranks, self._watchdog = trial, device_of(trial), ranks, watchdog
         self._verifies = rank == 0 and trial.check is not None
         self._count = 0
         self.prepares = self._call.prepare is not None
@@ -51,13 +54,25 @@ class Calls:
             # The ranks start together.
             self._ranks.slowest(0.0)
         self._watchdog.arm(*time_limit(self._trial, extra_seconds))
-        seconds, returned = self._device.timed(self._call.function)
+        seconds, returned = self.device.timed(self._call.function)
         self._count += 1
         if self._count <= 2:
             # By something besides this frame and the argument.
             is_kept = sys.getrefcount(returned) > 2
             self._untimed(partial(self._after, seconds, returned, is_kept), "verifying its result")
         return self._ranks.slowest(max(seconds, 1e-9))
+
+    def in_a_burst(self, typical_seconds: float) -> float:
+        """The mean seconds of calls made back to back, as the job makes them, with no cache flushed."""
+        count = 1 if self.prepares else math.ceil(_BURST_SECONDS / max(typical_seconds, _BURST_SECONDS / 1e4))
+        self._untimed(self.prepare, "preparing the call")
+        self._watchdog.arm(*time_limit(self._trial, self._trial.timeout))
+
+        def burst() -> None:
+            for _ in range(count):
+                self._call.function()
+
+        return self.device.clocked(burst)[0] / count
 
     def _untimed(self, work: Callable[[], None], doing: str) -> None:
         self._watchdog.arm(self._trial.timeout + 60, f"{doing} took longer than the timeout")
@@ -69,6 +84,7 @@ class Calls:
     def prepare(self) -> None:
         if self._call.prepare:
             self._call.prepare()
+            self.device.synchronize()
 
     def _before(self) -> None:
         self.prepare()
@@ -79,6 +95,8 @@ class Calls:
 
     def _after(self, seconds: float, returned: Any, is_kept: bool) -> None:
         if self._count == 1:
+            # The call may have been the first to use a device.
+            self.device = device_of(self._trial)
             self.watch.after_first_call()
             self.warnings += [_LAZY] if isinstance(returned, Iterator) else []
             # Python shares None and small numbers, and an output buffer is returned again by design.
@@ -103,8 +121,8 @@ class Calls:
 
     def report(self, seconds: float) -> dict[str, float]:
         self.prepare()
-        return self._device.report(self._call.function, seconds)
+        return self.device.report(self._call.function, seconds)
 
     def probe(self) -> None:
         self.prepare()
-        self.watch.probe(lambda: self._device.timed(self._call.function))
+        self.watch.probe(lambda: self.device.timed(self._call.function))

@@ -14,10 +14,10 @@ from autotune.core.run import Status
 from autotune.core.trial import Build, Check, Command, Outcome, SetupFault, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.measure import logs, repeats, results
+from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import describe_exit, failure_of_exit
 from autotune.measure.leftovers import unfinished_work, unlike_first_run
 from autotune.measure.metrics import OutputFiles, read_metrics
-from autotune.measure.power import PowerMeter
 from autotune.measure.process import processes
 from autotune.measure.process.watchdog import Watchdog
 
@@ -119,7 +119,12 @@ def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outco
             may_be_chance = outcome.status == Status.CRASHED and not (outcome.setup_fault or outcome.warnings)
             failure.outcome = replace(outcome, worked=_summed_up(runs, trial) if may_be_chance else None)
             raise failure from None
-    return _summed_up(runs, trial)
+    outcome = _summed_up(runs, trial)
+    if trial.needs_energy and "mean_watts" not in outcome.metrics:
+        metered = with_energy(outcome, trial, lambda: _repeat(against_first, command, watchdog).samples[0])
+        # What the command prints itself stands.
+        return replace(metered, metrics=metered.metrics | outcome.metrics)
+    return outcome
 
 
 def _summed_up(runs: list[Outcome], trial: Trial) -> Outcome:
@@ -164,7 +169,7 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
         folder, [*(rule.file for rule in command.metrics.values()), check.file if check else None]
     )
     watchdog.arm(*repeats.time_limit(trial))
-    with _open_stdin(command) as stdin, PowerMeter(trial.gpu_ids) as meter:
+    with _open_stdin(command) as stdin, meter_for(trial) as meter:
         ended = _run(command.argv, log, stdin=stdin)
     watchdog.arm(trial.timeout + 60, "reading and verifying its output took longer than the timeout")
     left_running = processes.kill_descendants()

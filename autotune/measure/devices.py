@@ -1,7 +1,9 @@
 """Times one call on the device that it runs on."""
 
+import contextlib
 import importlib
 import importlib.util
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -9,8 +11,14 @@ from typing import Any
 
 from autotune.core.run import Status
 from autotune.core.trial import Trial, TrialFailed
+from autotune.measure.accelerators import NEURON_VARIABLE
 
 Call = Callable[[], Any]
+
+# As triton.testing.do_bench writes, which is more than any GPU's L2 cache holds.
+_FLUSH_BYTES = 256 << 20
+# Waiting for a device that is already idle takes about 10 microseconds.
+_IDLE_WAIT_SECONDS = 2e-4
 
 
 class Cpu:
@@ -21,12 +29,15 @@ class Cpu:
 
     def synchronize(self) -> None: ...
 
-    def timed(self, call: Call) -> tuple[float, Any]:
+    def clocked(self, call: Call) -> tuple[float, Any]:
         self.synchronize()
         began = time.perf_counter()
         result = call()
         self.synchronize()
         return time.perf_counter() - began, result
+
+    def timed(self, call: Call) -> tuple[float, Any]:
+        return self.clocked(call)
 
     def report(self, call: Call, seconds: float) -> dict[str, float]:
         """Telemetry, taken after the timed calls; raises TrialFailed when they did not run on the device."""
@@ -46,20 +57,27 @@ class Cuda(Cpu):
         self._torch.cuda.synchronize()
 
     def timed(self, call: Call) -> tuple[float, Any]:
-        start, end = (self._torch.cuda.Event(enable_timing=True) for _ in range(2))
-        self.synchronize()
+        """The call and both events are queued while the GPU flushes its cache, so no launch is timed."""
+        torch = self._torch
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        # The buffer goes straight back to torch's allocator, and a job that fills the memory does without.
+        with contextlib.suppress(torch.cuda.OutOfMemoryError):
+            torch.empty(_FLUSH_BYTES // 4, dtype=torch.int, device="cuda").zero_()
         start.record()
         result = call()
-        # Work on other streams would not hold the event back.
-        self.synchronize()
         end.record()
         end.synchronize()
-        return start.elapsed_time(end) / 1000, result
+        # Work on other streams does not hold the event back.
+        ended = time.perf_counter()
+        self.synchronize()
+        lag = time.perf_counter() - ended
+        return start.elapsed_time(end) / 1000 + (lag if lag > _IDLE_WAIT_SECONDS else 0.0), result
 
     def report(self, call: Call, seconds: float) -> dict[str, float]:
         profiler = self._torch.profiler
+        self._torch.cuda.reset_peak_memory_stats()
         with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as profile:
-            self.timed(call)
+            self.clocked(call)
         microseconds = sum(event.self_device_time_total for event in profile.key_averages())
         telemetry = {"device_memory_gb": self._torch.cuda.max_memory_allocated() / 2**30}
         # Where profiling is not permitted there are no events, which is not an idle device.
@@ -83,9 +101,6 @@ class NativeNeuron(_Neuron):
     """Trn2 and later, where `neuron` is a torch device."""
 
     backend = "neuron"
-
-    def select(self, local_rank: int) -> None:
-        sys.modules["torch"].neuron.set_device(local_rank)
 
     def synchronize(self) -> None:
         sys.modules["torch"].neuron.synchronize()
@@ -113,11 +128,14 @@ class XlaNeuron(_Neuron):
 
 def device_of(trial: Trial) -> Cpu:
     """A function that drives an accelerator without torch is timed by the clock, and must itself wait."""
-    if not (trial.gpu_ids or trial.neuron_ids) or "torch" not in sys.modules:
+    if (torch := sys.modules.get("torch")) is None:
         return Cpu()
-    torch = sys.modules["torch"]
-    if trial.gpu_ids:
+    if trial.gpu_ids or (trial.unreserved_gpu_ids and torch.cuda.is_initialized()):
         return Cuda() if torch.cuda.is_available() else Cpu()
+    if not trial.neuron_ids and not (
+        "torch_neuronx" in sys.modules and os.environ.get(NEURON_VARIABLE, "all")
+    ):
+        return Cpu()
     if importlib.util.find_spec("torch_neuronx") is not None:
         importlib.import_module("torch_neuronx")
     if hasattr(torch, "neuron"):

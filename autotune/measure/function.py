@@ -20,9 +20,9 @@ from autotune.core.values import format_seconds
 from autotune.files.modules import import_file
 from autotune.measure import logs, repeats, results
 from autotune.measure.calls import CHANGES_INPUTS, Calls
-from autotune.measure.devices import Cpu, device_of
+from autotune.measure.devices import Cpu
+from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import failure_of_exception
-from autotune.measure.power import PowerMeter
 from autotune.measure.process import children, processes
 from autotune.measure.process.environment import use_cores
 from autotune.measure.process.watchdog import Watchdog
@@ -95,14 +95,13 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     share = len(trial.cores) // here
     cores = trial.cores[local_rank * share : (local_rank + 1) * share] or trial.cores
     if here > 1:
-        use_cores(cores, threads=max(1, share), keep=trial.env)
+        use_cores(cores)
     ranks = OneRank()
     if function.ranks > 1:
         os.environ.update(RANK=str(rank), WORLD_SIZE=str(function.ranks))
         os.environ.update(LOCAL_RANK=str(local_rank), LOCAL_WORLD_SIZE=str(here))
         importlib.import_module("torch")
-        device_of(trial).select(local_rank)
-        ranks = Ranks(trial, function, rank, device_of(trial))
+        ranks = Ranks(trial, function, local_rank)
     set_up = _load(function)
     if function.is_reference:
         result = results.summarise(set_up(dict(function.inputs)))
@@ -114,10 +113,9 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
         raise TrialFailed(
             Status.CRASHED, "the function must set up and then return the call to time: `return lambda: ...`"
         )
-    device = device_of(trial)
-    calls = Calls(call, trial, device, ranks, rank, watchdog)
+    calls = Calls(call, trial, ranks, rank, watchdog)
     # Compiling for an accelerator may take far longer than running on it.
-    extra = function.warmup_seconds if type(device) is Cpu else trial.timeout
+    extra = function.warmup_seconds if type(calls.device) is Cpu else trial.timeout
     spent, count = calls.timed(extra), 1
     while count < _MOST_WARMUP_CALLS and (spent < trial.allowance * _WARMUP_SHARE or trial.neuron_ids):
         spent, count = spent + calls.timed(extra if trial.neuron_ids else 0), count + 1
@@ -139,7 +137,7 @@ def _time(trial: Trial, calls: Calls, ranks: OneRank, cores: int, watchdog: Watc
     samples: list[float] = []
     communicated, least_seconds = ranks.communication_seconds, trial.allowance * _LEAST_TIMED_SHARE
     calls.untimed_seconds = calls.untimed_cpu_seconds = prepared = 0.0
-    with PowerMeter(trial.gpu_ids) as meter:
+    with meter_for(trial) as meter:
         began, cpu_began = time.perf_counter(), time.process_time()
         while not repeats.enough(
             samples, trial, most=_MOST_REPEATS, least_seconds=least_seconds, untimed=prepared
@@ -152,14 +150,12 @@ def _time(trial: Trial, calls: Calls, ranks: OneRank, cores: int, watchdog: Watc
     telemetry = repeats.timing_telemetry(samples, max(0.0, cpu_seconds) / timed, cores)
     telemetry["communication_share"] = min(1.0, (ranks.communication_seconds - communicated) / sum(samples))
     telemetry["peak_memory_gb"] = processes.peak_memory_gb(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    energy = meter.metrics(len(samples))
-    if "joules" in energy:
+    outcome = Outcome(metrics={"seconds": seconds}, samples=tuple(samples))
+    if trial.needs_energy:
+        outcome = with_energy(outcome, trial, partial(calls.in_a_burst, seconds), ranks.slowest)
+    elif energy := meter.metrics():
         # The meter ran through the untimed work too.
-        energy["joules"] *= timed / whole
+        energy["joules"] = energy["mean_watts"] * statistics.fmean(samples)
+        outcome = replace(outcome, metrics=outcome.metrics | energy, power_trace=meter.trace)
     watchdog.arm(trial.timeout, "profiling it took longer than the timeout")
-    return Outcome(
-        metrics={"seconds": seconds, **energy},
-        samples=tuple(samples),
-        telemetry=telemetry | calls.report(seconds),
-        power_trace=tuple(meter.trace),
-    )
+    return replace(outcome, telemetry=telemetry | calls.report(seconds))

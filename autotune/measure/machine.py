@@ -1,18 +1,21 @@
 """What this machine has."""
 
 import itertools
-import json
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from autotune.core.job import Machine
+from autotune.measure import accelerators
+from autotune.measure.accelerators import read_system_file
+from autotune.measure.quota import quota_cores
 
 _PRODUCT_NAME = Path("/sys/devices/virtual/dmi/id/product_name")
 _INSTANCE_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
@@ -52,28 +55,22 @@ def allowed_cores() -> list[int]:
         return list(range(os.cpu_count() or 1))
 
     def is_second_thread(core: int) -> bool:
-        siblings = _read(Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list"))
+        siblings = read_system_file(Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list"))
         return re.split("[,-]", siblings)[0] not in ("", str(core))
 
     return sorted(os.sched_getaffinity(0), key=lambda core: (is_second_thread(core), core))
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
-
-
 def _usable_core_count() -> int:
-    quota, _, period = _read(Path("/sys/fs/cgroup/cpu.max")).partition(" ")
     cores = len(allowed_cores())
-    return max(1, min(cores, int(quota) // int(period))) if quota.isdigit() else cores
+    return min(cores, quota_cores() or cores)
 
 
 def _cpu_field(name: str) -> list[str]:
     """Its distinct values, in the order of the cores."""
-    return list(dict.fromkeys(re.findall(rf"^{name}\s*: (.+)", _read(Path("/proc/cpuinfo")), re.MULTILINE)))
+    return list(
+        dict.fromkeys(re.findall(rf"^{name}\s*: (.+)", read_system_file(Path("/proc/cpuinfo")), re.MULTILINE))
+    )
 
 
 def _former_cpu_model() -> str:
@@ -94,65 +91,88 @@ def _cpu_model() -> str:
 
 def instance_type() -> str:
     """The cloud instance type that the firmware reports, such as p5.48xlarge; else empty."""
-    name = _read(_PRODUCT_NAME)
+    name = read_system_file(_PRODUCT_NAME)
     return name if _INSTANCE_TYPE.fullmatch(name) else ""
-
-
-def _gpus() -> tuple[int, str, float]:
-    """The count, model and memory of the NVIDIA GPUs that this process may see."""
-    if not any(map(Path.exists, map(Path, ("/dev/nvidiactl", "/dev/dxg")))):
-        return 0, "", 0.0
-    try:
-        import pynvml
-
-        pynvml.nvmlInit()
-        count, first = pynvml.nvmlDeviceGetCount(), pynvml.nvmlDeviceGetHandleByIndex(0)
-        model, memory = pynvml.nvmlDeviceGetName(first), pynvml.nvmlDeviceGetMemoryInfo(first).total
-    except Exception:
-        return 0, "", 0.0
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        count = len([device for device in visible.split(",") if device.strip() not in ("", "-1")])
-    return (count, model, round(memory / 2**30, 1)) if count else (0, "", 0.0)
-
-
-def _neuron_cores() -> int:
-    if not (tool := shutil.which("neuron-ls") or shutil.which("/opt/aws/neuron/bin/neuron-ls")):
-        return 0
-    try:
-        listing = subprocess.run([tool, "--json-output"], capture_output=True, check=True, timeout=30).stdout
-        return sum(device["nc_count"] for device in json.loads(listing))
-    except (OSError, subprocess.SubprocessError, ValueError, KeyError, TypeError):
-        return 0
 
 
 @cache
 def _hardware() -> Machine:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    return Machine("", 0, round(memory, 1), _cpu_model(), *_gpus(), _neuron_cores(), instance_type())
+    memory = round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30, 1)
+    gpus = accelerators.installed_gpus()
+    first, neuron_cores = next(iter(gpus), accelerators.Gpu("", 0.0)), accelerators.installed_neuron_cores()
+    return Machine(
+        "", 0, memory, _cpu_model(), len(gpus), first.model, first.memory_gb, neuron_cores, instance_type()
+    )
 
 
 def this_machine(
     *, cores: int | None = None, gpus: int | None = None, neuron_cores: int | None = None
 ) -> Machine:
-    """This machine, or the part of it that a Ray node declares. `$AUTOTUNE_MACHINE` overrides its name."""
+    """This machine, or the part of it that a Ray node declares. `$AUTOTUNE_MACHINE` overrides its name.
+
+    The name tells of the devices that are installed, so it is the same whichever of them a process may use.
+    """
+    whole = replace(_hardware(), cores=min(cores or sys.maxsize, _usable_core_count()))
+    return replace(
+        whole,
+        name=os.environ.get("AUTOTUNE_MACHINE") or _name(whole),
+        gpus=whole.gpus if gpus is None else gpus,
+        neuron_cores=whole.neuron_cores if neuron_cores is None else neuron_cores,
+    )
+
+
+def usable_machine() -> Machine:
+    """This machine, with only the devices that this process may see."""
     found = _hardware()
-    cores = min(cores, _usable_core_count()) if cores else _usable_core_count()
-    gpus = found.gpus if gpus is None else gpus
-    neuron_cores = found.neuron_cores if neuron_cores is None else neuron_cores
-    machine = replace(found, cores=cores, gpus=gpus, neuron_cores=neuron_cores)
-    return replace(machine, name=os.environ.get("AUTOTUNE_MACHINE") or _name(machine))
+    gpus = accelerators.visible_gpus(found.gpus)
+    return this_machine(
+        gpus=len(gpus), neuron_cores=len(accelerators.visible_neuron_cores(found.neuron_cores))
+    )
 
 
-def former_name(machine: Machine) -> str:
-    """The name under which the first release stored its runs; it named an ARM host by its architecture."""
-    if machine.name != _name(machine):
-        return machine.name
+def _is_named_by_hardware(machine: Machine) -> bool:
+    return machine.name.startswith(_name(replace(machine, gpus=0, neuron_cores=0)))
+
+
+def former_names(machine: Machine) -> list[str]:
+    """Those under which release 0.1 may have stored this machine's runs, the likeliest first.
+
+    It named an ARM host by its architecture, counted only the GPUs in sight, did not learn their model under
+    Ray, missed AMD's and MIG's, took Apple's for one, and missed most CPU quotas.
+    """
+    if not _is_named_by_hardware(machine):
+        return []
+    is_here, cpu_model = machine.cpu_model == _hardware().cpu_model, _former_cpu_model_of(machine)
+    cores = [machine.cores, *([len(allowed_cores())] if is_here and quota_cores() else [])]
+    most = max(machine.gpus, _hardware().gpus if is_here else 0, int(cpu_model == "arm64"))
+    gpus = list(itertools.product([machine.gpus or most, *range(most, 0, -1)], ("", machine.gpu_model)))
+    if not machine.gpu_memory_gb or (is_here and not accelerators.nvidia_gpus()):
+        gpus.append((0, ""))
+    names = [
+        _name(replace(machine, cpu_model=cpu_model, cores=count, gpus=seen, gpu_model=model))
+        for count, (seen, model) in itertools.product(cores, gpus)
+    ]
+    return [name for name in dict.fromkeys(names) if name != machine.name]
+
+
+def _former_cpu_model_of(machine: Machine) -> str:
     if machine.cpu_model == _hardware().cpu_model:
-        return _name(replace(machine, cpu_model=_former_cpu_model()))
+        return _former_cpu_model()
     first_core = machine.cpu_model.partition(" + ")[0]
     if first_core in _ARM_CORES.values() or first_core.startswith("ARM 0x"):
-        return _name(replace(machine, cpu_model="aarch64"))
-    return _name(replace(machine, cpu_model="arm64")) if first_core.startswith("Apple M") else machine.name
+        return "aarch64"
+    return "arm64" if first_core.startswith("Apple M") else machine.cpu_model
+
+
+def changed_hardware(before: Mapping[str, Any], machine: Machine, recorded_as: str) -> list[str]:
+    """The fields in which `machine` differs from the one that was stored under the name `recorded_as`."""
+    keys = ["cpu_model", "cores", "gpus", "gpu_model", "neuron_cores", "instance_type"]
+    if recorded_as in former_names(machine):
+        keys = ["gpu_model"] if before["gpu_model"] else []
+    elif recorded_as == machine.name and _is_named_by_hardware(machine):
+        # The name vouches for the devices; the stored counts say only how many were in sight.
+        keys = [key for key in keys if key not in ("gpus", "neuron_cores")]
+    return [key for key in keys if before[key] != getattr(machine, key)]
 
 
 def _name(machine: Machine) -> str:

@@ -1,4 +1,4 @@
-"""Reads the energy that a trial uses: NVML for its GPUs, or RAPL for the CPU when it has no GPU."""
+"""Reads the energy that a trial uses: the GPUs' own meters, or RAPL for the CPU when it has no GPU."""
 
 import os
 import threading
@@ -7,8 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, Self
 
+from autotune.measure.accelerators import amd_gpus, nvidia_gpus
+
 POWERCAP = Path("/sys/class/powercap")
 SAMPLE_SECONDS = 0.1
+# NVML's counter moves about every 100 ms, so a shorter window would be wrong by more than a tenth.
+LEAST_SECONDS = 1.0
 MOST_TRACE_POINTS = 2_000
 
 
@@ -58,6 +62,20 @@ class _Gpu:
             return None
 
 
+class _AmdGpu:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self.start()
+
+    def start(self) -> None:
+        self._watts = int(self._file.read_text()) / 1e6
+
+    def read(self, seconds: float) -> tuple[float, float]:
+        before = self._watts
+        self.start()
+        return (before + self._watts) / 2 * seconds, self._watts
+
+
 class _CpuPackage:
     def __init__(self, folder: Path) -> None:
         self._file = folder / "energy_uj"
@@ -77,7 +95,19 @@ class _CpuPackage:
         return joules, self._watts
 
 
+def _amd_gpus(gpu_ids: Sequence[str], folders: Sequence[Path]) -> list[_Sensor]:
+    try:
+        if beneath := os.environ.get("ROCR_VISIBLE_DEVICES"):
+            folders = [folders[int(index)] for index in beneath.split(",")]
+        # MI300 and later have only power1_input, and earlier ones only power1_average.
+        return [_AmdGpu(min(folders[int(gpu)].glob("hwmon/*/power1_[ai]*"))) for gpu in gpu_ids]
+    except (OSError, ValueError, IndexError):
+        raise _NoMeter(f"the amdgpu driver shows no power for GPU {', '.join(gpu_ids)}") from None
+
+
 def _gpus(gpu_ids: Sequence[str]) -> list[_Sensor]:
+    if not nvidia_gpus() and (folders := [gpu.folder for gpu in amd_gpus() if gpu.folder]):
+        return _amd_gpus(gpu_ids, folders)
     try:
         import pynvml
     except ImportError:
@@ -106,15 +136,19 @@ def _cpu_packages() -> list[_Sensor]:
         raise _NoMeter(f"the CPU's RAPL energy counter cannot be read: {error}") from None
 
 
-def _sensors(gpu_ids: Sequence[str]) -> list[_Sensor]:
+def _sensors(gpu_ids: Sequence[str], unreserved: Sequence[str]) -> list[_Sensor]:
+    if unreserved:
+        # The job may be using either, so all that can be read is added up.
+        readable = [ids for ids in ((), unreserved) if missing_meter(ids) is None] or [unreserved]
+        return [sensor for ids in readable for sensor in _sensors(ids, ())]
     # The CPU's energy would mislead as that of a GPU job, so it is no fallback.
     return _gpus(gpu_ids) if gpu_ids else _cpu_packages()
 
 
-def missing_meter(gpu_ids: Sequence[str]) -> str | None:
+def missing_meter(gpu_ids: Sequence[str], unreserved: Sequence[str] = ()) -> str | None:
     """Why the energy of a trial on these GPUs (or, with none, on the CPU) cannot be measured here."""
     try:
-        _sensors(gpu_ids)
+        _sensors(gpu_ids, unreserved)
     except _NoMeter as reason:
         return str(reason)
     return None
@@ -123,9 +157,9 @@ def missing_meter(gpu_ids: Sequence[str]) -> str | None:
 class PowerMeter:
     """Meters the time inside `with`. Entered again, it adds to what it has, leaving out the time between."""
 
-    def __init__(self, gpu_ids: Sequence[str]) -> None:
+    def __init__(self, gpu_ids: Sequence[str], unreserved: Sequence[str] = ()) -> None:
         try:
-            self._sensors = _sensors(gpu_ids)
+            self._sensors = _sensors(gpu_ids, unreserved)
         except _NoMeter:
             self._sensors = []
         self._joules = self._seconds = self._peak_watts = self._read_at = 0.0
@@ -157,8 +191,8 @@ class PowerMeter:
             self._sample()
 
     def metrics(self, repeats: int = 1) -> dict[str, float]:
-        """Empty with no meter, with one that failed part-way, or when no counter had time to move."""
-        if not self._sensors or self._joules <= 0:
+        """Empty with no meter, with one that failed part-way, or when the window was too short."""
+        if not self._sensors or self._joules <= 0 or self._seconds < LEAST_SECONDS:
             return {}
         mean_watts = self._joules / self._seconds
         return {

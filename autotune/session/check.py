@@ -9,12 +9,11 @@ from autotune.core.run import Run
 from autotune.core.values import Config, format_config
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.verdicts import StoredVerdict, current_verdict, last_verdict
-from autotune.measure.machine import former_name
+from autotune.measure.machine import changed_hardware
 from autotune.session.confirm import Confirmation
 from autotune.session.measuring import BRIEF, Measuring
 from autotune.workloads.sources import fingerprint_parts
 
-_HARDWARE = ("cpu_model", "cores", "gpus", "gpu_model", "neuron_cores", "instance_type")
 _ALLOWANCE_SECONDS = 30.0
 # Two days' intervals can differ by a little more than either of them says.
 _SLACK = 0.95
@@ -55,16 +54,11 @@ def staleness(job: RunnableJob) -> Checked | None:
                 f"the hardware changed: it was tuned on {', '.join(machines)}, and this is {job.job.machine}",
             )
         return Checked("missing", f"{job.job} has no confirmed best; run `autotune sweep` first")
-    config, parts, machine = (
-        stored.finding.best.config,
-        fingerprint_parts(job.workload),
-        job.machine.to_json(),
-    )
+    config, parts = stored.finding.best.config, fingerprint_parts(job.workload)
     changed = [name for name in {**stored.parts, **parts} if stored.parts.get(name) != parts.get(name)]
-    if job.job.machine == former_name(job.machine) != job.machine.name:
-        # Release 0.1 did not know this processor's model.
-        machine["cpu_model"] = stored.machine["cpu_model"]
-    changed += [f"the hardware ({key})" for key in _HARDWARE if stored.machine[key] != machine[key]]
+    changed += [
+        f"the hardware ({key})" for key in changed_hardware(stored.machine, job.machine, job.job.machine)
+    ]
     if changed:
         return Checked("stale", f"changed since the sweep: {', '.join(changed)}", config)
     if config not in job.space:

@@ -1,14 +1,16 @@
 """Runs one job's trials on this machine, with no Ray."""
 
-import os
+import threading
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from socket import gethostname
 
-from autotune.core.job import Machine
 from autotune.core.trial import Outcome
-from autotune.jobs.fitting import slots_per_node
+from autotune.jobs.fitting import layout_of
 from autotune.jobs.jobs import RunnableJob
+from autotune.measure.accelerators import in_order, visible_devices
 from autotune.measure.process.cores import CoresBusy
 from autotune.measure.process.handle import KeeperLost
 from autotune.session.executor import Assignment, Executor
@@ -19,20 +21,25 @@ from autotune.workloads.trials import writes_in_its_folder
 _CANCEL_AGAIN_SECONDS = 0.05
 
 
-def _devices(variable: str, count: int) -> tuple[str, ...]:
-    """The ids that this process may use, from a list such as `0,2` or `4-7`."""
-    ids: list[str] = []
-    for part in filter(None, os.environ.get(variable, "").replace(" ", "").split(",")):
-        first, _, last = part.partition("-")
-        ids += map(str, range(int(first), int(last) + 1)) if first.isdigit() and last.isdigit() else [part]
-    return tuple(ids or map(str, range(count)))[:count]
+class _Leasing(Executor):
+    """Takes each trial's GPUs from those that the runner's executors share."""
 
+    def __init__(self, free: list[str], changed: threading.Condition) -> None:
+        self._free, self._changed = free, changed
 
-def visible_devices(machine: Machine) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The ids of its GPUs, and of its Neuron cores."""
-    return _devices("CUDA_VISIBLE_DEVICES", machine.gpus), _devices(
-        "NEURON_RT_VISIBLE_CORES", machine.neuron_cores
-    )
+    @contextmanager
+    def _lease_gpus(self, count: int) -> Iterator[tuple[str, ...] | None]:
+        with self._changed:
+            while len(self._free) < count and not self._cancelled.is_set():
+                self._changed.wait(_CANCEL_AGAIN_SECONDS)
+            taken = in_order(self._free)[:count]
+            self._free[:] = set(self._free) - set(taken)
+        try:
+            yield taken if len(taken) == count else None
+        finally:
+            with self._changed:
+                self._free += taken
+                self._changed.notify_all()
 
 
 class LocalRunner:
@@ -40,10 +47,12 @@ class LocalRunner:
 
     def __init__(self, job: RunnableJob, *, pack: bool = False) -> None:
         self._machine, self._node = job.machine, gethostname()
-        self._need, slots = slots_per_node(job, pack=pack)
         # Trials that write into one shared folder would overwrite each other's files.
-        slots = 1 if writes_in_its_folder(job.workload) else slots
-        self._assignment = Assignment.of(job, Parcel(job.workload, {}), slots)
+        alone = writes_in_its_folder(job.workload)
+        layout = layout_of(job, pack=pack, lease=not alone)
+        self._need, slots = layout.need, 1 if alone else layout.slots
+        self._assignment = Assignment.of(job, Parcel(job.workload, {}), replace(layout, slots=slots))
+        self._free_gpus = list(visible_devices(job.machine)[0]), threading.Condition()
         self.dismissed: dict[str, str] = {}
         self._threads = ThreadPoolExecutor(slots)
         self._free = list(range(slots))
@@ -67,7 +76,7 @@ class LocalRunner:
                 visible_devices(self._machine), (self._need.gpus, self._need.neuron_cores), strict=True
             )
             gpus, neuron_cores = (ids[slot * each : (slot + 1) * each] for ids, each in shares)
-            executor = Executor()
+            executor = _Leasing(*self._free_gpus) if self._assignment.leases_gpus else Executor()
             executor.prepare(self._assignment, gpus, neuron_cores)
             self._executors[slot] = executor
         return self._executors[slot].run(order)

@@ -4,8 +4,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from autotune.core.errors import AutotuneError
 from autotune.core.trial import Outcome
 from autotune.core.values import Config, Inputs
+
+
+class RunnerLost(AutotuneError):
+    """Nothing is left to run trials on."""
 
 
 @dataclass(frozen=True)

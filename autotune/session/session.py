@@ -10,7 +10,7 @@ from autotune.core.evidence import Evidence, current_runs, summarise
 from autotune.core.finding import Finding
 from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
-from autotune.core.values import key_of
+from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.standings import Standings
@@ -20,7 +20,7 @@ from autotune.session.dispatch import OutOfTime
 from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.result import Result
-from autotune.session.runner import Runner
+from autotune.session.runner import Runner, RunnerLost
 from autotune.session.searching import Search
 from autotune.session.warnings import warnings_of
 from autotune.session.watcher import Watcher
@@ -93,10 +93,20 @@ class Session:
             )
         except KeyboardInterrupt:
             interrupted, reason = True, "interrupted"
+        except RunnerLost as error:
+            raise RunnerLost(f"{error}. {self._progress()}") from None
         finally:
             self._measuring.dispatch.abandon()
             self._job.store.seal()
         return self._result(finding or self._unconfirmed(), reason, interrupted)
+
+    def _progress(self) -> str:
+        stored = "The runs so far are stored; the same command resumes"
+        if (best := self._unconfirmed().best) is None:
+            return stored
+        metric = self._job.objective.metric
+        figure = format_metric(metric, best.metrics[metric])
+        return f"The best so far, unconfirmed, is {format_config(best.config)} ({figure}). {stored}"
 
     def _confirm(self) -> Finding | None:
         job, measuring = self._job, self._measuring

@@ -1,5 +1,6 @@
 """Fills a workload's templates in: to run a trial on this node, or to hand the user a command."""
 
+import math
 import os
 import re
 import shlex
@@ -23,6 +24,10 @@ from autotune.workloads.workload import PLACE_NAMES, Workload
 
 # Variables that build tools read by convention.
 _BUILD_VARIABLE = re.compile(r"\w*FLAGS|CC|CXX|FC|CMAKE_\w+|CARGO_\w+")
+_THREAD_COUNTS = (
+    *("OMP_THREAD_LIMIT", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+)
 _PASTED_BUILD_DIR = "autotune-build"
 
 
@@ -76,7 +81,7 @@ def make_trial(
         program,
         folder=str(workload.folder),
         scratch=str(scratch),
-        env={name: templates.fill(text, values) for name, text in spec.env.items()},
+        env=_run_env(workload, values),
         build=build,
         files={name: config_files.filled(text, values) for name, text in workload.file_templates.items()},
         prepare=_untimed(workload, spec.prepare, values),
@@ -134,6 +139,19 @@ def _untimed(workload: Workload, template: Template | None, values: Mapping[str,
 
 def _stdin(workload: Workload, values: Mapping[str, Any]) -> str | None:
     return workload.spec.stdin and os.path.expanduser(templates.fill(workload.spec.stdin, values))
+
+
+def _run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
+    """Thread counts are set only where the spec tunes them, since programs such as vLLM choose their own."""
+    spec, cpus = workload.spec, workload.spec.resources.cpus
+    env = {name: templates.fill(text, values) for name, text in spec.env.items()}
+    if cpus and (spec.function or expression(cpus).names & {*spec.knobs, *spec.derived}):
+        threads = math.ceil(expression(cpus)(values)) // int(expression(spec.ranks or "1")(values))
+        env.setdefault("OMP_NUM_THREADS", str(max(1, threads)))
+    if count := env.get("OMP_NUM_THREADS"):
+        # Left as a shell set them, these would hide the knob's effect.
+        env |= {name: count for name in _THREAD_COUNTS if name in os.environ and name not in env}
+    return env
 
 
 def _build_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
@@ -208,11 +226,18 @@ def _function(
         ranks=local * len(place.hosts),
         local_ranks=tuple(range(local * place.host_index, local * (place.host_index + 1))),
         rendezvous=(place.hosts[0], place.port) if len(place.hosts) > 1 else None,
+        address=place.hosts[place.host_index] if len(place.hosts) > 1 else "127.0.0.1",
         warmup_seconds=spec.warmup,
     )
 
 
-def launch_line(workload: Workload, config: Config, inputs: Inputs, machine: Machine) -> str:
+def launch_line(
+    workload: Workload,
+    config: Config,
+    inputs: Inputs,
+    machine: Machine,
+    machine_env: Mapping[str, str] | None = None,
+) -> str:
     """What the user pastes to run this configuration: a shell command, or Python for a function."""
     spec = workload.spec
     if spec.run is None:
@@ -252,7 +277,7 @@ def launch_line(workload: Workload, config: Config, inputs: Inputs, machine: Mac
     if spec.build:
         steps += [] if builds_in_place(workload) else [f"mkdir -p {shlex.quote(build_dir)}"]
         steps.append(line(spec.build, _build_env(workload, values)))
-    steps.append(line(spec.run, {name: templates.fill(text, values) for name, text in spec.env.items()}))
+    steps.append(line(spec.run, {**(machine_env or {}), **_run_env(workload, values)}))
     stdin = _stdin(workload, values)
     return " && ".join(steps) + (f" < {shlex.quote(stdin)}" if stdin else "")
 

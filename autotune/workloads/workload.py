@@ -112,7 +112,13 @@ class Workload:
             space.complete({})
         return space
 
-    def resource_limits(self, machine: Machine, nodes: int | None = None) -> list[str]:
+    def states(self, resource: str) -> bool:
+        """Whether [resources] has this key, be it with 0."""
+        return resource in self.spec.resources.model_fields_set
+
+    def resource_limits(
+        self, machine: Machine, nodes: int | None = None, inputs: Inputs | None = None
+    ) -> list[str]:
         """Constraints that hold where so many of these machines have the cores, devices and memory."""
         needs = self.spec.resources
         ceilings: list[tuple[str | None, float]] = [
@@ -127,6 +133,11 @@ class Workload:
         rules = [f"({self._expanded(need)}) <= {most}" for need, most in ceilings if need not in (None, "0")]
         if needs.neuron_cores != "0" and needs.fp64 != "false":
             rules.append(f"not (({self._expanded(needs.neuron_cores)}) and ({self._expanded(needs.fp64)}))")
+        if self.spec.ranks and needs.neuron_cores != "0" and machine.instance_type.startswith("trn1"):
+            spanned = self._expanded(needs.nodes or str((inputs or {}).get("nodes", 1)))
+            world = f"({self._expanded(needs.neuron_cores)}) * ({spanned})"
+            # The only sizes whose collectives the Neuron runtime loads on Trn1.
+            rules.append(f"{world} in [1, 2, 8, 16] or {world} % 32 == 0")
         return rules
 
     def variables(self, config: Config, inputs: Inputs, machine: Machine) -> dict[str, Any]:

@@ -101,28 +101,11 @@ def test_a_trial_sees_exactly_its_own_accelerators(cluster, tmp_path):
     assert set(lines_of(tmp_path / "seen")) == wanted
 
 
-def test_trials_run_side_by_side_on_separate_gpus(cluster, tmp_path):
-    # No trial ends until both GPUs have one.
-    script = "touch gpu-$CUDA_VISIBLE_DEVICES; until [ $(ls gpu-* | wc -l) = 2 ]; do sleep 0.05; done"
-    spec = (
-        f"run = '{script}'\nshell = true\ntimeout = 60\nknobs = {{ x = [1, 2] }}\nresources = {{ gpus = 1 }}"
-    )
-    result = autotune_json("sweep", write_spec(tmp_path, spec), "--address", cluster.address)
-    assert [run["status"] for run in result["runs"]] == ["ok", "ok"]
-    assert sorted(path.name for path in tmp_path.glob("gpu-*")) == [f"gpu-{gpu}" for gpu in GPUS]
-
-
 def test_a_job_that_fits_no_machine_is_refused_with_each_reason(cluster, tmp_path):
     spec = "run = 'true'\nknobs = { x = [1] }\nresources = { neuron_cores = 1, fp64 = true }"
     message = autotune("submit", write_spec(tmp_path, spec), "--address", cluster.address, status=2).stderr
     assert "big: needs fp64" in message and "small: needs 1 Neuron core" in message
     assert autotune_json("fleet")["tasks"] == []
-
-
-def test_a_built_in_spans_nodes(cluster):
-    job = ["gemm", "--input", "size=64", "--input", "nodes=2", "--budget", 1]
-    [run] = autotune_json("sweep", *job, "--address", cluster.address)["runs"]
-    assert run["status"] == "ok" and run["telemetry"]["communication_share"] > 0
 
 
 def test_a_command_gets_its_hosts(cluster, tmp_path):

@@ -8,7 +8,7 @@ from autotune.measure import machine
 @pytest.fixture
 def host(monkeypatch):
     def with_cpuinfo(text):
-        monkeypatch.setattr(machine, "_read", lambda path: text if path.name == "cpuinfo" else "")
+        monkeypatch.setattr(machine, "read_system_file", lambda path: text if path.name == "cpuinfo" else "")
         monkeypatch.setattr(machine.platform, "machine", lambda: "aarch64")
         machine._hardware.cache_clear()
         return machine.this_machine(cores=1, gpus=0, neuron_cores=0)
@@ -31,8 +31,8 @@ def arm(*parts):
     ],
 )
 def test_a_host_is_named_by_its_cpu_and_its_former_name_is_known_anywhere(host, cpuinfo, name, former):
-    found = host(cpuinfo)
-    assert (found.name, machine.former_name(found)) == (name, former)
+    found, formers = host(cpuinfo), [former] * (former != name)
+    assert (found.name, machine.former_names(found)) == (name, formers)
     host("model name\t: Another")
-    assert machine.former_name(found) == former
-    assert machine.former_name(replace(found, name="mine")) == "mine"
+    assert machine.former_names(found) == formers
+    assert machine.former_names(replace(found, name="mine")) == []

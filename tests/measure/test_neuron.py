@@ -5,6 +5,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 
 import pytest
+from trials import run_trial, workload_in
 
 from autotune.core.trial import Function, Trial, TrialFailed
 from autotune.measure.devices import device_of
@@ -58,3 +59,18 @@ def test_a_matrix_multiply_runs_on_a_real_neuron_core():
     with Keeper(["torch"]) as runner:
         outcome = runner.run(Trial(gemm, ".", str(runner.work / "trial"), neuron_ids=("0",)))
     assert outcome.status == "ok", outcome.reason
+
+
+def test_each_rank_has_its_own_core_and_all_meet_at_one_root(keeper, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os, pathlib\n"
+        "def job(config, inputs):\n"
+        "    keys = 'RT_VISIBLE_CORES', 'PJRT_PROCESS_INDEX', 'PJRT_PROCESSES_NUM_DEVICES',\\\n"
+        "        'RT_ROOT_COMM_ID'\n"
+        "    pathlib.Path(os.environ['RANK']).write_text(' '.join(os.environ[f'NEURON_{n}'] for n in keys))\n"
+        "    return lambda: 1"
+    )
+    outcome = run_trial(keeper, workload_in(tmp_path, function="job.py:job", ranks=2), neuron_ids=("4", "5"))
+    assert outcome.status == "ok", outcome.reason
+    first, second = ((tmp_path / rank).read_text().split() for rank in "01")
+    assert (first[:3], second[:3]) == (["4", "0", "1,1"], ["5", "1", "1,1"]) and first[3] == second[3]

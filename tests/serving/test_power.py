@@ -14,6 +14,11 @@ class FakeGpu:
         self.watts, self.joules, self.has_counter, self.lost = watts, 5000.0, has_counter, False
 
 
+@pytest.fixture(autouse=True)
+def brief_windows(monkeypatch):
+    monkeypatch.setattr(power, "LEAST_SECONDS", 0)
+
+
 @pytest.fixture
 def gpus(monkeypatch):
     """The GPUs of a stand-in for NVML, by index or UUID."""

@@ -1,35 +1,21 @@
-"""Gives the process that runs a trial exactly the cores, threads and devices of that trial."""
+"""Gives the process that runs a trial the folder, cores and variables of that trial."""
 
 import contextlib
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from autotune.core.trial import SetupFault, Trial
 
-_THREAD_COUNTS = (
-    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
-    *("NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
-)
 
-
-def use_cores(cores: Sequence[int], threads: int, keep: Collection[str]) -> None:
-    """Ray pins nothing, and thread counts set by it or by a shell would hide a knob's effect."""
+def use_cores(cores: Sequence[int]) -> None:
+    """Libraries that start later size their pools by the pinning; a preloaded one has already done so."""
     if not cores:
         return
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, cores)
-    for name in ("OMP_THREAD_LIMIT", *_THREAD_COUNTS):
-        if name not in keep:
-            os.environ.pop(name, None)
-    # The other libraries follow OMP_NUM_THREADS when their own variable is not set.
-    count = os.environ.setdefault("OMP_NUM_THREADS", str(threads))
-    if count.isdigit():
-        _resize_loaded_pools(max(1, int(count)))
-
-
-def _resize_loaded_pools(threads: int) -> None:
-    """A preloaded library has already read its variables."""
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    threads = max(1, int(stated)) if stated.isdigit() else len(cores)
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(threads)
     if "numpy" in sys.modules:
@@ -49,12 +35,10 @@ def enter(trial: Trial) -> None:
     if os.getpriority(os.PRIO_PROCESS, 0) > 0:
         with contextlib.suppress(PermissionError):
             os.setpriority(os.PRIO_PROCESS, 0, 0)
-    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(trial.gpu_ids)
-    os.environ["NEURON_RT_VISIBLE_CORES"] = ",".join(trial.neuron_ids)
-    use_cores(trial.cores, threads=len(trial.cores), keep=())
+    use_cores(trial.cores)
 
 
 def apply_variables(trial: Trial) -> None:
-    """The spec's [env], which is for the run; the build has its own part of it."""
+    """They are for the run; the build has its own part of them."""
     os.environ.update(trial.env)
-    use_cores(trial.cores, threads=len(trial.cores), keep=trial.env)
+    use_cores(trial.cores)

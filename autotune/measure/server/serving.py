@@ -13,6 +13,7 @@ from autotune.core.run import Status
 from autotune.core.trial import Command, Outcome, Server, Trial, TrialFailed
 from autotune.measure import logs, repeats
 from autotune.measure.command import with_result
+from autotune.measure.energy import meter_for
 from autotune.measure.failures import failure_of_exit
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.power import PowerMeter
@@ -21,6 +22,7 @@ from autotune.measure.server.server_process import ServerProcess
 
 _POLL_SECONDS = 0.05
 _SPARE_FILES = 1024
+_TOO_BRIEF = "energy is measured only over a load of a second or more; make the load longer"
 
 
 def measure_server(trial: Trial) -> Outcome:
@@ -48,7 +50,8 @@ def measure_server(trial: Trial) -> Outcome:
     finally:
         running.stop()
     metrics = {**outcome.metrics, "startup_seconds": startup_seconds, **own.metrics}
-    return replace(outcome, metrics=metrics, units=outcome.units | own.units)
+    warnings = (*outcome.warnings, *([_TOO_BRIEF] if trial.needs_energy and "joules" not in metrics else []))
+    return replace(outcome, metrics=metrics, units=outcome.units | own.units, warnings=warnings)
 
 
 def _allow_connections(server: Server) -> None:
@@ -68,7 +71,7 @@ def _run_load(trial: Trial, server: Server, running: ServerProcess) -> list[Outc
     load.warm_up(server, model, running.check_alive)
     for _ in range(trial.repeats or 1):
         cpu_seconds = time.process_time()
-        with PowerMeter(trial.gpu_ids) as meter:
+        with meter_for(trial) as meter:
             replies, seconds = load.apply_load(server, model, running.check_alive)
         telemetry = {"client_busy": (time.process_time() - cpu_seconds) / seconds}
         passes.append(replace(_metered(load.load_metrics(replies, seconds), meter), telemetry=telemetry))
@@ -89,7 +92,7 @@ def _run_tool(trial: Trial, server: Server, command: Command, running: ServerPro
     argv = tuple(word.replace("{seed}", seed) for word in command.argv)
     started_at = time.perf_counter()
     try:
-        with PowerMeter(trial.gpu_ids) as meter:
+        with meter_for(trial) as meter:
             code = _wait_for_tool(argv, log, running)
         metrics = {"seconds": time.perf_counter() - started_at}
         if code:

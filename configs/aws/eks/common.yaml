@@ -7,7 +7,6 @@ data:
   RAY_USAGE_STATS_ENABLED: "0"
   # Trials run at normal priority, and a trial that asks for no accelerator sees none.
   RAY_worker_niceness: "0"
-  RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO: "1"
   # autotune ends a trial that outgrows the memory; Ray would kill the actor that runs it.
   RAY_memory_monitor_refresh_ms: "0"
 ---

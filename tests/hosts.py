@@ -1,0 +1,44 @@
+"""Hosts with their own addresses, names, homes and scratch folders, in network namespaces of the test's."""
+
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from clusters import wait_for
+
+NAMESPACES = ["unshare", "--net", "--mount", "--uts"]
+
+
+class Host:
+    """Its name resolves to 127.0.1.1, as on Debian. It has no DNS, and no route beyond its peer."""
+
+    def __init__(self, name, address, stack):
+        self.name, self.address = name, address
+        # Short, for the paths of Ray's sockets.
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        (self.folder / "hosts").write_text(f"127.0.0.1 localhost\n127.0.1.1 {name}\n")
+        script = "mount --bind hosts /etc/hosts && mount --bind /dev/null /etc/resolv.conf && "
+        script += f"hostname {name} && ip link set lo up && touch up && cat"
+        holder = subprocess.Popen([*NAMESPACES, "sh", "-c", script], cwd=self.folder, stdin=subprocess.PIPE)
+        self.pid = stack.enter_context(holder).pid
+        wait_for((self.folder / "up").exists, 20)
+        places = [f"{variable}={self.folder}" for variable in ("HOME", "TMPDIR")]
+        self.prefix = ["nsenter", f"--target={self.pid}", "--net", "--mount", "--uts", "--wd", "env", *places]
+
+    def run(self, line):
+        return subprocess.check_output([*self.prefix, *line.split()], text=True)
+
+
+def two_hosts(stack: ExitStack):
+    tools = all(map(shutil.which, ("unshare", "nsenter", "ip")))
+    if not tools or subprocess.run([*NAMESPACES, "ip", "link", "add", "type", "veth"]).returncode:
+        pytest.skip("needs iproute2, and the right to make network namespaces and veth pairs")
+    first, second = Host("first", "10.77.0.1", stack), Host("second", "10.77.0.2", stack)
+    first.run(f"ip link add wire type veth peer name wire netns {second.pid}")
+    for host in (first, second):
+        host.run(f"ip address add {host.address}/24 dev wire")
+        host.run("ip link set wire up")
+    return first, second

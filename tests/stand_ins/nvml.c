@@ -1,0 +1,27 @@
+/* Stands in for libnvidia-ml: four GPUs that draw 300 W each, on a counter that moves every 100 ms.
+   With $MIG set, they refuse the memory query, as GPUs that MIG has split do. */
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { OK = 0, NO_PERMISSION = 4 };
+
+int nvmlInitWithFlags(unsigned flags) { return OK; }
+int nvmlShutdown(void) { return OK; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 4; return OK; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, size_t *handle) { *handle = index + 1; return OK; }
+int nvmlDeviceGetName(void *gpu, char *name, unsigned size) { strcpy(name, "NVIDIA L4"); return OK; }
+int nvmlSystemGetDriverVersion(char *version, unsigned size) { strcpy(version, "570.0"); return OK; }
+int nvmlDeviceGetPowerUsage(void *gpu, unsigned *milliwatts) { *milliwatts = 300000; return OK; }
+
+int nvmlDeviceGetMemoryInfo(void *gpu, unsigned long long *total) {
+    *total = 24ULL << 30;
+    return getenv("MIG") ? NO_PERMISSION : OK;
+}
+
+int nvmlDeviceGetTotalEnergyConsumption(void *gpu, unsigned long long *millijoules) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *millijoules = (now.tv_sec * 10ULL + now.tv_nsec / 100000000) * 30000;
+    return OK;
+}
