@@ -46,11 +46,9 @@ _GROUPS = {
 class _Commands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, names in _GROUPS.items():
-            listed = [name for name in names.split() if name in self.commands]
+            rows = [(f"{n:<8}", self.commands[n].get_short_help_str(formatter.width)) for n in names.split()]
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{n:<8}", self.commands[n].get_short_help_str(formatter.width)) for n in listed]
-                )
+                formatter.write_dl(rows)
 
 
 class _Command(TyperCommand):
