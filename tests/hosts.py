@@ -38,6 +38,8 @@ def two_hosts(stack: ExitStack):
         pytest.skip("needs iproute2, and the right to make network namespaces and veth pairs")
     first, second = Host("first", "10.77.0.1", stack), Host("second", "10.77.0.2", stack)
     first.run(f"ip link add wire type veth peer name wire netns {second.pid}")
+    with (second.folder / "hosts").open("a") as names:
+        names.write(f"{first.address} {first.name}\n")
     for host in (first, second):
         host.run(f"ip address add {host.address}/24 dev wire")
         host.run("ip link set wire up")

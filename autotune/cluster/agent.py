@@ -16,7 +16,7 @@ from autotune.core.errors import AutotuneError, InputError
 from autotune.core.installation import require
 from autotune.core.job import Machine
 from autotune.measure.machine import this_machine, usable_machine
-from autotune.measure.network import address_towards
+from autotune.measure.network import address_of, address_towards, outward_addresses
 
 # Time for a head's host to reboot.
 _REJOIN_SECONDS = 300.0
@@ -70,21 +70,20 @@ def _check_can_listen(host: str, port: int) -> None:
 
 def _own_address(host: str | None, port: int, address: str | None) -> str:
     """As a number that the other nodes can reach, whatever this host's name resolves to."""
-    if host is None:
-        head = "127.0.0.1" if address is None else runtime.check_reachable(address)
-        own = "127.0.0.1" if runtime.is_loopback(head) else address_towards(head)
-        _check_can_listen(own, port if address is None else 0)
-        return own
-    if address is not None:
-        runtime.check_reachable(address)
-    _check_can_listen(host, port if address is None else 0)
-    own = str(socket.getaddrinfo(host, None, socket.AF_INET6 if ":" in host else socket.AF_INET)[0][4][0])
-    if own in ("0.0.0.0", "::") or (runtime.is_loopback(own) and not runtime.is_loopback(host)):
-        raise InputError(
-            f"--host {host} is {own}, by which no other host reaches this one; give its IP address"
-        )
+    head = "127.0.0.1" if address is None else runtime.check_reachable(address)
+    _check_can_listen(host or "127.0.0.1", port if address is None else 0)
     # Ray keeps to loopback for this one address only.
-    return "127.0.0.1" if own.startswith("127.") else own
+    if runtime.is_loopback(host or head):
+        return "::1" if ":" in (host or head) else "127.0.0.1"
+    own = address_of(host) if host else address_towards(head)
+    if not runtime.is_loopback(own) and own not in ("0.0.0.0", "::"):
+        return own
+    # Debian resolves a host's own name to 127.0.1.1.
+    if len(others := outward_addresses()) > 1:
+        raise InputError(
+            f"{host or head} is {own} here, which no other host reaches; give --host {' or '.join(others)}"
+        )
+    return next(iter(others), "127.0.0.1")
 
 
 @contextmanager
@@ -128,4 +127,6 @@ def agent(
                 "no token guards this cluster, so whoever reaches it can run code here; "
                 "set RAY_AUTH_MODE=token on every node, with Ray 2.52 or later"
             )
+        if host and not local and (others := set(outward_addresses()) - {own}):
+            log.warning("Ray cannot be held to %s, and listens on %s too", own, ", ".join(sorted(others)))
         yield node

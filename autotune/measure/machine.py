@@ -137,8 +137,8 @@ def _is_named_by_hardware(machine: Machine) -> bool:
 def former_names(machine: Machine) -> list[str]:
     """Those under which release 0.1 may have stored this machine's runs, the likeliest first.
 
-    It named an ARM host by its architecture, counted only the GPUs in sight, did not learn their model under
-    Ray, missed AMD's and MIG's, took Apple's for one, and missed most CPU quotas.
+    It named an ARM host by its architecture, counted only the devices in sight, did not learn a GPU's model
+    under Ray, missed AMD's and MIG's, took Apple's for one, and missed most CPU quotas.
     """
     if not _is_named_by_hardware(machine):
         return []
@@ -148,9 +148,10 @@ def former_names(machine: Machine) -> list[str]:
     gpus = list(itertools.product([machine.gpus or most, *range(most, 0, -1)], ("", machine.gpu_model)))
     if not machine.gpu_memory_gb or (is_here and not accelerators.nvidia_gpus()):
         gpus.append((0, ""))
+    neuron_cores = range(max(machine.neuron_cores, _hardware().neuron_cores if is_here else 0), -1, -1)
     names = [
-        _name(replace(machine, cpu_model=cpu_model, cores=count, gpus=seen, gpu_model=model))
-        for count, (seen, model) in itertools.product(cores, gpus)
+        _name(replace(machine, cpu_model=cpu_model, cores=count, gpus=seen, gpu_model=model, neuron_cores=n))
+        for count, n, (seen, model) in itertools.product(cores, neuron_cores, gpus)
     ]
     return [name for name in dict.fromkeys(names) if name != machine.name]
 

@@ -22,3 +22,17 @@ def address_towards(host: str) -> str:
     with socket.socket(family, kind) as probe:
         probe.connect(target)
         return str(probe.getsockname()[0])
+
+
+def address_of(host: str) -> str:
+    return str(socket.getaddrinfo(host, None, socket.AF_INET6 if ":" in host else socket.AF_INET)[0][4][0])
+
+
+def outward_addresses() -> list[str]:
+    """This host's IPv4 addresses, but for loopback."""
+    import psutil
+
+    own = [each for addresses in psutil.net_if_addrs().values() for each in addresses]
+    return [
+        each.address for each in own if each.family == socket.AF_INET and not each.address.startswith("127.")
+    ]

@@ -14,7 +14,7 @@ export RAY_AUTH_MODE=token
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 export RAY_AUTH_TOKEN
 
-host=$(python3 -c 'import socket, sys; print(socket.gethostbyname(sys.argv[1]))' "$SLURMD_NODENAME")
+host=$SLURMD_NODENAME
 port=${AUTOTUNE_RAY_PORT:-6379}
 agents=()
 trap 'kill "${agents[@]}" 2>/dev/null || true; wait' EXIT
