@@ -100,9 +100,13 @@ def _figure(value: float | None, form: str) -> str:
     return "not enough data" if value is None else form.format(value)
 
 
-def _show_calibration(scores: dict[str, Any], model: str) -> None:
+def _kept(scores: dict[str, Any], model: str) -> str:
     kept = {"new": f"the new {model} is in use", "old": f"the old {model} is kept: a new one did no better"}
-    say(f"  calibration error    {scores['calibration_error']:.3f}; {kept[scores['kept']]}")
+    return kept[scores["kept"]]
+
+
+def _show_calibration(scores: dict[str, Any], model: str) -> None:
+    say(f"  calibration error    {scores['calibration_error']:.3f}; {_kept(scores, model)}")
 
 
 def show_evaluation(evaluation: dict[str, Any]) -> None:
@@ -124,6 +128,11 @@ def show_evaluation(evaluation: dict[str, Any]) -> None:
         _show_calibration(steps, "step model")
     else:
         say("\nSystem 2 is not scored: no held-out job has runs that differ in one knob.")
+    if choices := evaluation["chooser"]:
+        say(f"\nSweeps, on {choices['steps']} steps of held-out searches", style="bold")
+        say(f"  cross-entropy        {choices['loss']:.3f}; {_kept(choices, 'chooser')}")
+    else:
+        say("\nThe sweeps' chooser is kept: refining it needs five jobs of at least 30 configurations.")
 
 
 def learn(json: JsonOption = False) -> None:
