@@ -4,7 +4,13 @@ The priors, from the one that asks most of history to the one that asks least:
     forecast   the job has the shape of a recorded one (System 1)
     guided     what ranks well in the recorded jobs tends to rank well here
     plain      only the job's own runs count
+
+The last two take their scale from the job's runs, and a search with history gathers its runs at the top.
+They then rank what is near the best well, and misjudge the value of all else. So a sweep may go by one of
+them while values still come from the forecast.
 """
+
+from functools import cache
 
 import numpy as np
 
@@ -17,7 +23,8 @@ from autotune.models.quantities import Metric, Quantity, Scale
 
 # Each prior's head start in log-likelihood, where the history is plausible; otherwise its handicap.
 _LOG_PRIOR_ODDS = {"forecast": 4.0, "guided": 2.0, "plain": 0.0}
-_LEAST_RUNS_TO_JUDGE = 3
+# Set aside after 3 or 5 runs, the forecast left 90% intervals that held two thirds of a laptop's times.
+_LEAST_RUNS_TO_RANK, _LEAST_RUNS_FOR_VALUES = 3, 10
 # Fewer runs teach the settings nothing, and a small first sweep is spared the optimiser's import.
 _LEAST_RUNS_TO_FIT = {"forecast": 5, "guided": 5, "plain": 8}
 
@@ -35,7 +42,8 @@ class PosteriorFitter:
         if isinstance(quantity, Metric) and guide is not None:
             self._priors += ["guided", "plain"]
         self._priors = self._priors or ["plain"]
-        self._chosen, self._fitted_at = self._priors[0], 0
+        self._for_values = self._for_ranking = self._priors[0]
+        self._fitted_at = 0
         self._forecasts: dict[Scale, Forecast] = {}
         self._settings: dict[str, np.ndarray] = {}
 
@@ -59,16 +67,26 @@ class PosteriorFitter:
         count = int((~np.isnan(data.values)).sum())
         if due := is_due_a_fit(count, self._fitted_at):
             self._fitted_at = count
-        fits = {}
-        for name in self._priors if due and count >= _LEAST_RUNS_TO_JUDGE else [self._chosen]:
+
+        @cache
+        def under(name: str) -> Posterior:
             refit = due and count >= _LEAST_RUNS_TO_FIT[name]
-            fits[name] = Posterior(
+            posterior = Posterior(
                 self._prior(name, scale, data), scale, data, self._settings.get(name), refit=refit
             )
-            self._settings[name] = fits[name].settings
-        if len(fits) > 1 and self._guide is not None:
+            self._settings[name] = posterior.settings
+            return posterior
+
+        if due and count >= _LEAST_RUNS_TO_RANK and len(self._priors) > 1 and self._guide is not None:
             sign = 1 if self._guide.is_plausible else -1
-            self._chosen = max(
-                fits, key=lambda name: fits[name].log_likelihood + sign * _LOG_PRIOR_ODDS[name]
-            )
-        return fits[self._chosen]
+
+            def log_odds(name: str) -> float:
+                return under(name).log_likelihood + sign * _LOG_PRIOR_ODDS[name]
+
+            self._for_ranking = max(("guided", "plain"), key=log_odds)
+            if count >= _LEAST_RUNS_FOR_VALUES or "forecast" not in self._priors:
+                self._for_values = max(self._priors, key=log_odds)
+        posterior = under(self._for_values)
+        if self._for_ranking != self._for_values:
+            posterior.ranked_by(under(self._for_ranking))
+        return posterior

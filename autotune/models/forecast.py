@@ -19,8 +19,9 @@ from autotune.models.ensemble import Ensemble
 from autotune.models.gaussian_process import Inputs, Prior
 from autotune.models.pool import Pool
 from autotune.models.priors import ROUND_BONUS, TREND_VARIANCE, aspect_groups
-from autotune.models.quantities import Metric, Quantity, Scale, Warp
+from autotune.models.quantities import Metric, Quantity, Scale
 from autotune.models.source_model import SourceModel
+from autotune.models.warp import Warp, warp_for
 
 # How far a source's own shape departs from the sources' mean; the rest of their disagreement is residual.
 _OWN_SHAPE = 0.7
@@ -31,12 +32,12 @@ _LEAST_RESIDUAL = 0.01
 _AMPLITUDE, _OWN_NOISE = 0.6, 0.12
 # With no history: the spread of scores that is assumed until the runs show it.
 _USUAL_SPREAD = 0.5
+# A search's runs gather, and so vary less than the space does. With less, `tune` stopped on plateaus.
+_UNSEEN_SPREAD = 1.25
 # The share of the guide's z-score that is expected to carry over, and the variance of that share.
 _CARRIED_OVER, _CARRIED_OVER_VARIANCE = 0.6, 0.1
 # How much a single source's z-score matters: as a feature of the kernel, and as a trend.
 _SOURCE_WEIGHT, _SOURCE_VARIANCE = 0.4, 0.15
-# The warp's width, as a share of the median run's gap to the best. Wider ones did worse on kernels.
-_WARP_WIDTH = 0.5
 # A limit, such as on latency or memory, tends to rise steadily along a knob.
 _LIMIT_TREND_VARIANCE = 0.5
 
@@ -66,7 +67,7 @@ class Expectation(Protocol):
 class Flat:
     """The runs' own mean and spread. It leans to what ranks well in a `guide`, and to aligned sizes."""
 
-    # The mean, the spread and the warp's width.
+    # The mean, the spread and the warp.
     fitted_parameters = 3
 
     def __init__(
@@ -79,18 +80,16 @@ class Flat:
         errors: np.ndarray,
     ) -> None:
         is_objective = isinstance(quantity, Metric)
-        self._pool, self._guide, self.warp, self.weights = pool, guide, Warp(), np.ones(1)
+        self._pool, self._guide, self.weights = pool, guide, np.ones(1)
         self.uses_history = guide is not None
         self._round_bonus = ROUND_BONUS * is_objective * pool.encoding.is_aligned
         # A limit is read where it bites, and not at its best, so it is not warped.
-        if is_objective and len(scores) > 2 and (gaps := scores.max() - scores).any():
-            width = _WARP_WIDTH * np.median(gaps[gaps > 0]) + 2 * errors.mean()
-            self.warp = Warp(scores.max(), float(width), gaps.max())
+        self.warp = warp_for(scores, float(errors.mean())) if is_objective and len(scores) else Warp()
         warped, count = self.warp(scores), max(len(scores), 1)
         self._centre = warped.sum() / count
         squares = ((warped - self._centre) ** 2).sum() + errors @ errors / count
         self._spread = math.sqrt(squares / count) or 1e-6
-        self.widening = math.hypot(1, _USUAL_SPREAD / self._spread / math.sqrt(count))
+        self.widening = _UNSEEN_SPREAD * math.hypot(1, _USUAL_SPREAD / self._spread / math.sqrt(count))
         self._centre -= self._spread * self._lean(codes)[1].sum() / count
         groups, slopes = aspect_groups(pool.encoding), pool.inputs(codes[:0]).trends.shape[1] - 1
         trends = [1.0, *[TREND_VARIANCE if is_objective else _LIMIT_TREND_VARIANCE] * slopes]

@@ -25,7 +25,8 @@ from scipy.special import log_ndtr
 from autotune.models.forecast import Expectation, Forecast
 from autotune.models.gaussian_process import Process, fit_settings
 from autotune.models.priors import rows_to_fit
-from autotune.models.quantities import Scale, Warp
+from autotune.models.quantities import Scale
+from autotune.models.warp import Warp
 
 _DEGREES_OF_FREEDOM, _MOST_WIDENING = 4, 8
 
@@ -51,11 +52,18 @@ class Model(Protocol):
     uses_history: bool
 
     @property
+    def ranking(self) -> "Model":
+        """The same evidence under the prior that best tells good configurations apart; often itself."""
+
+    @property
     def observed(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of each row of the data, less its noise; NaN for a failure."""
 
     def predict(self, codes: np.ndarray, *, widened: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Means and standard deviations. Widened ones are calibrated; the others suit any unit of value."""
+        """Means and standard deviations. Widened ones are calibrated.
+
+        The others are for choosing a run: they hold only what other runs could teach, in any unit of value.
+        """
 
     def sample(self, codes: np.ndarray, count: int) -> np.ndarray:
         """`count` posterior samples of all of these together, a row each. The same rows every time."""
@@ -76,6 +84,7 @@ class Posterior:
     ) -> None:
         self._prior, self.scale, self.warp = prior, scale, prior.warp
         self.uses_history = prior.uses_history
+        self._ranking: Posterior | None = None
         scores = scale.score(data.values)
         self._warped, self._errors = self.warp(scores), data.errors * self.warp.slope(scores)
         self._codes, known = data.codes, np.flatnonzero(~np.isnan(scores))
@@ -88,6 +97,13 @@ class Posterior:
         self.log_likelihood -= prior.fitted_parameters * math.log(max(len(self._rows), 1)) / 2
         if len(pruned := np.flatnonzero(~np.isnan(data.bounds))):
             self._impute(pruned, self.warp(scale.score(data.bounds[pruned])))
+
+    def ranked_by(self, other: "Posterior") -> None:
+        self._ranking = other
+
+    @property
+    def ranking(self) -> "Posterior":
+        return self._ranking or self
 
     def _condition(self, *, refit: bool = False) -> None:
         prior, rows = self._prior, self._rows
@@ -145,9 +161,8 @@ class Posterior:
         residuals, spread = self._process.predict(at.inputs)
         means = at.expected + at.spreads[:, None] * residuals
         mean = means @ self._weights
-        variance = (
-            at.spreads**2 * (spread**2 + self._process.noise) + (means - mean[:, None]) ** 2 @ self._weights
-        )
+        own = self._process.noise if widened else 0
+        variance = at.spreads**2 * (spread**2 + own) + (means - mean[:, None]) ** 2 @ self._weights
         return mean, self._widening * (self._prior.widening if widened else 1) * np.sqrt(variance)
 
     def sample(self, codes: np.ndarray, count: int) -> np.ndarray:

@@ -96,33 +96,6 @@ class Scale:
         return np.exp(scores) if self.unit is None else np.sinh(scores) * self.unit
 
 
-@dataclass(frozen=True)
-class Warp:
-    """Shrinks the scores that lie far below `top`, so that a few very slow runs do not set a model's shape.
-
-    It keeps their order, and leaves those from `top` up as they are. The default changes nothing.
-    """
-
-    top: float = -math.inf
-    width: float = 1.0
-    # From this far below the top it runs straight on, where a curve would give absurd scores.
-    depth: float = 0.0
-
-    def __call__(self, scores: np.ndarray | float) -> np.ndarray:
-        gaps = np.maximum(self.top - scores, 0)
-        bent = np.minimum(gaps, self.depth)
-        return scores + gaps - self.width * np.log1p(bent / self.width) - (gaps - bent) * self.slope(scores)
-
-    def slope(self, scores: np.ndarray | float) -> np.ndarray:
-        return 1 / (1 + np.clip(self.top - scores, 0, self.depth) / self.width)
-
-    def inverse(self, warped: np.ndarray) -> np.ndarray:
-        gaps = np.maximum(self.top - warped, 0)
-        bent = np.minimum(gaps, self.width * math.log1p(self.depth / self.width))
-        beyond = (gaps - bent) * (1 + self.depth / self.width)
-        return warped + gaps - self.width * np.expm1(bent / self.width) - beyond
-
-
 def relative_speeds(quantity: Quantity, values: np.ndarray) -> np.ndarray:
     """Each value's share of the best, such as best time / this time; 0 for NaN."""
     if np.isnan(values).all():

@@ -19,7 +19,7 @@ def candidate_features(
 ) -> np.ndarray:
     """A row for each of `codes`, and a column for each of FEATURES. All are of about unit size."""
     observed, pool = beliefs.observed, beliefs.candidates.pool
-    scores = np.where(observed.accepted | observed.pruned, beliefs.model().observed[0], np.nan)
+    scores = np.where(observed.accepted | observed.pruned, beliefs.model().ranking.observed[0], np.nan)
     rows = rows_to_fit(scores)
     tried, known = observed.codes[rows], scores[~np.isnan(scores)]
     # A failure or a broken limit ranks below any result.

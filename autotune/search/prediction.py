@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from autotune.models.quantities import Warp
+from autotune.models.warp import Warp
 
 
 def expected_improvement(mean: np.ndarray, spread: np.ndarray, best: np.ndarray | float) -> np.ndarray:

@@ -45,7 +45,9 @@ def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarr
     probes = sum(count >= each or untried is None for each in _PROBES_AT)
     if not observed.has_inner_repeats and observed.repeats < probes and noise > _EXACT:
         return int(np.argmax(np.where(open_rows, mean, -np.inf)))
-    gains = np.zeros(count)
+    # The posterior is in warped scores, so the noise and the least gain must be too.
+    slope = float(model.warp.slope(model.warp.inverse(mean[leader])))
+    gains, noise = np.zeros(count), noise * slope
     if observed.accepted.sum() > 1:
         rivals = np.where(np.arange(count) == leader, np.delete(mean, leader).max(), mean[leader])
         gains[open_rows] = _knowledge_gradient(mean[open_rows], spread[open_rows], rivals[open_rows], noise)
@@ -57,7 +59,7 @@ def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarr
         gains[retries] = chance * _knowledge_gradient(
             *model.predict(observed.codes[retries], widened=False), mean[leader], noise
         )
-    worth = _WORTH_A_REPEAT
+    worth = _WORTH_A_REPEAT * slope
     if untried is not None:
         new = _knowledge_gradient(*model.predict(untried, widened=False), mean[leader], noise)
         worth = max(worth, float(new[0]))

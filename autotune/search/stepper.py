@@ -1,7 +1,7 @@
 """System 2's next run, anywhere in the space.
 
 The posterior, the best runs' neighbours and chance each propose candidates. The chooser picks among them,
-except where the prior knows more than the chooser was taught: then expected improvement leads while it gains.
+except in a kind of job that it was not trained on: there, expected improvement does.
 """
 
 import random
@@ -25,13 +25,15 @@ _OPENING_RUNS = 3
 # The opening's last run goes by the forecast, and with this share of its spread mostly trusts it.
 _OPENING_SPREAD = 0.2
 _RUNS_AT_LIMITS = 12
+# In a space of 4^30 the chooser kept roaming, where climbing from here on gained far more.
+_RUNS_BEFORE_CLIMBING = 10
 # After this many runs without a clear gain, every other run goes to the least known fifth of the candidates.
 # In replays, that left local optima sooner than restarts at random or far from all runs did.
 _PATIENCE, _LEAST_KNOWN = 4, 0.2
-# Where expected improvement leads, it has this long before it shares the runs.
-_PATIENCE_WITH_A_PRIOR = 10
 # Below 1, because a Gaussian process overrates the far corners of a space.
 _EXPLORATION = 0.7
+# History is exploited first. On GPU kernels that gained 0.6 points at 10 runs, and lost none later.
+_EXPLORATION_BY_RUNS = (10, 25), (0.5, _EXPLORATION)
 # Of the noise on the chooser's logits: enough for seeds to differ.
 _TEMPERATURE = 0.2
 # Candidates: the most promising by the posterior, those nearest to each of the best runs, and some at random.
@@ -158,10 +160,11 @@ class Stepper:
         if not beliefs.observed.accepted.any():
             return valid
         mean, spread = model.predict(codes, widened=False)
-        return valid * expected_improvement(mean, spread * _EXPLORATION, model.warp(beliefs.scores.max()))
+        share = np.interp(len(beliefs.runs), *_EXPLORATION_BY_RUNS) if model.uses_history else _EXPLORATION
+        return valid * expected_improvement(mean, spread * share, model.warp(beliefs.scores.max()))
 
     def _among_candidates(self, running: np.ndarray) -> Config:
-        beliefs, model = self._beliefs, self._beliefs.model()
+        beliefs, model = self._beliefs, self._beliefs.model().ranking
         model = model.expecting(running) if len(running) else model
         leaders = np.argsort(-beliefs.scores, kind="stable")[: min(_LEADERS, beliefs.observed.accepted.sum())]
         rows = self._proposed_rows(model, leaders)
@@ -169,22 +172,23 @@ class Stepper:
         if not self._candidates.whole and len(leaders):
             mutated, their_codes = self._climb(model, [beliefs.runs[row].config for row in leaders])
             configs, codes = configs + mutated, np.concatenate([codes, their_codes])
-        takes_turn = len(beliefs.runs) % 2 == 1
-        if self._has_a_prior(model) and not (takes_turn and beliefs.stalled >= _PATIENCE_WITH_A_PRIOR):
+        if self._is_beyond_the_chooser(model):
             return configs[int(np.argmax(self._improvement(model, codes)))]
         features = candidate_features(beliefs, model, codes, running, self._rng)
         logits = self._choose(codes, features) + np.log(beliefs.allowed(codes) + 1e-12)
         logits += _TEMPERATURE * self._rng.gumbel(size=len(codes))
-        if not takes_turn and beliefs.stalled >= _PATIENCE:
+        if len(beliefs.runs) % 2 == 0 and beliefs.stalled >= _PATIENCE:
             spreads = features[:, FEATURES.index("spread")]
             logits[spreads < np.quantile(spreads, 1 - _LEAST_KNOWN, method="lower")] = -np.inf
         return configs[int(np.argmax(logits))]
 
-    def _has_a_prior(self, model: Model) -> bool:
-        """History, limits and aligned sizes played no part in the chooser's training."""
+    def _is_beyond_the_chooser(self, model: Model) -> bool:
+        """History, limits, aligned sizes and spaces too large to list played no part in its training."""
         beliefs = self._beliefs
         if len(beliefs.runs) < _OPENING_RUNS or not beliefs.observed.samples.any():
             return False
+        if beliefs.space.listed is None and len(beliefs.runs) >= _RUNS_BEFORE_CLIMBING:
+            return True
         return model.uses_history or bool(beliefs.limits) or beliefs.encoding.is_aligned
 
     def _proposed_rows(self, model: Model, leaders: np.ndarray) -> np.ndarray:

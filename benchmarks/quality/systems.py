@@ -24,13 +24,15 @@ from autotune.search.tuner import Tuner
 from autotune.store.store import Store
 
 from .common import data_file, percent, show, show_curves, store_of
-from .generated import FAMILIES, generated_space
+from .generated import generated_space
 
 RUNS, COLUMNS = 50, (10, 25, 50)
 _NOISE, _FAILURES = 0.1, 0.05
 _RANDOM_SEEDS = 100
 # Apart from the seeds, and from the made-up machines, that are scored.
 _TRAINING_SEEDS, _FEWER_SEEDS, _TRAINING_MACHINES = range(100, 108), range(100, 103), range(10, 14)
+# The stencil's sizes are aligned, so the chooser has no say in it.
+_TRAINING_FAMILIES = ("matmul", "valley")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +84,12 @@ def _choices() -> dict[str, Choices]:
         if not table.is_gpl and {"cold", "history", "trade-off"} & {*table.uses}:
             seeds = _TRAINING_SEEDS if "cold" in table.uses else _FEWER_SEEDS
             found.setdefault(table.system, []).append(replayed_choices([table.recorded], seeds, RUNS))
-    for family in FAMILIES:
+    for family in _TRAINING_FAMILIES:
         spaces = [generated_space(family, machine) for machine in _TRAINING_MACHINES]
         found[family] = [replayed_choices(spaces, _FEWER_SEEDS, RUNS)]
-    return {system: Choices.joined(list(filter(None, parts))) for system, parts in found.items()}
+    return {
+        system: Choices.joined(list(filter(None, parts))) for system, parts in found.items() if any(parts)
+    }
 
 
 @cache

@@ -15,6 +15,7 @@ from autotune.models.quantities import LimitUse, Metric, relative_speeds
 from autotune.models.similarity import JobTable
 from autotune.models.step_model import FEATURES, StepModel
 from autotune.models.step_training import train_step_model
+from autotune.models.warp import warp_for
 
 
 def test_configurations_have_distinct_identities_and_a_pool_finds_them():
@@ -82,3 +83,14 @@ def test_a_jobs_level_follows_the_power_law_of_the_recorded_sizes():
     level, spread = JobTable(jobs, {}, {}).level(Job("job", {"size": 300}, "node"), jobs, levels, 1.0)
     assert level == pytest.approx(3 * math.log(300), abs=0.05)
     assert spread < 0.4
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_the_warp_keeps_order_and_spread_and_tames_an_outlier(noise):
+    scores = np.array([-9.0, -0.5, -0.3, -0.3, -0.1, 0.0])
+    warp, between = warp_for(scores, noise), np.linspace(-12, 1, 99)
+    warped = warp(scores)
+    assert (np.diff(warp(between)) > 0).all()
+    assert warp.inverse(warp(between)) == pytest.approx(between)
+    assert (warped.std(), warped[-1]) == pytest.approx((scores.std(), 0))
+    assert warped[1] / warped[0] > 0.4

@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 import subprocess
 import sys
 
@@ -11,7 +12,6 @@ from histories import BEST, SPACE, search, seconds, tuner
 from autotune import InputError, Objective, Tuner
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
-from autotune.core.values import key_of
 from autotune.learning.learn import learn
 from autotune.search.policies import make_policy
 from autotune.store.store import Store
@@ -87,15 +87,21 @@ def test_pruned_runs_in_history_are_slow_and_no_failures():
 
 
 def test_noise_is_met_with_repeats_only_when_asked_for():
-    def repeats(noisy, noise):
-        rng, tuning = random.Random(0), Tuner(SPACE, noisy=noisy)
+    def repeated(noisy, noise, seed=0):
+        rng, tuning = random.Random(seed), Tuner(SPACE, seed=seed, noisy=noisy)
         tried = search(tuning, 36, lambda config: (seconds(config) or 9) * math.exp(rng.gauss(0, noise)))
-        assert tuning.best() == BEST or not noisy
-        return len(tried) - len(set(map(key_of, tried)))
+        return [config for index, config in enumerate(tried) if config in tried[:index]], tuning.best()
 
-    assert repeats(False, 0.2) == 0
-    assert repeats(True, 0) == 1
-    assert repeats(True, 0.2) > 1
+    assert not repeated(False, 0.2)[0]
+    probes, best = repeated(True, 0)
+    assert (len(probes), best) == (1, BEST)
+
+    repeats, bests = zip(*(repeated(True, 0.2, seed) for seed in range(6)), strict=True)
+    times = [seconds(config) or 9 for each in repeats for config in each]
+    # Beyond the two probes, within a quarter of the runs, and on the leaders: the median takes 2.7.
+    assert 2 * len(repeats) < len(times) <= 9 * len(repeats)
+    assert statistics.median(times) <= 1.3
+    assert bests.count(BEST) >= 5
 
 
 def test_a_noisy_tuner_retries_a_failure_and_ends():

@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from histories import BEST, SPACE, follow, record, run_of, seconds, tuner
+from histories import BEST, SPACE, follow, record, run_of, search, seconds, tuner
 
 from autotune import Tuner
 from autotune.search.policies import make_policy
@@ -94,3 +94,14 @@ def test_a_sweep_does_not_give_up_on_a_needle_while_all_runs_are_alike():
     policy = make_policy("sweep", sweeping := Tuner(SPACE))
     follow(policy, sweeping, lambda config: 0.5 if config == needle else rng.uniform(1, 1.01))
     assert sweeping.predict().config == needle
+
+
+def test_runs_that_gather_at_the_top_do_not_spoil_the_estimate_of_a_slow_configuration():
+    def steep(config, size=400):
+        return (value := seconds(config, 100)) and size * value**4
+
+    record(formula=steep)
+    tuning, slow = tuner(), {"tile": 8, "threads": 1, "layout": "rows"}
+    search(tuning, 5, steep)
+    (estimate,) = tuning.estimate([slow])
+    assert estimate.value == pytest.approx(steep(slow), rel=0.2)
