@@ -20,8 +20,8 @@ from autotune.measure.machine import former_names, this_machine
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target
+from autotune.workloads.launch import launch_line
 from autotune.workloads.sources import fingerprint
-from autotune.workloads.trials import launch_line
 from autotune.workloads.workload import Workload
 
 if TYPE_CHECKING:

@@ -1,9 +1,8 @@
-"""Fills a workload's templates in: to run a trial on this node, or to hand the user a command."""
+"""Fills a workload's templates in, to run a trial on this node."""
 
 import math
 import os
 import re
-import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from autotune.core.job import Machine
 from autotune.core.trial import Build, Check, Command, Function, MetricRule, Site, Trial
 from autotune.core.values import Config, Inputs, digest_of, format_value
 from autotune.workloads import config_files, templates
-from autotune.workloads.catalog import SEARCH_SPACES
 from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
 from autotune.workloads.templates import Template
@@ -28,7 +26,6 @@ _THREAD_COUNTS = (
     *("OMP_THREAD_LIMIT", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
 )
-_PASTED_BUILD_DIR = "autotune-build"
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ def make_trial(
     """With `reference`, the trial computes the spec's `verify.reference` instead."""
     spec, scratch = workload.spec, place.work / "trial"
     variables = workload.variables(config, inputs, place.machine)
-    values = _host_values(place.hosts, place.port, str(place.work / "hostfile"))
+    values = host_values(place.hosts, place.port, str(place.work / "hostfile"))
     values |= {"python": sys.executable, "trial_dir": str(scratch)}
     values |= {"work_dir": str(place.work_dir or place.work), **variables}
     build = _build(workload, values, place.work) if spec.build else None
@@ -62,11 +59,11 @@ def make_trial(
     def command(template: Template) -> Command:
         rules = {name: _rule(name, metric, values) for name, metric in spec.metrics.items()}
         return Command(
-            _argv(workload, template, values),
+            argv_of(workload, template, values),
             rules,
             tuple(spec.must_print),
             tuple(spec.must_not_print),
-            _stdin(workload, values),
+            stdin_of(workload, values),
             tuple(spec.ok_exit),
         )
 
@@ -81,10 +78,10 @@ def make_trial(
         program,
         folder=str(workload.folder),
         scratch=str(scratch),
-        env=_run_env(workload, values),
+        env=run_env(workload, values),
         build=build,
         files={name: config_files.filled(text, values) for name, text in workload.file_templates.items()},
-        prepare=_untimed(workload, spec.prepare, values),
+        prepare=untimed_argv(workload, spec.prepare, values),
         check=_check(workload, values),
         knob_values=tuple(format_value(variables[name]) for name in [*config, *spec.derived]),
         memory_limit_gb=float(expression(spec.resources.memory_limit_gb)(variables)),
@@ -102,7 +99,7 @@ def make_site(workload: Workload, inputs: Inputs, machine: Machine, work_dir: Pa
         for name, text in spec.env.items()
         if not (templates.names_in(text) - values.keys()) & {*spec.knobs, *spec.derived, *PLACE_NAMES}
     }
-    setup, teardown = (_untimed(workload, command, values) for command in (spec.setup, spec.teardown))
+    setup, teardown = (untimed_argv(workload, command, values) for command in (spec.setup, spec.teardown))
     return Site(setup, teardown, str(workload.folder), env, spec.timeout)
 
 
@@ -114,7 +111,7 @@ def _rule(name: str, metric: Metric, values: Mapping[str, Any]) -> MetricRule:
     return MetricRule(metric.regex, file, metric.json_path, metric.pick, metric.scale, metric.unit or named)
 
 
-def _host_values(hosts: tuple[str, ...], port: int, hostfile: str) -> dict[str, Any]:
+def host_values(hosts: tuple[str, ...], port: int, hostfile: str) -> dict[str, Any]:
     return {
         "hosts": ",".join(hosts),
         "head": hosts[0],
@@ -124,24 +121,24 @@ def _host_values(hosts: tuple[str, ...], port: int, hostfile: str) -> dict[str, 
     }
 
 
-def _argv(workload: Workload, template: Template, values: Mapping[str, Any]) -> tuple[str, ...]:
+def argv_of(workload: Workload, template: Template, values: Mapping[str, Any]) -> tuple[str, ...]:
     if workload.spec.shell:
         return ("/bin/sh", "-c", templates.to_script(template, values))
     return tuple(templates.to_argv(template, values))
 
 
-def _untimed(workload: Workload, template: Template | None, values: Mapping[str, Any]) -> tuple[str, ...]:
+def untimed_argv(workload: Workload, template: Template | None, values: Mapping[str, Any]) -> tuple[str, ...]:
     """Text always gets a shell: without one, `rm -f *.o` would quietly do nothing."""
     if template and isinstance(template, str):
         return ("/bin/sh", "-c", templates.to_script(template, values))
-    return _argv(workload, template, values) if template else ()
+    return argv_of(workload, template, values) if template else ()
 
 
-def _stdin(workload: Workload, values: Mapping[str, Any]) -> str | None:
+def stdin_of(workload: Workload, values: Mapping[str, Any]) -> str | None:
     return workload.spec.stdin and os.path.expanduser(templates.fill(workload.spec.stdin, values))
 
 
-def _run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
+def run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
     """Thread counts are set only where the spec tunes them, since programs such as vLLM choose their own."""
     spec, cpus = workload.spec, workload.spec.resources.cpus
     env = {name: templates.fill(text, values) for name, text in spec.env.items()}
@@ -154,7 +151,7 @@ def _run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
     return env
 
 
-def _build_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
+def build_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
     """The build is not shown variables that only the run reads, so that changing those does not rebuild."""
     spec = workload.spec
     varying = {*spec.knobs, *spec.derived, "build_dir", "trial_dir", "port"}
@@ -170,11 +167,13 @@ def _build_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
 def _build(workload: Workload, values: Mapping[str, Any], work: Path) -> Build:
     template = workload.spec.build or ""
     unplaced = {**values, "build_dir": ""}
-    key = digest_of([_argv(workload, template, unplaced), _build_env(workload, unplaced)])
+    key = digest_of([argv_of(workload, template, unplaced), build_env(workload, unplaced)])
     # A build that writes into the spec's folder overwrites the one before it.
     folder = work / "builds" / ("in-place" if builds_in_place(workload) else key)
     placed = {**values, "build_dir": str(folder)}
-    return Build(_argv(workload, template, placed), _build_env(workload, placed), key, str(folder / ".built"))
+    return Build(
+        argv_of(workload, template, placed), build_env(workload, placed), key, str(folder / ".built")
+    )
 
 
 def builds_in_place(workload: Workload) -> bool:
@@ -198,7 +197,7 @@ def _check(workload: Workload, values: Mapping[str, Any]) -> Check | None:
     return Check(
         verify.regex,
         verify.file and templates.fill(verify.file, values),
-        _argv(workload, verify.command, values) if verify.command else (),
+        argv_of(workload, verify.command, values) if verify.command else (),
         None if verify.rtol is None else float(expression(verify.rtol)(values)),
         float(expression(verify.atol)(values)),
     )
@@ -229,73 +228,3 @@ def _function(
         address=place.hosts[place.host_index] if len(place.hosts) > 1 else "127.0.0.1",
         warmup_seconds=spec.warmup,
     )
-
-
-def launch_line(
-    workload: Workload,
-    config: Config,
-    inputs: Inputs,
-    machine: Machine,
-    machine_env: Mapping[str, str] | None = None,
-) -> str:
-    """What the user pastes to run this configuration: a shell command, or Python for a function."""
-    spec = workload.spec
-    if spec.run is None:
-        return f"autotune.best_config({workload.name!r}" + (f", inputs={inputs!r})" if inputs else ")")
-    nodes = workload.resources(config, inputs, machine).nodes
-    hosts = tuple(f"HOST{number + 1}" for number in range(nodes)) if nodes > 1 else ("127.0.0.1",)
-    values = _host_values(hosts, 8000, "hostfile")
-    # Nothing is written into the installed package.
-    installed = workload.folder.is_relative_to(SEARCH_SPACES)
-    output = Path.cwd() if installed else Path()
-    build_dir = str(output / _PASTED_BUILD_DIR)
-    # Filled-in files must not overwrite the user's own.
-    trial_dir = build_dir if spec.files else str(output)
-    values |= {
-        "python": sys.executable,
-        "trial_dir": trial_dir,
-        "build_dir": build_dir,
-        "work_dir": f"{build_dir}/work",
-    }
-    values |= workload.variables(config, inputs, machine)
-
-    before = _steps_before(workload, values)
-
-    def line(template: Template, env: Mapping[str, str]) -> str:
-        settings = [f"{name}={shlex.quote(text)}" for name, text in env.items()]
-        if (
-            spec.shell
-            and not (settings or spec.build or spec.stdin or before)
-            and workload.folder == Path.cwd()
-        ):
-            return templates.to_script(template, values)
-        return " ".join([*settings, shlex.join(_argv(workload, template, values))])
-
-    stays = workload.folder == Path.cwd() or (installed and not spec.sources and not spec.files)
-    steps = [] if stays else [f"cd {shlex.quote(_short_path(workload.folder))}"]
-    steps += before
-    if spec.build:
-        steps += [] if builds_in_place(workload) else [f"mkdir -p {shlex.quote(build_dir)}"]
-        steps.append(line(spec.build, _build_env(workload, values)))
-    steps.append(line(spec.run, {**(machine_env or {}), **_run_env(workload, values)}))
-    stdin = _stdin(workload, values)
-    return " && ".join(steps) + (f" < {shlex.quote(stdin)}" if stdin else "")
-
-
-def _steps_before(workload: Workload, values: Mapping[str, Any]) -> list[str]:
-    """What makes the folders and files that the command reads."""
-    spec, folder = workload.spec, Path(values["trial_dir"])
-    steps = [
-        config_files.filling_command(spec.files[name], text, values, str(folder / name))
-        for name, text in workload.file_templates.items()
-    ]
-    folders = {str((folder / name).parent) for name in spec.files}
-    if any("work_dir" in templates.names_in(text) for _, text in workload.templates()):
-        folders.add(values["work_dir"])
-        setup, prepare = (shlex.join(_untimed(workload, step, values)) for step in (spec.setup, spec.prepare))
-        steps = list(filter(None, [setup, *steps, prepare]))
-    return [shlex.join(["mkdir", "-p", *sorted(folders)]), *steps] if folders else []
-
-
-def _short_path(folder: Path) -> str:
-    return os.path.relpath(folder) if folder.is_relative_to(Path.cwd()) else str(folder)

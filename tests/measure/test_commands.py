@@ -8,8 +8,8 @@ from trials import MACHINE, run_trial, workload_in
 
 from autotune import InputError
 from autotune.measure.machine import allowed_cores
+from autotune.workloads.launch import launch_line
 from autotune.workloads.sources import Parcel, fingerprint
-from autotune.workloads.trials import launch_line
 
 ONCE = "test -e done || { sleep 0.15; touch done; }"
 
