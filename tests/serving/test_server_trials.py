@@ -183,7 +183,7 @@ def test_energy_covers_the_load_and_not_the_start(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with Keeper() as metered:
-        outcome = measure(metered, server_workload(tmp_path, "--loading 1 --prefill 0.2"), gpu_ids=("0", "1"))
+        outcome = measure(metered, server_workload(tmp_path, "--loading 1 --prefill 0.6"), gpu_ids=("0", "1"))
 
     metrics = outcome.metrics
     assert metrics["mean_watts"] == pytest.approx(600, rel=0.2)
