@@ -65,13 +65,20 @@ class Confirmation:
             duels = [(key_of(config), comparable) for config in challengers]
             fought = [findings[duel] for duel in duels if duel in findings]
             if duels[0] in findings or len(fought) >= _MOST_DUELS:
+                if fought[0].verdict == "no_difference" and self._is_beaten(standings, baseline):
+                    return fought[0]
                 return self._with_warnings(fought[0], standings, {key for key, _ in findings})
-            if found := self.duel(challengers[0], baseline if comparable else None):
+            beaten = self._is_beaten(standings, baseline)
+            if found := self.duel(challengers[0], baseline if comparable else None, beaten=beaten):
                 findings[duels[0]] = found
 
     def _challengers(self, standings: Standings, baseline: Config) -> list[Config]:
         near = [each for each in standings.ranked if standings.possible_lead(each) >= -_CHALLENGER_MARGIN]
         return [each.config for each in near if key_of(each.config) != key_of(baseline)]
+
+    def _is_beaten(self, standings: Standings, baseline: Config) -> bool:
+        """Whether the race has already left every challenger behind the baseline."""
+        return key_of(standings.ranked[0].config) == key_of(baseline) and standings.rival is None
 
     def _standings(self) -> Standings:
         evidence = (e for e in self._measuring.observations if key_of(e.config) not in self._over_the_limit)
@@ -133,8 +140,11 @@ class Confirmation:
             raise Refused
         return self._measuring.measure(config, cutoff=cutoff)
 
-    def duel(self, winner: Config, baseline: Config | None) -> Finding | None:
-        """None when either of the two failed for good, or the winner broke a limit."""
+    def duel(self, winner: Config, baseline: Config | None, *, beaten: bool = False) -> Finding | None:
+        """None when either of the two failed for good, or the winner broke a limit.
+
+        A challenger that was `beaten` in the race gets only the fewest pairs, unless they show a large gain.
+        """
         configs, began = [winner] if baseline is None else [winner, baseline], time.monotonic()
         timed: dict[str, list[Run]] = {key_of(config): [] for config in configs}
         try:
@@ -144,7 +154,7 @@ class Confirmation:
                         self.failure = run
                         return None
                     timed[key_of(config)].append(run)
-                has_time = time.monotonic() - began < self._allowance
+                has_time = not beaten and time.monotonic() - began < self._allowance
                 if number + 1 in _LOOKS and _is_settled(self._compare(timed), has_time):
                     break
         except OutOfTime:
