@@ -53,8 +53,8 @@ def job_and_runner(
     request: Request, job_on: JobOn, watcher: Watcher, *, node: str | None = None
 ) -> Iterator[tuple[RunnableJob, Runner]]:
     """The job on the kind of machine that will run it. `node` holds it to the Ray node of that name."""
-    if request.runner == "tune" and request.mode != "sweep":
-        raise InputError("--runner tune is for `sweep` only; use local or ray")
+    if request.mode != "sweep":
+        request.refuse_tune_runner()
     if request.runner == "tune" and (request.address or "").startswith("ray://"):
         raise InputError("--runner tune runs on a node of the cluster, and not through a ray:// address")
     if request.runner == "local" or (request.address is None and not is_connected()):

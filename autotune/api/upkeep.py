@@ -55,8 +55,7 @@ def run_setup(requests: Sequence[Request], address: str | None, watcher: Watcher
 
 
 def check(request: Request, watcher: Watcher) -> Checked:
-    if request.runner == "tune":
-        raise InputError("--runner tune is for `sweep` only; use local or ray")
+    request.refuse_tune_runner()
     job_on = job_maker(request)
     if request.address is None:
         # A stale best shows without starting anything.
@@ -77,8 +76,7 @@ def check(request: Request, watcher: Watcher) -> Checked:
 
 def check_baseline(request: Request, path: Path, watcher: Watcher, *, update: bool) -> Checked:
     """Its runs are not stored: they are judged by the file's result, which may be one of other code."""
-    if request.runner == "tune":
-        raise InputError("--runner tune is for `sweep` only; use local or ray")
+    request.refuse_tune_runner()
     baseline = BaselineFile(path, update=update)
     with job_and_runner(request, job_maker(request), watcher) as (job, runner):
         measuring = Measuring(job, runner, MemoryLog(), watcher)

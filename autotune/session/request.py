@@ -49,6 +49,11 @@ class Request:
         if self.runner == "local" and self.address is not None:
             raise InputError("--runner local uses this machine alone; leave it out, or leave out --address")
 
+    def refuse_tune_runner(self) -> None:
+        """For every command but `sweep`."""
+        if self.runner == "tune":
+            raise InputError("--runner tune is for `sweep` only; use local or ray")
+
 
 # What `sweep` tunes when it is given no job.
 DEMO = Request("gemm", {"size": 768}, budget=12)

@@ -67,20 +67,7 @@ class Result:
             "best": _brief(self.best),
             "verdict": self.verdict,
             "speedup": self.speedup and asdict(self.speedup),
-            "runs": [
-                {
-                    "config": run.config,
-                    "status": str(run.status),
-                    "metrics": run.metrics,
-                    "reused": run.id in self.reused,
-                    "samples": run.sample_count,
-                    "failures": len(run.failures),
-                    "telemetry": run.telemetry,
-                    "node": run.node,
-                    **({} if run.ok else {"reason": run.reason, "output": run.output}),
-                }
-                for run in self.runs
-            ],
+            "runs": [run_json(run, self.reused) | {"telemetry": run.telemetry} for run in self.runs],
             "job": self.job.to_json(),
             "objective": self.objective.to_json(),
             "baseline": _brief(self.baseline),
@@ -98,6 +85,19 @@ class Result:
 
     def __getitem__(self, key: str) -> Any:
         return self.to_json()[key]
+
+
+def run_json(run: Evidence, reused: frozenset[str]) -> dict[str, Any]:
+    return {
+        "config": run.config,
+        "status": str(run.status),
+        "metrics": run.metrics,
+        "reused": run.id in reused,
+        "samples": run.sample_count,
+        "failures": len(run.failures),
+        "node": run.node,
+        **({} if run.ok else {"reason": run.reason, "output": run.output}),
+    }
 
 
 def _brief(run: Run | None) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from autotune.core.values import Config
 from autotune.formats.dispatch.table import Table
 from autotune.session.many.confirm import JointFinding
 from autotune.session.many.request import ManyInputs
+from autotune.session.result import run_json
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,20 +58,7 @@ class JointResult:
             "verdict": self.verdict,
             "speedup": self.speedup and asdict(self.speedup),
             "inputs": list(map(asdict, self.finding.rows)),
-            "runs": [
-                {
-                    "inputs": run.job.inputs,
-                    "config": run.config,
-                    "status": str(run.status),
-                    "metrics": run.metrics,
-                    "reused": run.id in self.reused,
-                    "samples": run.sample_count,
-                    "failures": len(run.failures),
-                    "node": run.node,
-                    **({} if run.ok else {"reason": run.reason, "output": run.output}),
-                }
-                for run in self.runs
-            ],
+            "runs": [{"inputs": run.job.inputs} | run_json(run, self.reused) for run in self.runs],
             "job": {"workload": self.workload, "machine": self.machine},
             "objective": self.objective.to_json(),
             "confirmed": self.finding.confirmed,
