@@ -1,7 +1,7 @@
 """The public Tuner, which also opens spec files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autotune.core.objective import Objective
@@ -16,7 +16,8 @@ class Tuner(tuner.Tuner):
     `space` is a Space, a dict of knobs, or a spec file, whose constraints, default, inputs and objective then
     apply; `inputs` and `objective` replace the spec's own. With a `workload` name, results are stored,
     the job's earlier ones count as measured unless `fresh`, and the workload's other jobs guide the search.
-    With `noisy`, `ask` may offer a configuration again. Use one Tuner from one thread at a time.
+    With `noisy`, `ask` may offer a configuration again. With a list of objectives, `tell` takes a value for
+    each, and `frontier` gives the trade-offs. Use one Tuner from one thread at a time.
     """
 
     def __init__(
@@ -27,7 +28,7 @@ class Tuner(tuner.Tuner):
         machine: str | None = None,
         seed: int = 0,
         *,
-        objective: Objective | None = None,
+        objective: Objective | Sequence[Objective] | None = None,
         fingerprint: str = "",
         store: Store | None = None,
         fresh: bool = False,
@@ -37,7 +38,8 @@ class Tuner(tuner.Tuner):
             from autotune.jobs.jobs import open_job
 
             opened = open_job(space, inputs, machine, store=store)
-            space, inputs, objective = opened.space, opened.job.inputs, objective or opened.objective
+            space, inputs = opened.space, opened.job.inputs
+            objective = opened.objective if objective is None else objective
         super().__init__(
             space,
             workload,

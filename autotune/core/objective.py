@@ -1,8 +1,10 @@
 """What "best" means."""
 
 import ast
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, unknown_name
@@ -15,12 +17,17 @@ AnyRun = TypeVar("AnyRun", bound=Run)
 
 @dataclass(frozen=True)
 class Objective:
-    """One metric to minimise or maximise, among the runs whose metrics and knobs meet every limit."""
+    """A metric to minimise or maximise, among the runs whose metrics and knobs meet every limit.
+
+    `Objective.of` joins several into one, whose `metric` and `maximize` are those of the first.
+    """
 
     metric: str = "seconds"
     maximize: bool = False
     # Conditions such as "seconds <= 2". A list, or a single one, is taken too.
     limits: tuple[str, ...] = ()
+    # (metric, maximize) of each goal after the first.
+    others: tuple[tuple[str, bool], ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.metric, str) or not self.metric.strip():
@@ -36,21 +43,52 @@ class Objective:
                 raise InputError(f"a limit is text, like 'seconds <= 2', not {limit!r}")
             expression(limit)
         object.__setattr__(self, "limits", limits)
+        if twice := [name for name in self.metrics if self.metrics.count(name) > 1]:
+            raise InputError(f"{twice[0]} is named as an objective twice; name each metric once")
+
+    @classmethod
+    def of(cls, given: "Objective | Sequence[Objective]") -> "Objective":
+        """All of them as one, with their limits pooled."""
+        if isinstance(given, Objective):
+            return given
+        if not (isinstance(given, Sequence) and given and all(isinstance(each, Objective) for each in given)):
+            raise InputError(
+                f"the objective must be one Objective, like Objective('seconds'), or a list, not {given!r}"
+            )
+        first, *others = [(goal.metric, goal.maximize) for each in given for goal in each.goals]
+        limits = dict.fromkeys(limit for each in given for limit in each.limits)
+        return cls(*first, tuple(limits), others=tuple(others))
+
+    @cached_property
+    def goals(self) -> tuple["Objective", ...]:
+        """An objective of one metric for each of its metrics, each with all the limits."""
+        if not self.others:
+            return (self,)
+        return tuple(Objective(*goal, self.limits) for goal in ((self.metric, self.maximize), *self.others))
+
+    @property
+    def metrics(self) -> list[str]:
+        return [self.metric, *(metric for metric, _ in self.others)]
+
+    @property
+    def several(self) -> bool:
+        return bool(self.others)
 
     @property
     def key(self) -> str:
         """The same in any order of the limits, and however they are spaced."""
         limits = sorted({ast.unparse(expression(limit).tree) for limit in self.limits})
-        return digest_of([self.metric, self.maximize, limits])
+        return digest_of([self.metric, self.maximize, limits, *map(list, self.others)])
 
     @property
     def names(self) -> set[str]:
         """Every metric or knob that it reads."""
-        return {self.metric}.union(*(expression(limit).names for limit in self.limits))
+        return set(self.metrics).union(*(expression(limit).names for limit in self.limits))
 
     def check_names(self, metrics: Collection[str], others: Collection[str] = ()) -> None:
-        if self.metric not in metrics:
-            raise unknown_name("metric", self.metric, metrics)
+        for metric in self.metrics:
+            if metric not in metrics:
+                raise unknown_name("metric", metric, metrics)
         for limit in self.limits:
             expression(limit).check_names([*metrics, *others])
 
@@ -58,15 +96,18 @@ class Objective:
         """With what the user gave in place of its own metric, or of its own limits."""
         if minimize and maximize:
             raise InputError("give --minimize or --maximize, not both; put the other metric in a --limit")
-        upwards = bool(maximize) if minimize or maximize else self.maximize
-        return Objective(minimize or maximize or self.metric, upwards, tuple(limits) or self.limits)
+        goal = Objective(minimize or maximize or "", bool(maximize)) if minimize or maximize else self
+        return replace(goal, limits=tuple(limits) or self.limits)
 
     def loss(self, run: Run) -> float:
-        """Lower is better."""
+        """In the first metric. Lower is better."""
         return -run.metrics[self.metric] if self.maximize else run.metrics[self.metric]
 
+    def losses(self, run: Run) -> tuple[float, ...]:
+        return tuple(goal.loss(run) for goal in self.goals)
+
     def measured(self, run: Run) -> bool:
-        return run.ok and self.metric in run.metrics
+        return run.ok and all(metric in run.metrics for metric in self.metrics)
 
     def broken_limits(self, run: Run) -> list[str]:
         """A limit on a metric that the run lacks counts as broken."""
@@ -78,8 +119,17 @@ class Objective:
         return self.measured(run) and not self.broken_limits(run)
 
     def ranked(self, runs: Iterable[AnyRun]) -> list[AnyRun]:
-        """The runs that worked and met the limits, best first."""
-        return sorted(filter(self.accepts, runs), key=self.loss)
+        """The runs that worked and met the limits, best first. Later metrics only break ties."""
+        return sorted(filter(self.accepts, runs), key=self.losses)
+
+    def frontier(self, runs: Iterable[AnyRun]) -> list[AnyRun]:
+        """Of `ranked`, those that no other matches or beats in every metric. Of equal ones, the first."""
+        kept: list[tuple[tuple[float, ...], AnyRun]] = []
+        for run in self.ranked(runs):
+            losses = self.losses(run)
+            if not any(all(map(operator.le, earlier, losses)) for earlier, _ in reversed(kept)):
+                kept.append((losses, run))
+        return [run for _, run in kept]
 
     def closest(self, runs: Iterable[Run]) -> Run | None:
         """The run that worked and missed the limits by least."""
@@ -93,14 +143,17 @@ class Objective:
 
     def __str__(self) -> str:
         limits = f" with {' and '.join(self.limits)}" if self.limits else ""
-        return f"{'most' if self.maximize else 'least'} {self.metric}{limits}"
+        goals = (f"{'most' if goal.maximize else 'least'} {goal.metric}" for goal in self.goals)
+        return " and ".join(goals) + limits
 
     def to_json(self) -> dict[str, Any]:
-        return {"metric": self.metric, "maximize": self.maximize, "limits": list(self.limits)}
+        goals = [{"metric": goal.metric, "maximize": goal.maximize} for goal in self.goals]
+        return {**goals[0], "limits": list(self.limits)} | ({"goals": goals} if self.several else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Objective":
-        return cls(data["metric"], data["maximize"], tuple(data["limits"]))
+        others = tuple((goal["metric"], goal["maximize"]) for goal in data.get("goals", ())[1:])
+        return cls(data["metric"], data["maximize"], tuple(data["limits"]), others=others)
 
 
 def _variables(run: Run) -> dict[str, Any]:

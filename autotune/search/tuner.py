@@ -48,18 +48,15 @@ class Tuner:
         machine: str | None = None,
         seed: int = 0,
         *,
-        objective: Objective | None = None,
+        objective: Objective | Sequence[Objective] | None = None,
         fingerprint: str = "",
         store: Store | None = None,
         fresh: bool = False,
         noisy: bool = False,
     ) -> None:
-        if not isinstance(objective, Objective | None):
-            raise InputError(
-                f"the objective must be one Objective, like Objective('seconds'), not {objective!r}"
-            )
+        self.objective = Objective() if objective is None else Objective.of(objective)
         self.space = space if isinstance(space, Space) else Space(space)
-        self.objective, self.fingerprint, self._seed = objective or Objective(), fingerprint, seed
+        self.fingerprint, self._seed = fingerprint, seed
         inputs = {name: plain(value) for name, value in (inputs or {}).items()}
         self.job = Job(workload or "", inputs, machine or this_machine().name)
         self._store = (store or Store()) if workload else None
@@ -106,36 +103,49 @@ class Tuner:
 
     @one_blas_thread()
     def best(self) -> Config | None:
-        """The configuration to use now, judged on all the evidence; None while none is valid."""
+        """The configuration to use now, judged on all the evidence; None while none is valid.
+
+        With several objectives, it is the best in the first.
+        """
         best = self.beliefs.best
         return None if best is None else dict(best.config)
+
+    def frontier(self) -> list[dict[str, Any]]:
+        """[{config, metrics}] of the valid configurations that no other beats in every objective.
+
+        The best in the first objective comes first. Metrics are medians of all that was told.
+        """
+        points = self.objective.frontier(self.beliefs.runs)
+        return [{"config": dict(point.config), "metrics": dict(point.metrics)} for point in points]
 
     def tell(
         self,
         config: Mapping[str, Any],
-        value: float | None,
+        value: float | Sequence[float | None] | None,
         *,
         metrics: Mapping[str, float] | None = None,
         status: Status | str | None = None,
     ) -> None:
         """Records one more run: the objective's value (by default, seconds), or None or NaN for a failure.
 
-        `metrics` are whatever else was measured, such as those that the objective's limits read. With
-        `status="pruned"`, the run was stopped early, and the value is only what it had reached.
+        With several objectives, `value` holds one for each, in their order. `metrics` are whatever else was
+        measured, such as those that the objective's limits read. With `status="pruned"`, the run was stopped
+        early, and the value is only what it had reached.
         """
         if missing := [name for name in self.space.knobs if name not in config]:
             self.space.complete({name: config[name] for name in config if name not in self.space.knobs})
             raise InputError(f"the configuration has no value for the knob {missing[0]!r}")
         if status is not None and status not in list(Status):
             raise unknown_name("status", status, Status)
-        config, status, name = self.space.complete(config), Status(status or Status.OK), self.objective.metric
-        numbers, number = self._numbers(metrics or {}), _number(name, value)
-        if status == Status.OK and name in numbers and numbers[name] != number:
-            self._warn(f"{name} was told both as the value and among the metrics; only the value counts")
-        if math.isfinite(number):
-            numbers[name] = number
-        elif status == Status.OK:
-            status = Status.CRASHED
+        config, status = self.space.complete(config), Status(status or Status.OK)
+        numbers = self._numbers(metrics or {})
+        for name, number in _by_metric(self.objective, value).items():
+            if status == Status.OK and name in numbers and numbers[name] != number:
+                self._warn(f"{name} was told both as the value and among the metrics; only the value counts")
+            if math.isfinite(number):
+                numbers[name] = number
+            elif status == Status.OK:
+                status = Status.CRASHED
         run = Run(self.job, config, status, numbers, fingerprint=self.fingerprint)
         if run.ok and (unread := self.objective.names - {*numbers, *config, *self.job.inputs}):
             self._warn(f"a run without {min(unread)} counts as breaking its limit; pass it in `metrics`")
@@ -235,6 +245,16 @@ class Tuner:
     def importance(self) -> dict[str, float]:
         """{knob: its share of the variation in this job's runs}, largest first; empty with too few runs."""
         return insight.importance(self.beliefs)
+
+
+def _by_metric(objective: Objective, value: Any) -> dict[str, float]:
+    names = objective.metrics
+    values = [value] * (len(names) if value is None else 1)
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1:
+        values = list(value)
+    if len(values) != len(names):
+        raise InputError(f"tell one value for each objective, as [{', '.join(names)}], not {value!r}")
+    return {name: _number(name, item) for name, item in zip(names, values, strict=True)}
 
 
 def _number(name: str, value: Any) -> float:
