@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.samplers import BaseSampler, TPESampler
-from optuna.search_space import intersection_search_space
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from autotune.core.conditions import inferred_condition
 from autotune.core.job import Job
+from autotune.core.knobs import make_knob, with_condition
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
@@ -42,8 +43,29 @@ def _knob(distribution: BaseDistribution) -> Any:
     return {"low": distribution.low, "high": distribution.high, "log": distribution.log, "step": step}
 
 
+def _searchable(study: Study) -> tuple[dict[str, BaseDistribution], dict[str, Any]]:
+    """The parameters to search, and the conditions of those that only some of the finished trials have."""
+    trials = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    seen: dict[str, list[BaseDistribution]] = {}
+    for trial in trials:
+        for name, distribution in trial.distributions.items():
+            seen.setdefault(name, []).append(distribution)
+    steady = {name: found[0] for name, found in seen.items() if found.count(found[0]) == len(found)}
+    steady = {name: steady[name] for name in sorted(steady) if not steady[name].single()}
+    configs = [{name: value for name, value in t.params.items() if name in steady} for t in trials]
+    searched: dict[str, Any] = {}
+    # A parent is in more trials than its child, and so comes first.
+    for name in sorted(steady, key=lambda name: -len(seen[name])):
+        when = inferred_condition(name, configs) if len(seen[name]) < len(trials) else {}
+        if when is not None and when.keys() <= searched.keys():
+            searched[name] = when
+    return {n: steady[n] for n in steady if n in searched}, {n: when for n, when in searched.items() if when}
+
+
 class Sampler(BaseSampler):
-    """Searches the parameters that every trial has; those that only some have are left to Optuna's TPE.
+    """Searches the parameters that every trial has, and those that other parameters' values switch on.
+
+    Any others, such as those whose range differs from trial to trial, are left to Optuna's TPE.
 
     With a `workload` name, trials are stored, a new study begins at the stored best, and the workload's
     other `inputs` and machines guide the search.
@@ -81,8 +103,7 @@ class Sampler(BaseSampler):
         return Job(self._workload or "", self._inputs, this_machine().name)
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        shared = intersection_search_space(study.get_trials(deepcopy=False))
-        return {name: distribution for name, distribution in shared.items() if not distribution.single()}
+        return _searchable(study)[0]
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -101,10 +122,17 @@ class Sampler(BaseSampler):
 
     def _tuner_for(self, study: Study, search_space: dict[str, BaseDistribution]) -> Tuner:
         """With several objectives each trial weighs them anew, so it gets a new one."""
-        searched, several = (study.study_name, search_space), len(study.directions) > 1
+        stated = _searchable(study)[1].items()
+        conditions = {name: when for name, when in stated if when.keys() <= search_space.keys()}
+        searched, several = (study.study_name, search_space, conditions), len(study.directions) > 1
         if self._tuner is None or several or searched != self._searched:
             self._tuner = Tuner(
-                Space({name: _knob(distribution) for name, distribution in search_space.items()}),
+                Space(
+                    {
+                        n: with_condition(make_knob(_knob(d)), conditions.get(n))
+                        for n, d in search_space.items()
+                    }
+                ),
                 None if several else self._workload,
                 self._inputs,
                 seed=int(self._rng.integers(2**31)),
@@ -136,6 +164,7 @@ class Sampler(BaseSampler):
         for trial in [trial for trial in trials if trial.number not in self._told]:
             asked = self._asked.get(trial.number, {})
             config = asked | {name: trial.params[name] for name in tuner.space.knobs if name in trial.params}
+            config = tuner.space.conditions.active(config)
             if trial.state.is_finished():
                 self._told.add(trial.number)
                 if asked in tuner.space and asked != config:

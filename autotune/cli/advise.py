@@ -16,7 +16,7 @@ from autotune.cli.common import (
     say,
 )
 from autotune.core.decision import Decision
-from autotune.core.values import Config, format_config, format_count, format_metric
+from autotune.core.values import INACTIVE, Config, format_config, format_count, format_metric
 
 _OPTIONS_SHOWN = 10
 
@@ -42,7 +42,9 @@ def _show_grounds(decision: Decision, meaning: str) -> None:
 
 
 def _change(start: Config, config: Config) -> str:
-    return format_config({name: value for name, value in config.items() if value != start[name]}) or "stop"
+    return (
+        format_config({n: value for n, value in config.items() if value != start.get(n, INACTIVE)}) or "stop"
+    )
 
 
 def predict(

@@ -116,16 +116,18 @@ class DualProcessSearcher(Searcher):
             tune_space.check_agreement(self._space, knobs, fixed)
             self._fixed = fixed | self._fixed
             self._tree = merge_dicts(tune_space.knob_branches(config or {}), self._tree)
+        assert self._space is not None
+        tune_space.remove_optional(config or {}, self._space)
         self._check_points()
         return True
 
     def _config_of(self, point: Mapping[str, Any], *, whole: bool = False) -> Config:
         assert self._space is not None
         with naming(f"the point {dict(point)}"):
-            values = tune_space.values_of(point, self._space, self._fixed)
-            if whole and (missing := self._space.knobs.keys() - values.keys()):
-                raise InputError(f"it has no value for the knob {min(missing)!r}")
-            return self._space.complete(values)
+            values = tune_space.values_of(point, self._tree, self._space, self._fixed)
+            # Tune's own searchers give inactive knobs a value too.
+            values = self._space.without_inactive(values)
+            return self._space.whole(values) if whole else self._space.complete(values)
 
     def _check_points(self) -> None:
         for point in self._first:

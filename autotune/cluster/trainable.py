@@ -94,9 +94,9 @@ class _JobTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         job = self._job
         try:
-            config = job.space.complete(self.config)
+            config = job.space.complete(job.space.without_inactive(self.config))
         except InputError as error:
-            # Other searchers know nothing of the spec's constraints.
+            # Other searchers know nothing of the spec's constraints and conditions.
             run = Run(job.job, self.config, Status.UNSUPPORTED, reason=str(error))
         else:
             run = self._measure(config)

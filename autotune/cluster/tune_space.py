@@ -1,13 +1,15 @@
 """Between Ray Tune's nested dicts of domains and our flat knobs."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ray import tune
 from ray.tune.utils.util import merge_dicts, unflatten_dict
 
-from autotune.core.errors import InputError, unknown_name
-from autotune.core.knobs import MOST_VALUES_PER_KNOB, Choice, Knob, is_tune_domain, make_knob
+from autotune.core.errors import InputError, naming, unknown_name
+from autotune.core.knobs import MOST_VALUES_PER_KNOB, Choice, Knob, is_tune_domain, make_knob, with_condition
+from autotune.core.residuals import residual
 from autotune.core.space import Space
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import open_job
@@ -29,9 +31,14 @@ def param_space(source: Space | Target, inputs: Mapping[str, Any] | None = None)
     """The knobs of a Space, spec file or workload as Ray Tune domains.
 
     Domains cannot hold constraints: give the same source to `DualProcessSearcher(space=...)` for those.
+    That searcher leaves inactive knobs out. Others give them a value, which `autotune.trainable` ignores.
     """
     space = source if isinstance(source, Space) else open_job(source, inputs).space
-    return {name: _domain(knob) for name, knob in space.knobs.items()}
+    domains = {name: _domain(knob) for name, knob in space.knobs.items()}
+    constants = {name: value for name, value in space.constants.items() if name not in space.knobs}
+    for name, when in space.conditions.stated.items():
+        domains[name].when = residual(when, constants) if isinstance(when, str) else when
+    return domains
 
 
 def _is_grid(value: Any) -> bool:
@@ -60,14 +67,49 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield from _leaves(item, inner)
 
 
-def _searchable(name: str, value: Any) -> Any:
-    """What a Space takes for a domain or a grid."""
-    options = list(value["grid_search"]) if _is_grid(value) else getattr(value, "categories", ())
-    if isinstance(value, set) or any(map(_holds_domain, options)):
-        raise InputError(
-            f"knob {name!r}: a domain among the values of another is not searched. Give it a key of its own, "
-            "and rule out with `constraints` what must not go together"
+def _options(value: Any) -> list[Any]:
+    return list(value["grid_search"] if _is_grid(value) else getattr(value, "categories", ()))
+
+
+def _alternatives(value: Any, name: str) -> list[tuple[Any, str, Any]]:
+    """For a choice with domains among its options: each option's label, the name of its parts, and itself.
+
+    The choice is a knob of those labels, and the domains in an option are active when that is chosen.
+    """
+    options = _options(value)
+    if not any(map(_holds_domain, options)):
+        return []
+    tables = [option if isinstance(option, Mapping) else {} for option in options]
+    labels = [
+        {k: v for k, v in table.items() if not _holds_domain(v)} if _holds_domain(option) else option
+        for option, table in zip(options, tables, strict=True)
+    ]
+    keys = [key for table in tables for key, item in table.items() if _holds_domain(item)]
+    found = []
+    for index, (label, option, table) in enumerate(zip(labels, options, tables, strict=True)):
+        is_unclear = _holds_domain(option) and (not label or labels.count(label) > 1)
+        is_apart = table and all(keys.count(key) < 2 for key in table)
+        found.append(
+            (f"option {index}" if is_unclear else label, name if is_apart else f"{name}/{index}", option)
         )
+    return found
+
+
+def _knobs_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """What a Space takes for a domain or a grid, and for the domains among its options."""
+    alternatives, searchable = _alternatives(value, name), _searchable(name, value)
+    yield name, [label for label, _, _ in alternatives] or searchable
+    for label, prefix, option in alternatives:
+        for part, item in _leaves(option, prefix):
+            for inner, knob in _knobs_in(part, item) if _holds_domain(item) else ():
+                with naming(f"knob {inner!r}"):
+                    yield inner, with_condition(make_knob(knob), {name: [label]}) if inner == part else knob
+
+
+def _searchable(name: str, value: Any) -> Any:
+    options = _options(value)
+    if isinstance(value, set):
+        raise InputError(f"knob {name!r}: a domain in a set is not searched; use a list")
     if _is_grid(value) and any(isinstance(option, Mapping) for option in options):
         raise InputError(
             f"knob {name!r}: Tune cannot pass a searcher's pick from a grid of dicts; use tune.choice"
@@ -88,7 +130,7 @@ def split(tree: Mapping[str, Any], *, lists_are_choices: bool) -> tuple[dict[str
         if name in knobs or name in fixed:
             raise InputError(f"two parts of the space are both called {name!r}; rename one")
         if _holds_domain(value):
-            knobs[name] = _searchable(name, value)
+            knobs.update(_knobs_in(name, value))
         elif lists_are_choices and isinstance(value, list | tuple | range):
             knobs[name] = value
         else:
@@ -105,30 +147,66 @@ def knob_branches(tree: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def remove_optional(tree: dict[str, Any], space: Space, name: str = "") -> None:
+    """Tune lays a suggestion over its `param_space`, where an inactive knob would stay behind as a domain."""
+    for key, inner, item in _parts(tree, name):
+        if inner in space.optional:
+            del tree[key]
+        elif isinstance(item, dict) and not _is_grid(item):
+            remove_optional(item, space, inner)
+
+
 def filled(tree: Mapping[str, Any], config: Config) -> dict[str, Any]:
     """The tree with values in place of its knobs. A knob that it lacks is nested at each `/` of its name."""
-    placed = {name for name, _ in _leaves(tree)}
-    others = unflatten_dict({name: value for name, value in config.items() if name not in placed})
-    return merge_dicts(_filled(tree, config, ""), others) if others else _filled(tree, config, "")
+    unplaced = dict(config)
+    result = _filled(tree, unplaced, "")
+    return merge_dicts(result, unflatten_dict(unplaced)) if unplaced else result
 
 
-def _filled(tree: Any, config: Config, name: str) -> Any:
-    if name in config:
-        return config[name]
-    if not isinstance(tree, Mapping | list | tuple) or (name and not _leads_to_knob(name, config)):
+def _filled(tree: Any, unplaced: Config, name: str) -> Any:
+    if name in unplaced:
+        value = unplaced.pop(name)
+        for label, prefix, option in _alternatives(tree, name):
+            if key_of(label) == key_of(value):
+                return _filled(option, unplaced, prefix)
+        return value
+    if not isinstance(tree, Mapping | list | tuple) or not (
+        _leads_to_knob(name, unplaced) or _holds_domain(tree)
+    ):
         return tree
-    parts = {key: _filled(item, config, inner) for key, inner, item in _parts(tree, name)}
-    return parts if isinstance(tree, Mapping) else type(tree)(parts.values())
+    parts = {key: _filled(item, unplaced, inner) for key, inner, item in _parts(tree, name)}
+    if isinstance(tree, Mapping):
+        return {key: item for key, item in parts.items() if not is_tune_domain(item)}
+    return type(tree)(parts.values())
 
 
 def _leads_to_knob(name: str, knobs: Collection[str]) -> bool:
-    return any(knob.startswith(f"{name}/") for knob in knobs)
+    return not name or any(knob.startswith(f"{name}/") for knob in knobs)
 
 
-def values_of(point: Any, space: Space, fixed: Mapping[str, Any], name: str = "") -> Config:
+def _matched(point: Any, option: Any, name: str) -> Config:
+    """The values of an option's domains in a point. Raises InputError if the point is no such option."""
+    for label, prefix, inner in (alternatives := _alternatives(option, name)):
+        with suppress(InputError):
+            return {name: label} | _matched(point, inner, prefix)
+    if is_tune_domain(option) and not alternatives:
+        return {name: make_knob(option).coerce(point)}
+    if not _holds_domain(option) and key_of(option) == key_of(point):
+        return {}
+    if _holds_domain(option) and not alternatives and isinstance(point, Mapping | list | tuple):
+        given, parts = {key: item for key, _, item in _parts(point, name)}, _parts(option, name)
+        if given.keys() == {key for key, _, _ in parts}:
+            return {k: v for key, inner, item in parts for k, v in _matched(given[key], item, inner).items()}
+    raise InputError(f"{name} has no option like {point!r}")
+
+
+def values_of(
+    point: Any, tree: Mapping[str, Any], space: Space, fixed: Mapping[str, Any], name: str = ""
+) -> Config:
     """The knobs' values in a point of the tree's shape. It may repeat what is fixed, but not change it."""
     if name in space.knobs:
-        return {name: point}
+        domain = dict(_leaves(tree)).get(name)
+        return _matched(point, domain, name) if _alternatives(domain, name) else {name: point}
     if name in fixed and repr(point) == repr(fixed[name]):
         return {}
     if name in fixed:
@@ -137,7 +215,7 @@ def values_of(point: Any, space: Space, fixed: Mapping[str, Any], name: str = ""
         isinstance(point, list | tuple) and _leads_to_knob(name, space.knobs)
     ):
         raise unknown_name("knob", name, space.knobs)
-    inside = (values_of(item, space, fixed, inner) for _, inner, item in _parts(point, name))
+    inside = (values_of(item, tree, space, fixed, inner) for _, inner, item in _parts(point, name))
     return {knob: value for values in inside for knob, value in values.items()}
 
 

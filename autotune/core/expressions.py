@@ -15,6 +15,11 @@ from autotune.core import exact
 from autotune.core.errors import InputError, shorten, unknown_name
 from autotune.core.limits import MOST_EXPRESSION_CHARACTERS, MOST_INTEGER_BITS, MOST_NESTING
 from autotune.core.spelling import is_numeral, parse_number
+from autotune.core.values import INACTIVE
+
+
+class ReadsInactive(InputError):
+    """An expression's value depends on a knob that is inactive."""
 
 
 def _doublings(low: int, high: int) -> list[int]:
@@ -139,10 +144,37 @@ class Expression:
         return _CONSTANTS | names
 
     def _evaluate(self, evaluator: Any) -> Any:
+        if any(value is INACTIVE for value in evaluator.names.values()):
+            self._make_three_valued(evaluator)
         try:
             return evaluator.eval(self.text, previously_parsed=self.tree)
+        except ReadsInactive:
+            raise
         except (simpleeval.InvalidExpression, ArithmeticError, TypeError, ValueError) as error:
             raise self._error(error) from error
+
+    def _make_three_valued(self, evaluator: Any) -> None:
+        """As with SQL's NULL, `false and x` and `true or x` do not depend on an inactive x, in any order."""
+
+        def name(node: ast.Name) -> Any:
+            if (value := evaluator.names[node.id]) is INACTIVE:
+                fix = f"write `{node.id} if CONDITION else VALUE`"
+                raise ReadsInactive(str(self._error(f"{node.id} is inactive in some configurations; {fix}")))
+            return value
+
+        def either(node: ast.BoolOp) -> Any:
+            value = unknown = None
+            for operand in node.values:
+                try:
+                    if bool(value := evaluator.nodes[type(operand)](operand)) == isinstance(node.op, ast.Or):
+                        return value
+                except ReadsInactive as error:
+                    unknown = error
+            if unknown:
+                raise unknown
+            return value
+
+        evaluator.nodes |= {ast.Name: name, ast.BoolOp: either}
 
     def __call__(self, variables: Mapping[str, Any]) -> Any:
         names = self._names(variables)
@@ -156,9 +188,15 @@ class Expression:
         return self._evaluate(evaluator)
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
-        """Whether it is true. `n % tile == 0` is simply false for a tile of 0."""
+        """Whether it is met, as a constraint or a limit. One that an inactive knob leaves open is."""
+        return self.answer(variables) is not False
+
+    def answer(self, variables: Mapping[str, Any]) -> bool | None:
+        """None if it depends on an inactive knob. `n % tile == 0` is simply false for a tile of 0."""
         try:
             return bool(self.exactly(variables))
+        except ReadsInactive:
+            return None
         except InputError as error:
             if isinstance(error.__cause__, ZeroDivisionError):
                 return False

@@ -19,6 +19,7 @@ _NEIGHBOUR_STRIDE = 1 / 16
 # Floats hold every integer up to this.
 _MOST_EXACT = 2**53
 _RANGE_KEYS = ("low", "high", "log", "step")
+_TABLE_KEYS = (*_RANGE_KEYS, "values", "flag", "when")
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ Knob = Choice | Range
 
 
 def make_knob(description: Any) -> Knob:
-    """A knob from a list, a `range`, a `{low, high, log, step}` table or a Ray Tune domain."""
+    """A knob from a list, a `range`, a table or a Ray Tune domain. `condition_of` reads its `when`."""
     if isinstance(description, Choice | Range):
         return description
     if is_tune_domain(description):
@@ -198,6 +199,19 @@ def make_knob(description: Any) -> Knob:
     if isinstance(description, Iterable) and not isinstance(description, str | bytes):
         return _choice(description)
     raise InputError("give a list of values, like [1, 2, 4], or a range, like { low = 1, high = 8 }")
+
+
+def condition_of(description: Any) -> Any:
+    """A table's `when`, or that which `param_space` put on a Tune domain; None without one."""
+    return description.get("when") if isinstance(description, Mapping) else getattr(description, "when", None)
+
+
+def with_condition(knob: Knob, when: Any) -> Any:
+    """As JSON."""
+    described = knob.to_json()
+    if when is None:
+        return described
+    return ({"values": described} if isinstance(knob, Choice) else described) | {"when": when}
 
 
 def is_tune_domain(value: Any) -> bool:
@@ -220,8 +234,19 @@ def _choice(values: Iterable[Any]) -> Choice:
 
 def _from_table(table: Mapping[str, Any]) -> Knob:
     for key in table:
-        if key not in _RANGE_KEYS:
-            raise unknown_name("key", key, _RANGE_KEYS)
+        if key not in _TABLE_KEYS:
+            raise unknown_name("key", key, _TABLE_KEYS)
+    kinds = table.keys() - {"when"}
+    if "flag" in kinds:
+        if len(kinds) > 1 or not isinstance(table["flag"], str) or not table["flag"].strip():
+            raise InputError(
+                'a `flag` is text that is on or off, like { flag = "-g" }, and has no other values'
+            )
+        return Choice((False, True))
+    if "values" in kinds:
+        if len(kinds) > 1 or isinstance(table["values"], Mapping | str | int | float):
+            raise InputError("`values` gives a list in place of a range, like { values = [1, 2, 4] }")
+        return make_knob(table["values"])
     low, high, step = (unspelled(plain(table.get(key))) for key in ("low", "high", "step"))
     log = table.get("log", False)
     if not all(is_number(bound) and abs(bound) < 1e300 for bound in (low, high)):

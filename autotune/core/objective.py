@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.expressions import expression
 from autotune.core.run import Run
-from autotune.core.values import digest_of
+from autotune.core.values import INACTIVE, digest_of
 
 AnyRun = TypeVar("AnyRun", bound=Run)
 
@@ -28,6 +28,8 @@ class Objective:
     limits: tuple[str, ...] = ()
     # (metric, maximize) of each goal after the first.
     others: tuple[tuple[str, bool], ...] = field(default=(), kw_only=True)
+    # The knobs that may be inactive. A limit that one leaves open is met; one that lacks a metric is not.
+    optional: frozenset[str] = field(default=frozenset(), kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.metric, str) or not self.metric.strip():
@@ -64,7 +66,10 @@ class Objective:
         """An objective of one metric for each of its metrics, each with all the limits."""
         if not self.others:
             return (self,)
-        return tuple(Objective(*goal, self.limits) for goal in ((self.metric, self.maximize), *self.others))
+        return tuple(
+            Objective(*goal, self.limits, optional=self.optional)
+            for goal in ((self.metric, self.maximize), *self.others)
+        )
 
     @property
     def metrics(self) -> list[str]:
@@ -97,7 +102,7 @@ class Objective:
         if minimize and maximize:
             raise InputError("give --minimize or --maximize, not both; put the other metric in a --limit")
         goal = Objective(minimize or maximize or "", bool(maximize)) if minimize or maximize else self
-        return replace(goal, limits=tuple(limits) or self.limits)
+        return replace(goal, limits=tuple(limits) or self.limits, optional=self.optional)
 
     def loss(self, run: Run) -> float:
         """In the first metric. Lower is better."""
@@ -109,9 +114,12 @@ class Objective:
     def measured(self, run: Run) -> bool:
         return run.ok and all(metric in run.metrics for metric in self.metrics)
 
+    def _variables(self, run: Run) -> dict[str, Any]:
+        return {**dict.fromkeys(self.optional, INACTIVE), **run.job.inputs, **run.config, **run.metrics}
+
     def broken_limits(self, run: Run) -> list[str]:
         """A limit on a metric that the run lacks counts as broken."""
-        values = _variables(run)
+        values = self._variables(run)
         limits = map(expression, self.limits)
         return [limit.text for limit in limits if not (limit.names <= values.keys() and limit.holds(values))]
 
@@ -139,7 +147,7 @@ class Objective:
 
     def excess(self, run: Run) -> float:
         """By how much it misses the limits, relative to them."""
-        return sum(_relative_excess(limit, _variables(run)) for limit in self.broken_limits(run))
+        return sum(_relative_excess(limit, self._variables(run)) for limit in self.broken_limits(run))
 
     def __str__(self) -> str:
         limits = f" with {' and '.join(self.limits)}" if self.limits else ""
@@ -154,10 +162,6 @@ class Objective:
     def from_json(cls, data: Mapping[str, Any]) -> "Objective":
         others = tuple((goal["metric"], goal["maximize"]) for goal in data.get("goals", ())[1:])
         return cls(data["metric"], data["maximize"], tuple(data["limits"]), others=others)
-
-
-def _variables(run: Run) -> dict[str, Any]:
-    return {**run.job.inputs, **run.config, **run.metrics}
 
 
 def comparison_sides(limit: str) -> tuple[str, str] | None:

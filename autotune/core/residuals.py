@@ -8,6 +8,7 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.expressions import expression
 from autotune.core.spelling import is_numeral, parse_number, unspelled
+from autotune.core.values import INACTIVE
 
 
 def _literal(value: Any) -> ast.expr:
@@ -25,7 +26,14 @@ class _WriteIn(ast.NodeTransformer):
         self._known = known
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return _literal(self._known[node.id]) if node.id in self._known else node
+        return node if (value := self._known.get(node.id, INACTIVE)) is INACTIVE else _literal(value)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        with suppress(InputError):
+            if INACTIVE in self._known.values():
+                taken = expression(ast.unparse(node.test)).exactly(self._known)
+                return self.visit(node.body if taken else node.orelse)
+        return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         with suppress(InputError):
@@ -38,6 +46,18 @@ class _WriteIn(ast.NodeTransformer):
         return ast.Call(node.func, list(map(self.visit, node.args)), [])
 
 
-def residual(constraint: str, known: Mapping[str, Any]) -> str:
-    """`tile <= n` with a tile of 64 is `64 <= n`."""
-    return ast.unparse(_WriteIn(known).visit(ast.parse(constraint.strip(), mode="eval")))
+def _two_valued(node: ast.expr, inactive: set[str], if_open: bool) -> ast.expr:
+    match node:
+        case ast.BoolOp(joint, parts):
+            return ast.BoolOp(joint, [_two_valued(part, inactive, if_open) for part in parts])
+        case ast.UnaryOp(ast.Not(), part):
+            return ast.UnaryOp(ast.Not(), _two_valued(part, inactive, not if_open))
+    return ast.Constant(if_open) if expression(ast.unparse(node)).names & inactive else node
+
+
+def residual(constraint: str, known: Mapping[str, Any], *, if_open: bool = True) -> str:
+    """`tile <= n` with a tile of 64 is `64 <= n`. What an inactive knob leaves open is `if_open`."""
+    tree = _WriteIn(known).visit(ast.parse(constraint.strip(), mode="eval").body)
+    return ast.unparse(
+        _two_valued(tree, {name for name, value in known.items() if value is INACTIVE}, if_open)
+    )

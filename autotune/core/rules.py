@@ -1,31 +1,33 @@
-"""One constraint of a space."""
+"""Constraints and conditions on the knobs of a space."""
 
 import ast
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autotune.core import intervals
 from autotune.core.errors import InputError
 from autotune.core.expressions import expression
 from autotune.core.knobs import Choice, Knob
+from autotune.core.residuals import residual
 from autotune.core.spelling import is_number, parse_number
+from autotune.core.values import INACTIVE
+
+if TYPE_CHECKING:
+    from autotune.core.conditions import Conditions
 
 _MOST_REMEMBERED = 200_000
 
 
-class Rule:
+class Predicate:
     """It reads few knobs, so most of its answers repeat and are remembered."""
 
     def __init__(self, text: str, knobs: Mapping[str, Knob], constants: Mapping[str, Any]) -> None:
-        if not isinstance(text, str):
-            raise InputError(f"a constraint is text, like 'tile > threads', not {text!r}")
-        self.expression = expression(text)
+        self.text, self.expression = text, expression(text)
         self.expression.check_names([*knobs, *constants])
-        self.knobs = [name for name in knobs if name in self.expression.names]
+        self.reads = [name for name in knobs if name in self.expression.names]
         self.constants = {name: constants[name] for name in self.expression.names if name not in knobs}
-        self._answers: dict[str, bool] = {}
-        for name in self.knobs:
+        self._answers: dict[str, bool | None] = {}
+        for name in self.reads:
             self._check_is_unambiguous(name, knobs[name])
 
     def _check_is_unambiguous(self, name: str, knob: Knob) -> None:
@@ -41,25 +43,57 @@ class Rule:
                 literals = [part.value for part in ast.walk(node) if isinstance(part, ast.Constant)]
                 if any(map(is_number, literals)):
                     raise InputError(
-                        f"the constraint {self.expression.text!r} cannot tell {name}={twin} from "
+                        f"the constraint {self.text!r} cannot tell {name}={twin} from "
                         f"{name}={float(str(twin))}; compare it with text, like {name} != '{twin}'"
                     )
 
-    def holds(self, config: Mapping[str, Any]) -> bool:
-        key = repr([config[name] for name in self.knobs])
-        answer = self._answers.get(key)
-        if answer is None:
-            answer = self.expression.holds({**self.constants, **config})
-            if len(self._answers) < _MOST_REMEMBERED:
-                self._answers[key] = answer
+    def answer(self, config: Mapping[str, Any]) -> bool | None:
+        """None if it depends on a knob that the configuration lacks."""
+        values = [config.get(name, INACTIVE) for name in self.reads]
+        if (key := repr(values)) in self._answers:
+            return self._answers[key]
+        answer = self.expression.answer(self.constants | dict(zip(self.reads, values, strict=True)))
+        if len(self._answers) < _MOST_REMEMBERED:
+            self._answers[key] = answer
         return answer
 
-    @cached_property
-    def bounds(self) -> intervals.Bounds:
-        return intervals.bounds_of(self.expression.tree)
+
+class Rule(Predicate):
+    """A constraint. It does not apply where an inactive knob leaves it open."""
+
+    def __init__(
+        self, text: str, knobs: Mapping[str, Knob], constants: Mapping[str, Any], conditions: "Conditions"
+    ) -> None:
+        if not isinstance(text, str):
+            raise InputError(f"a constraint is text, like 'tile > threads', not {text!r}")
+        super().__init__(text, knobs, constants)
+        self._conditions, self._deciding = conditions, conditions.ancestors(self.reads)
+        self._conditional = [name for name in self.reads if name in conditions.stated]
+        self._bounds: dict[tuple[str, ...], intervals.Bounds] = {}
+        # All that its answer depends on.
+        self.knobs = [name for name in knobs if name in self.reads or name in self._deciding]
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        """Values of inactive knobs may be among them, and do not count."""
+        if self._conditional:
+            values = self._conditions.active({name: values[name] for name in self.knobs if name in values})
+        return self.answer(values) is not False
+
+    def verdict(self, spans: Mapping[str, intervals.Span], values: Mapping[str, Any]) -> intervals.Span:
+        """Whether it holds while each name lies in its span. `values` has those with just one value."""
+        if not self._deciding <= values.keys():
+            return intervals.EITHER
+        deciding = self._conditions.active({name: values[name] for name in self._deciding})
+        idle = tuple(name for name in self._conditional if not self._conditions.is_active(name, deciding))
+        if idle not in self._bounds:
+            text = residual(self.text, dict.fromkeys(idle, INACTIVE)) if idle else self.text
+            self._bounds[idle] = intervals.bounds_of(expression(text).tree)
+        return intervals.truth(self._bounds[idle](spans, values))
 
     def multiples(self, whole_knobs: set[str]) -> Iterator[tuple[str, int]]:
         """Each knob that must divide a number, as in `px * py == 256` or `n % tile == 0`, and that number."""
+        if self._conditional and len(self.reads) > 1:
+            return
         tree = self.expression.tree
         is_conjunction = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
         for node in ast.iter_child_nodes(tree) if is_conjunction else [tree]:

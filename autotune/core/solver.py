@@ -2,7 +2,7 @@
 
 A box gives each knob a stretch of its values. Interval arithmetic shows whether a rule fails all over a box,
 which is then dropped, or holds all over it; otherwise the box is halved. Work is counted in boxes, not in
-seconds, so that a space gives the same answer on every machine.
+seconds, so that a space gives the same answer on every machine. Solutions give inactive knobs a value too.
 """
 
 import itertools
@@ -109,7 +109,7 @@ class Group:
             spans[name] = self._axes[name].span(low, high)
             if low == high:
                 values[name] = self._axes[name].at(low)
-        return intervals.truth(rule.bounds(spans, values))
+        return rule.verdict(spans, values)
 
     def _config(self, places: Mapping[str, Any]) -> Config | None:
         """Bounds do not see a division by zero, so the rules themselves have the last word."""
@@ -122,8 +122,6 @@ class Group:
     @cached_property
     def listed(self) -> list[Config] | None:
         """Every solution; None if there are too many, or if they took too long to find."""
-        if any(axis.knob.size == 0 for axis in self._axes.values()):
-            return []
         size, rng = math.prod(float(axis.knob.size) for axis in self._axes.values()), random.Random(0)
         if size > self._most_listed:
             hits = sum(self._config(self._draw(self._whole, rng)) is not None for _ in range(_PROBES))
@@ -256,7 +254,9 @@ def _narrowed_to_divisors(knobs: Mapping[str, Knob], rules: Sequence[Rule]) -> d
         if number <= _MOST_FACTORED:
             small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
             divisors = {sign * d for low in small for d in (low, number // low) for sign in (1, -1)}
-            narrowed[name] = Choice(tuple(d for d in divisors if d in narrowed[name]))
+            # Without a divisor it keeps one value, which the rule refutes unless the knob is inactive.
+            kept = tuple(d for d in divisors if d in narrowed[name])
+            narrowed[name] = Choice(kept or (narrowed[name].first,))
     return narrowed
 
 

@@ -4,13 +4,15 @@ import copy
 import itertools
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from autotune.core.conditions import Conditions
 from autotune.core.errors import InputError, unknown_name
-from autotune.core.knobs import Choice, Knob, make_knob
+from autotune.core.knobs import Choice, Knob, condition_of, make_knob, with_condition
 from autotune.core.limits import MOST_KNOBS
+from autotune.core.listing import Listing
 from autotune.core.rules import Rule
 from autotune.core.solver import Group, groups_of
 from autotune.core.values import Config, format_config, key_of, plain
@@ -24,8 +26,10 @@ _SAMPLE_TRIES = 200
 class Space:
     """Knobs, each a list, a `{low, high, log, step}` range or a Ray Tune domain, and constraints on them.
 
-    `constants` are further names that constraints may read, such as a job's inputs. `default` is
-    what the user runs today; knobs that it leaves out take their first value.
+    A knob with a `when`, as in `{"values": [1, 2], "when": "solver == 'sor'"}`, is absent from the
+    configurations in which that does not hold. `constants` are further names that constraints and conditions
+    may read, such as a job's inputs. `default` is what the user runs today; knobs that it leaves out take
+    their first value.
     """
 
     def __init__(
@@ -46,30 +50,32 @@ class Space:
                 raise InputError(f"knob {name!r}: {error}") from None
         self.constants = dict(constants or {})
         self.constraints = (constraints,) if isinstance(constraints, str) else tuple(constraints)
-        self._rules = [Rule(text, self.knobs, self.constants) for text in self.constraints]
-        self._explicit: dict[str, Config] | None = None
+        stated = {name: when for name, each in knobs.items() if (when := condition_of(each)) is not None}
+        self.conditions = Conditions(stated, self.knobs, self.constants)
+        self._rules = [Rule(text, self.knobs, self.constants, self.conditions) for text in self.constraints]
+        self._explicit: Listing | None = None
         self._stated_default = self._coerce_values(default or {})
 
     @classmethod
     def from_configs(
         cls, configs: Iterable[Mapping[str, Any]], *, default: Mapping[str, Any] | None = None
     ) -> "Space":
-        """A space of exactly these configurations."""
+        """A space of exactly these configurations. A knob that one lacks is inactive in it."""
         rows = [{name: plain(value) for name, value in config.items()} for config in configs]
         if not rows:
             raise InputError("a space needs at least one configuration")
-        for row in rows:
-            if row.keys() != rows[0].keys():
-                raise InputError(f"every configuration needs the same knobs: {list(rows[0])} but {list(row)}")
-        columns = {name: {repr(row[name]): row[name] for row in rows}.values() for name in rows[0]}
+        names = dict.fromkeys(itertools.chain.from_iterable(rows))
+        columns = {
+            name: {repr(row[name]): row[name] for row in rows if name in row}.values() for name in names
+        }
         space = cls(columns, default=default)
-        space._explicit = {key_of(row): row for row in rows}
+        space._explicit = Listing(rows)
         return space
 
     def narrowed(self, constraints: Iterable[str], constants: Mapping[str, Any] | None = None) -> "Space":
         """The same space under further constraints."""
         space = Space(
-            self.knobs,
+            self._described,
             [*self.constraints, *constraints],
             default=self._stated_default,
             constants={**self.constants, **(constants or {})},
@@ -78,11 +84,21 @@ class Space:
         return space
 
     @property
+    def _described(self) -> dict[str, Any]:
+        stated = self.conditions.stated
+        return self.knobs | {name: with_condition(self.knobs[name], when) for name, when in stated.items()}
+
+    @property
+    def optional(self) -> frozenset[str]:
+        """The knobs that a configuration may lack."""
+        return self._explicit.optional if self._explicit else frozenset(self.conditions.stated)
+
+    @cached_property
     def grid_size(self) -> float:
         """How many configurations there are before constraints; infinite with a continuous knob."""
         if self._explicit is not None:
-            return len(self._explicit)
-        return math.prod(float(knob.size) for knob in self.knobs.values())
+            return len(self._explicit.configs)
+        return self.conditions.count(self.knobs, {})
 
     @cached_property
     def listed(self) -> list[Config] | None:
@@ -91,13 +107,13 @@ class Space:
         Only this shows that a space is empty or used up: a sample that comes back short does not.
         """
         if self._explicit is not None:
-            return [config for config in self._explicit.values() if self._obeys_rules(config)]
+            return list(filter(self._obeys_rules, self._explicit.configs))
         if not all(rule.holds({}) for rule in self._rules if not rule.knobs):
             return []
         if self.grid_size > MOST_LISTED:
             return self._solved()
-        grid = itertools.product(*(knob.values for knob in self.knobs.values()))
-        return list(filter(self._obeys_rules, (dict(zip(self.knobs, row, strict=True)) for row in grid)))
+        configs = filter(self._obeys_rules, self.conditions.grid(self.knobs, {}))
+        return self._in_order(configs) if self.optional else list(configs)
 
     @cached_property
     def _groups(self) -> list[Group]:
@@ -109,23 +125,55 @@ class Space:
         return {name: knob for name, knob in self.knobs.items() if name not in ruled}
 
     def _solved(self) -> list[Config] | None:
-        size = math.prod(float(knob.size) for knob in self._free.values())
+        free, conditions = self._free, self.conditions
+        size = math.prod(float(knob.size) for name, knob in free.items() if name not in conditions.stated)
         if size > MOST_LISTED:
             return None
-        parts = [group.listed for group in self._groups]
-        if [] in parts:
+        if [] in (solutions := [group.listed for group in self._groups]):
             return []
-        if None in parts or size * math.prod(len(part or ()) for part in parts) > MOST_LISTED:
+        parts = [_distinct(map(conditions.active, part or ())) for part in solutions]
+        if None in solutions or size * math.prod(map(len, parts)) > MOST_LISTED:
             return None
-        parts += [[{name: value} for value in knob.values] for name, knob in self._free.items()]
-        configs = map(self._joined, itertools.product(*(part or () for part in parts)))
+        ruled = list(map(_joined, itertools.product(*parts)))
+        counts = itertools.accumulate(conditions.count(free, given) for given in ruled)
+        if self.optional & free.keys() and any(count > MOST_LISTED for count in counts):
+            return None
+        return self._in_order(config for given in ruled for config in conditions.grid(free, given))
+
+    def _in_order(self, configs: Iterable[Config]) -> list[Config]:
+        """As the knobs and their values were given."""
         choices = {name: knob for name, knob in self.knobs.items() if isinstance(knob, Choice)}
         places = {name: {repr(v): i for i, v in enumerate(knob.values)} for name, knob in choices.items()}
-        return sorted(configs, key=lambda c: [places[n][repr(v)] if n in places else v for n, v in c.items()])
+        ordered = ({name: config[name] for name in self.knobs if name in config} for config in configs)
+        return sorted(ordered, key=lambda c: [places[n][repr(v)] if n in places else v for n, v in c.items()])
 
-    def _joined(self, parts: Iterable[Config]) -> Config:
-        values = {name: value for part in parts for name, value in part.items()}
-        return {name: values[name] for name in self.knobs}
+    def active(self, values: Mapping[str, Any], keep: Collection[str] = ()) -> Config:
+        """The knobs that are active under these values, as a form would show them. It may break a constraint.
+
+        Values of inactive knobs are left out, and active knobs without one take their default. Among listed
+        configurations, which have no conditions to go by, one that has the knobs in `keep` is preferred.
+        """
+        full = {name: values.get(name, value) for name, value in self.defaults.items()}
+        if self._explicit is None or not self.optional:
+            return self.conditions.active(full)
+
+        def remoteness(row: Config) -> tuple[int, ...]:
+            added = [name for name in row if name not in values]
+            unusual = sum(row[name] != full[name] for name in added)
+            return len(set(keep) - row.keys()), len(values.keys() - row.keys()), unusual, len(added)
+
+        lacking = self.optional - values.keys()
+        given = {name: value for name, value in full.items() if name not in lacking}
+        return dict(min(self._explicit.agreeing(given), key=remoteness, default=given))
+
+    @cached_property
+    def defaults(self) -> Config:
+        """The default, and the values at which its inactive knobs come in. Do not change it."""
+        return self._first_values | self._default
+
+    @property
+    def _first_values(self) -> Config:
+        return {name: self._stated_default.get(name, knob.first) for name, knob in self.knobs.items()}
 
     @property
     def default(self) -> Config:
@@ -133,7 +181,7 @@ class Space:
 
     @cached_property
     def _default(self) -> Config:
-        config = {name: self._stated_default.get(name, knob.first) for name, knob in self.knobs.items()}
+        config = self.conditions.active(self._first_values)
         if self.allows(config):
             return config
         stated = self._stated_default
@@ -154,10 +202,11 @@ class Space:
         return self.listed == [] or any(group.listed == [] for group in self._groups)
 
     def _with_values(self, values: Config) -> "Space":
-        knobs = self.knobs | {name: [value] for name, value in values.items()}
-        space = Space(knobs, self.constraints, constants=self.constants)
+        stated = self.conditions.stated
+        fixed = {name: with_condition(Choice((value,)), stated.get(name)) for name, value in values.items()}
+        space = Space(self._described | fixed, self.constraints, constants=self.constants)
         if self._explicit is not None:
-            space._explicit = {key: row for key, row in self._explicit.items() if key_of(row | values) == key}
+            space._explicit = Listing(c for c in self._explicit.agreeing(values) if values.keys() <= c.keys())
         return space
 
     def _obeys_rules(self, config: Mapping[str, Any]) -> bool:
@@ -165,19 +214,25 @@ class Space:
 
     def allows(self, config: Mapping[str, Any]) -> bool:
         """Whether a configuration made of the knobs' own values is valid; quicker than `in`."""
-        return (self._explicit is None or key_of(config) in self._explicit) and self._obeys_rules(config)
+        has_place = self.conditions.fit(config) if self._explicit is None else config in self._explicit
+        return has_place and self._obeys_rules(config)
+
+    def has_knobs_of(self, config: Mapping[str, Any]) -> bool:
+        """Whether it names no other knob, and lacks only such as may be inactive."""
+        knobs = self.knobs.keys()
+        return config.keys() == knobs or (config.keys() <= knobs and knobs - config.keys() <= self.optional)
 
     def __contains__(self, config: Mapping[str, Any]) -> bool:
         return (
-            config.keys() == self.knobs.keys()
-            and all(plain(config[name]) in knob for name, knob in self.knobs.items())
+            self.has_knobs_of(config)
+            and all(plain(value) in self.knobs[name] for name, value in config.items())
             and self.allows(config)
         )
 
     def _objection(self, config: Config) -> str:
         for rule in self._rules:
             if not rule.holds(config):
-                return f"breaks the constraint {rule.expression.text!r}"
+                return f"breaks the constraint {rule.text!r}"
         return "is not among the space's configurations"
 
     def _coerce_values(self, values: Mapping[str, Any]) -> Config:
@@ -194,54 +249,84 @@ class Space:
     def complete(self, values: Mapping[str, Any]) -> Config:
         """A valid configuration from a user's values (text is fine); other knobs keep their default."""
         coerced = self._coerce_values(values)
-        config = {name: coerced[name] if name in coerced else self._default[name] for name in self.knobs}
-        if not self.allows(config):
+        config = self.active(coerced, keep=coerced)
+        if idle := [name for name in coerced if name not in config and name in self.conditions.stated]:
+            raise InputError(
+                f"knob {idle[0]!r} is inactive in {format_config(config)}; "
+                f"it has a value only when {self.conditions.text(idle[0])}"
+            )
+        if not self.allows(config := config | coerced):
             raise InputError(f"{format_config(config)} {self._objection(config)}")
         return config
+
+    def without_inactive(self, values: Mapping[str, Any]) -> Config:
+        """For values from a tool that sets every knob."""
+        active = self.conditions.active(self.defaults | dict(values))
+        return {name: value for name, value in values.items() if name in active}
+
+    def whole(self, values: Mapping[str, Any]) -> Config:
+        """As `complete`, for a configuration that ran: no active knob may be left to its default."""
+        coerced = self._coerce_values(values)
+        if missing := [name for name in self.active(coerced, keep=coerced) if name not in coerced]:
+            raise InputError(f"the configuration has no value for the knob {missing[0]!r}")
+        return self.complete(coerced)
 
     def sample(self, rng: random.Random, count: int) -> list[Config]:
         """Up to `count` distinct valid configurations."""
         if self.listed is not None:
             return [dict(config) for config in rng.sample(self.listed, min(count, len(self.listed)))]
-        return list({key_of(c): c for c in itertools.islice(self._samples(rng), count)}.values())
+        return _distinct(map(self.conditions.active, itertools.islice(self._samples(rng), count)))
 
     def _samples(self, rng: random.Random) -> Iterator[Config]:
-        """Valid configurations. A broken rule's knobs are drawn again, until that proves too slow."""
+        """Valid values for all knobs. A broken rule's knobs are drawn again, until that proves too slow."""
         config: Config = {}
         redraw: Iterable[str] = self.knobs
         failures = 0
         while failures < _SAMPLE_TRIES:
             config = config | {name: self.knobs[name].sample(rng) for name in redraw}
             broken = next((rule for rule in self._rules if not rule.holds(config)), None)
-            redraw, failures = (broken.knobs, failures + 1) if broken else (self.knobs, 0)
+            redraw, failures = (broken.reads, failures + 1) if broken else (self.knobs, 0)
             if broken is None:
                 yield config
         for parts in zip(*(group.samples(rng) for group in self._groups), strict=False):
-            yield self._joined([*parts, {name: knob.sample(rng) for name, knob in self._free.items()}])
+            values = _joined([*parts, {name: knob.sample(rng) for name, knob in self._free.items()}])
+            yield {name: values[name] for name in self.knobs}
 
     def neighbours(self, config: Mapping[str, Any]) -> list[Config]:
-        """Valid configurations that differ in one knob, by one step if its values are ordered."""
-        moves = (
-            {**config, name: value}
-            for name, knob in self.knobs.items()
-            for value in knob.neighbours(config[name])
-        )
+        """Valid configurations that differ in one knob, by one step if its values are ordered.
+
+        The knobs that such a step makes active come in at their default.
+        """
+        names = [name for name in self.knobs if name in config]
+        moves = [
+            self.moved(config, {n: value}) for n in names for value in self.knobs[n].neighbours(config[n])
+        ]
+        if self._explicit and self.optional:
+            # Nothing but the list says that a knob may come or go by itself.
+            moves += [row for row in self._explicit.agreeing(config) if row.keys() != config.keys()]
         return [move for move in moves if self.allows(move)]
+
+    def moved(self, config: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
+        """With these changes, and the knobs that they make active in place of those that they do not."""
+        values = {**config, **changes}
+        return self.active(values, keep=changes) if self.optional else values
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "knobs": {name: knob.to_json() for name, knob in self.knobs.items()},
+            "knobs": {
+                n: with_condition(knob, self.conditions.stated.get(n)) for n, knob in self.knobs.items()
+            },
             "constraints": list(self.constraints),
             "default": dict(self._stated_default),
             "constants": copy.deepcopy(self.constants),
-            "configs": None if self._explicit is None else list(self._explicit.values()),
+            "configs": None if self._explicit is None else list(self._explicit.configs),
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Space":
         space = cls(data["knobs"], data["constraints"], default=data["default"], constants=data["constants"])
         if data["configs"] is not None:
-            space._explicit = {key_of(config): config for config in data["configs"]}
+            space._explicit = Listing(data["configs"])
         return space
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -249,3 +334,11 @@ class Space:
 
     def __repr__(self) -> str:
         return f"Space({self.to_json()['knobs']}, constraints={list(self.constraints)})"
+
+
+def _joined(parts: Iterable[Config]) -> Config:
+    return {name: value for part in parts for name, value in part.items()}
+
+
+def _distinct(configs: Iterable[Config]) -> list[Config]:
+    return list({key_of(config): config for config in configs}.values())

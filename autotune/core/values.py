@@ -1,5 +1,6 @@
 """Knob and input values: printing and identity."""
 
+import enum
 import hashlib
 import json
 import math
@@ -14,6 +15,17 @@ from autotune.core.spelling import parse_value as parse_value
 
 Config = dict[str, Any]
 Inputs = dict[str, Any]
+
+
+class _Inactive(enum.Enum):
+    INACTIVE = "inactive"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+# What expressions and templates read for a knob that a configuration lacks. No configuration holds it.
+INACTIVE = _Inactive.INACTIVE
 
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|min|s|m|h|d|)\s*")
 _UNIT_SECONDS = {"ms": 1e-3, "": 1.0, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
@@ -43,6 +55,13 @@ def format_count(count: int, noun: str) -> str:
 
 def format_config(config: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={format_value(value)}" for name, value in config.items())
+
+
+def changed_knobs(start: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """The knobs that both have, with different values; if there are none, those that only one has."""
+    shared = [name for name in start if name in other and start[name] is not other[name]]
+    changed = [name for name in shared if key_of(start[name]) != key_of(other[name])]
+    return changed or [name for name in {**start, **other} if (name in start) != (name in other)]
 
 
 def format_seconds(seconds: float) -> str:

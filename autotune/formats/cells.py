@@ -129,6 +129,13 @@ def values(table: Table, column: str, *, exported: bool = False) -> list[Any]:
     return convert(table, column, lambda c: c if c in twins else _value(c, table, exported, amounts))
 
 
+def restore_integers(table: Table, column: str) -> None:
+    """pandas makes floats of a column of integers that has a gap."""
+    present = [str(cell) for cell in table.columns[column] if not is_empty(cell)]
+    if len(present) < len(table.lines) and all(re.fullmatch(r"-?\d+\.0", text) for text in present):
+        table.columns[column] = [c if is_empty(c) else int(str(c)[:-2]) for c in table.columns[column]]
+
+
 def _typed_value(cell: Any) -> Any:
     if isinstance(cell, list | tuple):
         return [_typed_value(item) for item in cell]

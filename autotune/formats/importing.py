@@ -159,9 +159,13 @@ def _merge(old: WorkloadRecord, new: WorkloadRecord, file: Recorded, afresh: boo
 
 def _joined(old: dict[str, Any] | None, new: dict[str, Any] | None) -> dict[str, Any] | None:
     """Lists of configurations add up; any other space replaces the one before."""
-    if old and new and old["configs"] and new["configs"] and old["knobs"].keys() == new["knobs"].keys():
+    if old and new and old["configs"] and new["configs"] and _shapes(old) & _shapes(new):
         return Space.from_configs(old["configs"] + new["configs"]).to_json()
     return new or old
+
+
+def _shapes(space: dict[str, Any]) -> set[frozenset[str]]:
+    return set(map(frozenset, space["configs"]))
 
 
 def _summary(file: Recorded) -> ImportedFile:

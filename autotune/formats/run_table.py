@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from autotune.core.conditions import inferred_condition
 from autotune.core.errors import InputError, shorten
 from autotune.core.objective import Objective
 from autotune.core.run import Status
 from autotune.core.units import SECONDS, time_unit
+from autotune.core.values import Config, Inputs
 from autotune.formats import cells, vocabulary
 from autotune.formats.columns import Columns, find_columns
 from autotune.formats.recorded import Recorded, read_timestamp
@@ -30,7 +32,7 @@ def read_runs(table: Table, recorded: Recorded) -> None:
     recorded.ignored_columns = columns.ignored
     measured, timed_by = _read_metrics(table, columns, recorded)
     objective = _objective(list(measured), timed_by, columns, recorded)
-    knobs, inputs = (_rows_of(table, group) for group in (columns.knobs, columns.inputs))
+    knobs, inputs = _configs_of(table, columns.knobs, recorded), _inputs_of(table, columns.inputs)
     text = {role: cells.texts(table, column) for role, column in columns.single.items()}
     blank = [""] * len(table.lines)
     for role in ("machine", "workload"):
@@ -64,22 +66,68 @@ def read_runs(table: Table, recorded: Recorded) -> None:
         recorded.describe(workload, objective)
 
 
-def _rows_of(table: Table, columns: dict[str, str]) -> list[dict[str, Any]]:
-    """An empty cell is the empty text, as for a knob of optional flags; among numbers it is a mistake."""
-    read = []
-    for column in columns.values():
-        values = ["" if cells.is_empty(value) else value for value in cells.values(table, column)]
-        missing = [
-            row for row, value in enumerate(values) if isinstance(value, str) and cells.is_missing(value)
-        ]
-        if missing and len(missing) == sum(isinstance(value, str) for value in values):
-            raise InputError(
-                f"{table.place(missing[0])} has no {column!r}; fill it in, or give --ignore {column}"
-            )
-        read.append(values)
+def _values_of(table: Table, column: str) -> tuple[list[Any], list[int], bool]:
+    """Its values, the rows that have none, and whether the others are text."""
+    values = ["" if cells.is_empty(value) else value for value in cells.values(table, column)]
+    is_text = any(isinstance(value, str) and not cells.is_missing(value) for value in values)
+    # Among text, NA may be a value.
+    lacks = cells.is_empty if is_text else cells.is_missing
+    return (
+        values,
+        [row for row, value in enumerate(values) if isinstance(value, str) and lacks(value)],
+        is_text,
+    )
+
+
+def _no_value(table: Table, row: int, column: str) -> InputError:
+    return InputError(f"{table.place(row)} has no {column!r}; fill it in, or give --ignore {column}")
+
+
+def _rows(table: Table, columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
     if not columns:
         return [{}] * len(table.lines)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*read, strict=True)]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _inputs_of(table: Table, columns: dict[str, str]) -> list[Inputs]:
+    read = {}
+    for name, column in columns.items():
+        read[name], gaps, is_text = _values_of(table, column)
+        if gaps and not is_text:
+            raise _no_value(table, gaps[0], column)
+    return _rows(table, read)
+
+
+def _configs_of(table: Table, columns: dict[str, str], recorded: Recorded) -> list[Config]:
+    """An empty cell is an inactive knob. Among text that no other knob switches off, it is the empty text."""
+    for column in columns.values():
+        cells.restore_integers(table, column)
+    read = {name: _values_of(table, column) for name, column in columns.items()}
+    configs = _rows(table, {name: values for name, (values, _, _) in read.items()})
+    gaps = {name: rows for name, (_, rows, _) in read.items() if rows}
+    for name, rows in gaps.items():
+        for row in rows:
+            del configs[row][name]
+    for name, rows in gaps.items():
+        _, _, is_text = read[name]
+        if len(rows) < len(configs) and inferred_condition(name, configs) is None and name == columns[name]:
+            if is_text:
+                for row in rows:
+                    configs[row][name] = ""
+            elif len(rows) == 1:
+                raise _no_value(table, rows[0], columns[name])
+            else:
+                recorded.warnings.append(
+                    f"{len(rows)} rows have no {name!r}, first {table.place(rows[0])}; "
+                    "it is taken to be inactive there, though no other knob shows why"
+                )
+    if not all(configs) and columns:
+        raise _no_value(table, configs.index({}), next(iter(columns.values())))
+    return (
+        [{name: config[name] for name in columns if name in config} for config in configs]
+        if gaps
+        else configs
+    )
 
 
 def _time_metric(table: Table, columns: Columns, recorded: Recorded) -> str | None:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from autotune.core.conditions import inferred_condition
 from autotune.core.errors import InputError, naming
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
-from autotune.core.values import format_value
+from autotune.core.values import INACTIVE, format_value
 from autotune.formats import cells
 from autotune.formats.columns import is_bookkeeping
 from autotune.formats.csv_tables import read_table
@@ -51,10 +52,15 @@ def read_manifest(table: Table, recorded: Recorded) -> None:
         raise InputError(f"a trace manifest needs knobs between {_LABEL} and {_FILE}, such as num_gpus")
     labels = [str(label) for label in cells.values(table, label_column)]
     workload = recorded.options.workload or recorded.file_stem
-    configs, missing = [], []
+    configs = [
+        {k: v[row] for k, v in knobs.items() if not cells.is_empty(v[row])} for row in range(len(labels))
+    ]
+    unexplained, missing = [knob for knob in knobs if inferred_condition(knob, configs) is None], []
     for row, (label, name) in enumerate(zip(labels, cells.texts(table, file_column), strict=True)):
-        configs.append({knob: values[row] for knob, values in knobs.items()})
-        if empty := [key for key, value in {_LABEL: label, **configs[-1]}.items() if cells.is_empty(value)]:
+        if empty := [
+            *([] if label else [_LABEL]),
+            *(knob for knob in unexplained if knob not in configs[row]),
+        ]:
             raise InputError(f"{table.place(row)} has no {empty[0]}")
         path = recorded.path.parent / name.replace("\\", "/")
         if not (name and recorded.options.trusted and _exists(path)):
@@ -62,7 +68,7 @@ def read_manifest(table: Table, recorded: Recorded) -> None:
             continue
         trace = _read_trace(path, recorded)
         job = recorded.job(workload, {_LABEL: label})
-        recorded.add(job, configs[-1], Status.OK, trace_metrics(trace), power_trace=trace)
+        recorded.add(job, configs[row], Status.OK, trace_metrics(trace), power_trace=trace)
     if missing:
         recorded.warnings.append(
             f"{len(missing)} of its {len(labels)} traces are missing, so those rows give only the space: "
@@ -138,26 +144,28 @@ def write_traces(runs: Sequence[Run], manifest: Path) -> int:
     traced = [run for run in runs if run.ok and run.power_trace]
     if not traced:
         raise InputError("none of these runs has a power trace; export them as CSV, Parquet or T4")
-    if len({(run.job.machine, run.job.workload, frozenset(run.config)) for run in traced}) > 1:
+    if len({(run.job.machine, run.job.workload) for run in traced}) > 1:
         raise InputError("a trace manifest holds one workload on one machine; name a job and give --machine")
     if len({run.job for run in traced}) > len({_label(run) for run in traced}):
         raise InputError(
             "a trace manifest tells jobs apart only by model; choose the other inputs with --input"
         )
-    knobs = list(traced[0].config)
+    knobs = list(dict.fromkeys(knob for run in traced for knob in run.config))
     rows: list[list[Any]] = [[_LABEL, *knobs, _FILE]]
     repeats: dict[str, int] = {}
     for run in traced:
-        words = [_label(run), *(f"{knob}_{format_value(run.config[knob])}" for knob in knobs)]
+        words = [_label(run), *(f"{k}_{format_value(run.config[k])}" for k in knobs if k in run.config)]
         stem = re.sub(r"[^\w.-]+", "-", "_".join(words), flags=re.ASCII).lstrip(".-")[:200]
         count = repeats[stem.lower()] = repeats.get(stem.lower(), 0) + 1
         name = f"traces/{stem}{f'~{count}' if count > 1 else ''}.csv"
         _write_rows(manifest.parent / name, [_TRACE_HEADER, *run.power_trace])
-        rows.append([_label(run), *(run.config[knob] for knob in knobs), name])
+        rows.append([_label(run), *(run.config.get(knob, INACTIVE) for knob in knobs), name])
     _write_rows(manifest, rows)
     return len(traced)
 
 
 def _write_rows(path: Path, rows: Sequence[Sequence[Any]]) -> None:
     with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows(map(cells.to_cell, row) for row in rows)
+        csv.writer(file, lineterminator="\n").writerows(
+            ["" if value is INACTIVE else cells.to_cell(value) for value in row] for row in rows
+        )

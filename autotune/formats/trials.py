@@ -37,7 +37,7 @@ def is_tune(table: Table) -> bool:
 def prepare_optuna(table: Table, recorded: Recorded) -> None:
     knobs = [name for name in table.columns if name.startswith("params_")]
     for name in knobs:
-        _restore_integers(table, name)
+        cells.restore_integers(table, name)
     if "state" in table.columns:
         states = cells.texts(table, "state")
         recorded.skipped += table.keep([not never_ran(state) for state in states])
@@ -88,13 +88,6 @@ def _with_goal(options: ReadOptions, metrics: list[str]) -> ReadOptions:
             f"it does not say what was best; give --minimize or --maximize with one of: {', '.join(metrics)}"
         )
     return replace(options, maximize=metrics[0]) if maximize else replace(options, minimize=metrics[0])
-
-
-def _restore_integers(table: Table, name: str) -> None:
-    """pandas makes floats of a column of integers that has a gap."""
-    present = [str(cell) for cell in table.columns[name] if not cells.is_empty(cell)]
-    if len(present) < len(table.lines) and all(re.fullmatch(r"-?\d+\.0", text) for text in present):
-        table.columns[name] = [c if cells.is_empty(c) else int(str(c)[:-2]) for c in table.columns[name]]
 
 
 def _leave_out_unset(table: Table, knobs: list[str], complete: list[bool]) -> None:

@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import InputError
 from autotune.core.expressions import expression
 from autotune.core.input_rows import WEIGHT
-from autotune.core.knobs import Knob, Range
+from autotune.core.knobs import Knob, Range, make_knob, with_condition
 from autotune.core.space import Space
 from autotune.core.values import Inputs, key_of
 from autotune.jobs.jobs import OpenJob
@@ -40,24 +41,29 @@ def _joint_space(jobs: Sequence[OpenJob]) -> Space:
             raise InputError(
                 f"the constraints read {name!r}, which differs from job to job; make it an input"
             )
-    knobs = {name: _union([space.knobs[name] for space in spaces]) for name in first.knobs}
+    knobs = {
+        name: with_condition(
+            _union([space.knobs[name] for space in spaces]), first.conditions.stated.get(name)
+        )
+        for name in first.knobs
+    }
     bounds = _bounds(workload, inputs) if workload else []
     return Space.from_json(
         first.to_json() | {"knobs": knobs, "constraints": [*first.constraints, *bounds], "default": {}}
     )
 
 
-def _union(knobs: Sequence[Knob]) -> Any:
+def _union(knobs: Sequence[Knob]) -> Knob:
     if ranges := [knob for knob in knobs if isinstance(knob, Range)]:
-        return ranges[0].to_json() | {"low": min(r.low for r in ranges), "high": max(r.high for r in ranges)}
-    return list({key_of(value): value for knob in knobs for value in knob.values}.values())
+        return replace(ranges[0], low=min(r.low for r in ranges), high=max(r.high for r in ranges))
+    return make_knob(value for knob in knobs for value in knob.values)
 
 
 def _bounds(workload: Workload, inputs: Inputs) -> list[str]:
     found = []
     for name, description in workload.spec.knobs.items():
         for key, text in description.items() if isinstance(description, dict) else ():
-            if not isinstance(text, str) or not expression(text).names & inputs.keys():
+            if key not in _SIGNS or not isinstance(text, str) or not expression(text).names & inputs.keys():
                 continue
             match key, expression(text).tree:
                 case "values", ast.Call(ast.Name("doublings"), [low, high]):

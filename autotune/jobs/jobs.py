@@ -43,6 +43,9 @@ class OpenJob:
     # None for a machine that is known only by name.
     machine: Machine | None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "objective", replace(self.objective, optional=self.space.optional))
+
     def observations(self, stored: list[Run] | None = None) -> list[Run]:
         """Every run of the workload as it is now, or else those that were imported."""
         stored = stored or self.store.runs(self.job.workload, [self.job])
@@ -54,11 +57,7 @@ class OpenJob:
         if self.workload is not None:
             return config in self.space
         # Recorded runs may have other knobs and values than were last declared, but break no constraint.
-        return (
-            not self.space.constraints
-            or config.keys() != self.space.knobs.keys()
-            or self.space.allows(config)
-        )
+        return not self.space.constraints or not self.space.has_knobs_of(config) or self.space.allows(config)
 
     def runs(self) -> list[Run]:
         """What the observations add up to, for each configuration."""

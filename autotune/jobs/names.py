@@ -64,4 +64,5 @@ def _hides_other_runs(workload: Workload, target: Target, store: Store) -> bool:
     if record is None or record.fingerprint or not (jobs := store.jobs(record.name)):
         return False
     same_inputs = jobs[0].job.inputs.keys() - {"nodes"} == workload.spec.inputs.keys() - {"nodes"}
-    return not same_inputs or set(recorded_knobs(jobs[0].job, store)) != workload.spec.knobs.keys()
+    differing = workload.spec.knobs.keys() ^ set(recorded_knobs(jobs[0].job, store))
+    return not same_inputs or bool(differing - workload.conditional)

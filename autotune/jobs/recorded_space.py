@@ -1,6 +1,5 @@
 """The space of a workload that is known only from the store."""
 
-from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.expressions import expression
 from autotune.core.job import Job
+from autotune.core.knobs import condition_of
 from autotune.core.space import Space
 from autotune.core.values import key_of
 from autotune.store.job_spaces import job_space
@@ -33,7 +33,8 @@ def recorded_space(record: WorkloadRecord, job: Job, store: Store) -> Space:
 
 def _space_for_other_inputs(stored: dict[str, Any], job: Job, store: Store) -> Space:
     """Its constants were stored for one job. Those that are inputs take the values of this one."""
-    read = {name for text in stored["constraints"] for name in expression(text).names}
+    conditions = [when for when in map(condition_of, stored["knobs"].values()) if isinstance(when, str)]
+    read = {name for text in [*stored["constraints"], *conditions] for name in expression(text).names}
     for name in sorted(read.intersection(stored["constants"]) - job.inputs.keys()):
         others = (job_space(store, count.job) for count in store.jobs(job.workload))
         if any(other and other["constants"].get(name) != stored["constants"][name] for other in others):
@@ -58,7 +59,11 @@ def _space_of(home: Path, workload: str, _revision: str, job: Job | None, peers:
     runs = Store(home).runs(workload, peers if job is None else [job, *peers])
     if not runs:
         raise InputError(f"{workload} has no recorded runs and no spec")
-    own = [run for run in runs if run.job == job] or runs
-    knobs = Counter(frozenset(run.config) for run in own).most_common(1)[0][0]
-    configs = {key_of(run.config): run.config for run in own + runs if run.config.keys() == knobs}
+    shapes: dict[Job, set[frozenset[str]]] = {}
+    for run in runs:
+        shapes.setdefault(run.job, set()).add(frozenset(run.config))
+    first = next(each for each in (job, *peers) if each in shapes)
+    # A job's configurations differ in which knobs are active. A job with none like them has other knobs.
+    alike = [run for run in runs if run.job != job and shapes[run.job] & shapes[first]]
+    configs = {key_of(run.config): run.config for run in [*(run for run in runs if run.job == job), *alike]}
     return Space.from_configs(configs.values())

@@ -67,7 +67,7 @@ def stored_table(
             goal.check_names(metrics or [goal.metric], [*jobs[0].space.knobs, *jobs[0].job.inputs])
             tuner = joint_tuner([replace(job, objective=goal) for job in jobs], weights)
             for run in runs:
-                if run.config in tuner.grid.space:
+                if run.config in tuner.grid.space_on(run.job.inputs):
                     tuner.observe(run)
             tables.append(replace(tuner.table(most_configs, forecast=forecast), workload=name))
         except AutotuneError as error:
@@ -130,7 +130,7 @@ def _opener(
     space = first.space
     if record and record.space is None:
         space = Space.from_configs(
-            {key_of(r.config): r.config for r in runs if r.config.keys() == space.knobs.keys()}.values()
+            {key_of(r.config): r.config for r in runs if space.has_knobs_of(r.config)}.values()
         )
 
     def from_record(inputs: Inputs) -> OpenJob:
@@ -138,7 +138,11 @@ def _opener(
         own = job_space(store, job)
         if own and own["knobs"].keys() == space.knobs.keys():
             return replace(first, job=job, space=Space.from_json(own))
-        return replace(first, job=job, space=space.narrowed((), inputs) if space.constraints else space)
+        return replace(
+            first,
+            job=job,
+            space=space.narrowed((), inputs) if space.constraints or space.conditions.stated else space,
+        )
 
     return from_record
 

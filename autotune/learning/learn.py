@@ -2,7 +2,6 @@
 
 import itertools
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,11 +66,7 @@ def _examples_of(store: Store, job: Job, fold: int, held_out: set[Job]) -> _Exam
     runs = Metric(record.objective.metric, record.objective.maximize).results(runs)
     if len(runs) < _LEAST_CONFIGS:
         return None
-    knobs = Counter(frozenset(run.config) for run in runs).most_common(1)[0][0]
-    if (
-        not knobs
-        or not (known := KnownJob([r for r in runs if r.config.keys() == knobs], record.objective)).valid_runs
-    ):
+    if not any(run.config for run in runs) or not (known := KnownJob(runs, record.objective)).valid_runs:
         return None
     hidden = {
         source.job for source in history.sources if fold and (source.job in held_out or not _fold(source.job))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -39,9 +38,9 @@ class RecordedSpace:
     def space(self) -> Space:
         """In order of the knobs' values: a file that lists its best run first must not give that away."""
         configs = [run.config for run in self.runs]
-        names = list(configs[0])
+        names = dict.fromkeys(name for config in configs for name in config)
         return Space.from_configs(
-            sorted(configs, key=lambda config: [_order(config[name]) for name in names])
+            sorted(configs, key=lambda config: [_order(config.get(name)) for name in names])
         )
 
     @cached_property
@@ -99,9 +98,8 @@ def read_spaces(paths: Iterable[Path], limits: Sequence[str] = (), **options: An
     files = [read_file(path, **options) for path in {path.resolve(): path for path in paths}.values()]
     spaces, left_out = [], []
     for job, (objective, runs) in _jobs_in(files).items():
-        knobs = Counter(frozenset(run.config) for run in runs).most_common(1)[0][0]
-        runs = list(by_config(run for run in runs if run.config.keys() == knobs))
-        objective = replace(objective, limits=(*objective.limits, *limits))
+        runs, knobs = list(by_config(runs)), {name for run in runs for name in run.config}
+        objective = replace(objective, limits=(*objective.limits, *limits), optional=frozenset(knobs))
         if metrics := {name for run in runs for name in run.metrics}:
             objective.check_names([*metrics, objective.metric], [*knobs, *job.inputs])
         if len(runs) < 2:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,7 +19,11 @@ _MOST_LEVELS = 32
 _SMOOTH_STEPS = 8
 _ALIGNMENT = 8
 _MOST_KNOBS_IN_PRODUCTS = 6
+# With it, being inactive is about as far from each value as two values are from each other.
+_INACTIVE_GAP = 0.7
 _MISSING = ("missing",)
+# The code of an inactive knob. Below every value, so that it is finite and equal only to itself.
+INACTIVE_CODE = -1e300
 _HALF, _ODD = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
 _SALTS = np.random.default_rng(0).integers(2**64, size=MOST_KNOBS, dtype=np.uint64)
 
@@ -39,6 +43,7 @@ class _Names:
     def __init__(self, knob: Choice) -> None:
         self._index = {key_of(value): index for index, value in enumerate(knob.values)}
         count = len(knob.values)
+        self.typical = np.arange(min(count, _MOST_LEVELS), dtype=float)
         if count <= _MOST_LEVELS:
             self._corners = np.eye(count) / math.sqrt(2)
         else:
@@ -69,6 +74,10 @@ class _Numbers:
         self.whole &= self.low >= 0
         stated_log = knob.log if isinstance(knob, Range) else self.low > 0
         self._offset = (0.0 if self.low > 0 else 1.0) if stated_log or self.whole else None
+        shares = np.linspace(0, 1, _MOST_LEVELS)
+        spread = Range(self.low, self.high, self._offset == 0, 1 if self.whole else None)
+        # Values from all over the knob.
+        self.typical = np.array(list(map(spread.at, shares))) if self.levels is None else self.levels
         known = np.array(knob.values if knob.size <= 4096 else [], dtype=float)
         self.has_round_values = self.whole and len(known) > 2 and len(set(is_round(known))) == 2
         self.is_aligned = self.has_round_values and bool((known[~is_round(known)] % _ALIGNMENT == 0).all())
@@ -101,41 +110,65 @@ class _Numbers:
         return found
 
 
+def _aspects_if_active(knob: _Names | _Numbers, codes: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    inactive, usual = (codes == INACTIVE_CODE)[:, None], knob.aspects(knob.typical)
+    found = knob.aspects(np.where(inactive[:, 0], knob.typical[0], codes))
+    centred = [(kind, np.where(inactive, usual[kind].mean(axis=0), part)) for kind, part in found.items()]
+    return [*centred, ("name", inactive * _INACTIVE_GAP)]
+
+
 def is_round(values: np.ndarray) -> np.ndarray:
     """Whether each is 0 or a power of two, as hardware tends to like."""
     return np.frexp(values)[0] <= 0.5
 
 
 class Encoding:
-    """Turns configurations into rows of codes, one for each knob that varies, and those into features."""
+    """Turns configurations into rows of codes, one for each knob that varies, and those into features.
+
+    An inactive knob's features are the mean of its values', so it is like none of them more than the others,
+    and a further feature says that it is inactive.
+    """
 
     def __init__(self, space: Space) -> None:
         self._knobs: dict[str, _Names | _Numbers] = {}
         for name, knob in space.knobs.items():
-            if knob.size > 1:
-                self._knobs[name] = (
-                    _Names(knob) if isinstance(knob, Choice) and not knob.numeric else _Numbers(knob)
-                )
-        self.names = list(self._knobs)
+            if knob.size > 1 and knob.numeric:
+                self._knobs[name] = _Numbers(knob)
+            elif knob.size > 1 or name in space.optional:
+                self._knobs[name] = _Names(Choice(knob.values))
+        self.names, self.optional = list(self._knobs), space.optional
+        self._optional_columns = [i for i, name in enumerate(self.names) if name in self.optional]
         self._numbers = {i: k for i, k in enumerate(self._knobs.values()) if isinstance(k, _Numbers)}
         self._round_columns = [i for i, knob in self._numbers.items() if knob.has_round_values]
         # Sizes that were listed in multiples of eight, as a kernel's are, say that the hardware has a grain.
         self.is_aligned = any(knob.is_aligned for knob in self._numbers.values())
         # Knobs with a single value tell no configurations apart here, but may have varied in history.
-        self.constants = {name: knob.first for name, knob in space.knobs.items() if knob.size == 1}
-        self.signature = key_of([[name, knob.to_json()] for name, knob in space.knobs.items()])
+        self.constants = {name: knob.first for name, knob in space.knobs.items() if name not in self._knobs}
+        self.signature = key_of([[n, knob.to_json(), n in self.optional] for n, knob in space.knobs.items()])
         counts = [i for i, knob in self._numbers.items() if knob.whole and knob.low > 0]
+        counts = [i for i in counts if i not in self._optional_columns]
         counts.sort(key=lambda i: -self._numbers[i].high / self._numbers[i].low)
         self._pairs = list(itertools.combinations(sorted(counts[:_MOST_KNOBS_IN_PRODUCTS]), 2))
         self.first = self.codes([{name: knob.first for name, knob in space.knobs.items()}])
         self.aspects = [Aspect(kind, knobs, part.shape[1]) for kind, knobs, part in self._parts(self.first)]
 
     def codes(self, configs: Sequence[Mapping[str, Any]]) -> np.ndarray:
-        """NaN marks a knob that is missing, or a value that has no place on it."""
+        """NaN marks a value that has no place on its knob, or none where the knob is always active."""
         codes = np.empty((len(configs), len(self._knobs)))
         for column, (name, knob) in enumerate(self._knobs.items() if configs else ()):
             codes[:, column] = knob.codes([config.get(name, _MISSING) for config in configs])
+            if name in self.optional:
+                codes[[name not in config for config in configs], column] = INACTIVE_CODE
         return codes
+
+    def _of_active(self, feature: Callable[[np.ndarray], np.ndarray], codes: np.ndarray, column: int) -> Any:
+        """A feature of one knob, which is at its mean in the rows where that knob is inactive."""
+        if self.names[column] not in self.optional:
+            return feature(codes[:, column])
+        typical, inactive = self._knobs[self.names[column]].typical, codes[:, column] == INACTIVE_CODE
+        found = feature(np.where(inactive, typical[0], codes[:, column])).astype(float)
+        found[inactive] = feature(typical).mean(axis=0)
+        return found
 
     def __hash__(self) -> int:
         return hash(self.signature)
@@ -144,11 +177,12 @@ class Encoding:
         return isinstance(other, Encoding) and other.signature == self.signature
 
     def _parts(self, codes: np.ndarray) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
-        parts: list[tuple[str, tuple[str, ...], np.ndarray]] = [
-            (kind, (name,), part)
-            for column, (name, knob) in enumerate(self._knobs.items())
-            for kind, part in knob.aspects(codes[:, column]).items()
-        ]
+        parts: list[tuple[str, tuple[str, ...], np.ndarray]] = []
+        for column, (name, knob) in enumerate(self._knobs.items()):
+            aspects = _aspects_if_active(knob, codes[:, column]) if name in self.optional else None
+            parts += [
+                (kind, (name,), part) for kind, part in aspects or knob.aspects(codes[:, column]).items()
+            ]
         for a, b in self._pairs:
             first, second = self._numbers[a], self._numbers[b]
             product = np.maximum(codes[:, a] * codes[:, b], 1)
@@ -164,20 +198,20 @@ class Encoding:
 
     def trends(self, codes: np.ndarray) -> np.ndarray:
         """Columns along which speed may rise or fall steadily, each centred on 0."""
-        columns = [knob.position(codes[:, column]) - 0.5 for column, knob in self._numbers.items()]
-        columns += [is_round(codes[:, column]) - 0.5 for column in self._round_columns]
+        columns = [self._of_active(knob.position, codes, i) - 0.5 for i, knob in self._numbers.items()]
+        columns += [self._of_active(is_round, codes, column) - 0.5 for column in self._round_columns]
         return np.array(columns, dtype=np.float32).reshape(len(columns), len(codes)).T
 
     def roundness(self, codes: np.ndarray) -> np.ndarray:
         """How many of each row's counts and sizes are powers of two, where that is a choice."""
-        return is_round(codes[:, self._round_columns]).sum(axis=1).astype(float)
+        return sum((self._of_active(is_round, codes, i) for i in self._round_columns), np.zeros(len(codes)))
 
     def traits(self, codes: np.ndarray) -> np.ndarray:
         """Four counts for each row: of round values, of values at an end, of high values, and of flags on."""
         traits = np.zeros((len(codes), 4))
         traits[:, 0] = self.roundness(codes)
         for column, knob in self._numbers.items():
-            position = knob.position(codes[:, column])
+            position = self._of_active(knob.position, codes, column)
             if knob.levels is None or len(knob.levels) > 2:
                 traits[:, 1] += np.abs(2 * position - 1)
                 traits[:, 2] += position
@@ -188,6 +222,9 @@ class Encoding:
     def tree_features(self, codes: np.ndarray) -> np.ndarray:
         """Few columns, for a model that finds thresholds by itself."""
         derived = [part for kind, _, part in self._parts(codes) if kind in ("round", "product")]
+        if self.optional:
+            derived.append(codes[:, self._optional_columns] == INACTIVE_CODE)
+            codes = np.column_stack([self._of_active(np.asarray, codes, i) for i in range(len(self.names))])
         return np.concatenate([codes, *derived], axis=1, dtype=np.float32)
 
 

@@ -80,7 +80,8 @@ class SourceModel:
             runs = _nearest_slice(runs, name, value) if runs else runs
         codes = encoding.codes([run.config for run in runs])
         # A knob that was added since then most likely stood at what is now its first value.
-        absent = np.array([bool(runs) and name not in runs[-1].config for name in encoding.names], dtype=bool)
+        recorded = set().union(*(run.config for run in (runs if encoding.optional else runs[-1:])))
+        absent = np.array([bool(runs) and name not in recorded for name in encoding.names], dtype=bool)
         codes = np.where(np.isnan(codes) & absent, encoding.first, codes)
         usable = ~np.isnan(codes).any(axis=1) & (absent.sum() <= (1 - _LEAST_OVERLAP) * len(absent))
         speeds = relative_speeds(metric, np.array([metric.of(run) for run in runs]))

@@ -196,7 +196,7 @@ def _command(job: OpenJob, configs: Sequence[Config], evidence: JobFacts) -> str
         return shlex.join(["autotune", "sweep", target, *where])
     commands = []
     for config in configs:
-        changed = [{name: value} for name, value in config.items() if value != job.space.default[name]]
+        changed = [{name: value} for name, value in config.items() if value != job.space.defaults[name]]
         words = [word for setting in changed for word in ("--set", format_config(setting))]
         words += ["--budget", "1", "--no-confirm", *["--fresh"] * evidence.is_measured(config)]
         commands.append(shlex.join(["autotune", "tune", target, *where, *words]))

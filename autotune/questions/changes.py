@@ -10,7 +10,7 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.knobs import Choice, Knob, Range
 from autotune.core.space import Space
-from autotune.core.values import Config, format_config, format_value, is_number, key_of
+from autotune.core.values import INACTIVE, Config, format_config, format_value, is_number, key_of
 
 _OFF = ("false", "0", "off", "no", "none", "disabled", "")
 # A doubled or halved value may be rounded this far to reach one of the knob's own.
@@ -94,14 +94,24 @@ def describe_values(knob: Knob) -> str:
     return ", ".join(map(format_value, values[:_MOST_VALUES_LISTED])) + more
 
 
+def value_in(config: Config, name: str, space: Space) -> Any:
+    """For an inactive knob, the value that it would come in at."""
+    return config[name] if name in config else space.defaults[name]
+
+
+def with_values(config: Config, values: Config, space: Space) -> Config:
+    """It is not valid if one of these knobs stays inactive."""
+    return space.moved(config, values) | values
+
+
 def _wanted(change: Change, space: Space, config: Config) -> list[Any]:
     """The values that would do, the one most likely meant first."""
-    name, knob, present = change.knob, space.knobs[change.knob], config[change.knob]
+    name, knob, present = change.knob, space.knobs[change.knob], value_in(config, change.knob, space)
     values = values_to_try(knob, present)
     if change.how is How.ANY:
         return [present]
     if change.how is How.AVOID:
-        others = [value for value in [present, space.default[name], *values] if value != change.amount]
+        others = [value for value in [present, space.defaults[name], *values] if value != change.amount]
         if not others:
             raise Unclear(f"{name} can only be {describe_values(knob)} here")
         return others
@@ -152,8 +162,9 @@ def applied(changes: Iterable[Change], config: Config, space: Space, *, adjust: 
     """The valid configuration after these changes. With `adjust`, other knobs give way if they must."""
     changes = list(changes)
     wanted = {change.knob: _wanted(change, space, config) for change in changes}
-    result = {**config, **{name: values[0] for name, values in wanted.items()}}
-    attempts = [result, *({**result, name: value} for name, values in wanted.items() for value in values[1:])]
+    first = {name: values[0] for name, values in wanted.items()}
+    others = (first | {name: value} for name, values in wanted.items() for value in values[1:])
+    attempts = [result := with_values(config, first, space), *(with_values(config, o, space) for o in others)]
     for attempt in attempts:
         if space.allows(attempt):
             return attempt
@@ -170,21 +181,30 @@ def nearest_valid(config: Config, fixed: Sequence[str], space: Space) -> Config 
     candidates = space.listed or [
         other
         for name, knob in space.knobs.items()
-        for value in values_to_try(knob, config[name])
-        if space.allows(other := {**config, name: value})
+        for value in values_to_try(knob, value_in(config, name, space))
+        if space.allows(other := space.moved(config, {name: value}))
     ]
 
     def distance(other: Config) -> tuple[int, float]:
-        moved = [(config[name], other[name]) for name in config if other[name] != config[name]]
+        moved = [
+            (config[name], other[name]) for name in config if other.get(name, config[name]) != config[name]
+        ]
         numbers = [(a, b) for a, b in moved if is_number(a) and is_number(b)]
         # A change of device or format alters the job more than a change of a count.
-        return 2 * len(moved) - len(numbers), sum(abs(a - b) / (abs(a) + abs(b)) for a, b in numbers)
+        unusual = sum(value != space.defaults[name] for name, value in other.items() if name not in config)
+        return 2 * len(moved) - len(numbers) + unusual, sum(
+            abs(a - b) / (abs(a) + abs(b)) for a, b in numbers
+        )
 
-    keeping = (other for other in candidates if all(other[name] == config[name] for name in fixed))
+    keeping = (other for other in candidates if all(other.get(n, INACTIVE) == config[n] for n in fixed))
     return min(keeping, key=distance, default=None)
 
 
 def difference(config: Config, *others: Config) -> str:
     """The settings that tell a configuration from the others."""
-    differing = {n: v for n, v in config.items() if any(key_of(v) != key_of(other[n]) for other in others)}
+    differing = {
+        n: v
+        for n, v in config.items()
+        if any(key_of(v) != key_of(other.get(n, INACTIVE)) for other in others)
+    }
     return format_config(differing or config)

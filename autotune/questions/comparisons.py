@@ -1,10 +1,10 @@
 """Questions that weigh configurations against each other: does it help, by how much, which of these."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from autotune.core.values import Config, format_config, key_of
+from autotune.core.values import INACTIVE, Config, format_config, key_of
 from autotune.questions.changes import (
     Change,
     How,
@@ -13,7 +13,9 @@ from autotune.questions.changes import (
     difference,
     nearest_valid,
     switch_values,
+    value_in,
     values_to_try,
+    with_values,
 )
 from autotune.questions.facts import Fact, JobFacts
 from autotune.questions.reading import Reading
@@ -30,24 +32,34 @@ from autotune.questions.reply import (
 
 _MOST_RIVALS_SHOWN = 4
 _MOST_VALUES_WEIGHED = 200
+_RELATIVE = (How.STEP, How.SCALE, How.ADD)
+
+
+def _at_its_best(config: Config, start: Config, named: Collection[str], evidence: JobFacts) -> Config:
+    """Knobs that a change switched on, and that were not asked about, take their best measured values."""
+    kept = {name: value for name, value in config.items() if name in start or name in named}
+    alike = (other for other in evidence.ranked if other | kept == other)
+    return config if kept == config else next(alike, config)
 
 
 def along(knobs: Sequence[str], config: Config, evidence: JobFacts) -> list[Config]:
     """The valid configurations that differ from this one only in these knobs."""
     space, found = evidence.job.space, [config]
     for name in knobs:
-        measured = [run[name] for run in evidence.ranked[:_MOST_VALUES_WEIGHED]]
-        values = {key_of(v): v for v in [*values_to_try(space.knobs[name], config[name]), *measured]}
-        found = [
-            {**other, name: value} for other in found[:_MOST_VALUES_WEIGHED] for value in values.values()
-        ]
+        measured = [run[name] for run in evidence.ranked[:_MOST_VALUES_WEIGHED] if name in run]
+        values = {
+            key_of(v): v
+            for v in [*values_to_try(space.knobs[name], value_in(config, name, space)), *measured]
+        }
+        found = [other | {name: value} for other in found[:_MOST_VALUES_WEIGHED] for value in values.values()]
+    found = [with_values(config, {name: other[name] for name in knobs}, space) for other in found]
     valid = list(filter(space.allows, found))
-    if len(valid) == 1:
-        # The other knobs pin this one, so they must give way.
+    if len(valid) <= 1:
+        # The other knobs pin this one, or switch it off, so they must give way.
         valid = [
             c for other in found[:_MOST_VALUES_WEIGHED] if (c := nearest_valid(other, knobs, space))
         ] or valid
-    return valid
+    return [_at_its_best(other, config, knobs, evidence) for other in valid]
 
 
 def known_facts(configs: Sequence[Config], evidence: JobFacts) -> list[Fact]:
@@ -64,12 +76,18 @@ def _config_of(side: Sequence[Change], start: Config, evidence: JobFacts) -> Con
         if not others:
             raise Unclear(f"{side[0].knob} has no other value here")
         return evidence.in_order(known_facts(others, evidence))[0].config
-    return applied(side, start, evidence.job.space)
+    named = [change.knob for change in side]
+    return _at_its_best(applied(side, start, evidence.job.space), start, named, evidence)
 
 
 def _pair(reading: Reading, start: Config, evidence: JobFacts) -> tuple[Config, Config]:
     """The configuration that is asked about, and the one that it is held against."""
     space = evidence.job.space
+    # "Would a higher omega help?", asked while it is inactive, is not about switching it on.
+    if len(reading.sides) == 1 and (
+        idle := [c for c in reading.sides[0] if c.how in _RELATIVE and c.knob not in start]
+    ):
+        start = applied([Change(change.knob) for change in idle], start, space)
     subject = _config_of(reading.sides[0], start, evidence)
     rival = _config_of(reading.sides[1], start, evidence) if len(reading.sides) > 1 else start
     if subject != rival:
@@ -86,7 +104,9 @@ def _pair(reading: Reading, start: Config, evidence: JobFacts) -> tuple[Config, 
 
 
 def _rest(*configs: Config) -> str:
-    shared = {name: value for name, value in configs[0].items() if all(c[name] == value for c in configs)}
+    shared = {
+        name: value for name, value in configs[0].items() if all((name, value) in c.items() for c in configs)
+    }
     return f" (with {format_config(shared)})" if shared else ""
 
 
@@ -210,8 +230,8 @@ def _label(reading: Reading, index: int, configs: Sequence[Config], evidence: Jo
         (name,) = knobs
         switch = switch_values(evidence.job.space.knobs[name])
         if switch and name.lower().removeprefix("use_") in ("gpu", "cuda"):
-            return "gpu" if config[name] == switch[1] else "cpu"
-        return config[name]
+            return "gpu" if config.get(name) == switch[1] else "cpu"
+        return config.get(name, str(INACTIVE))
     return format_config({change.knob: config[change.knob] for change in reading.sides[index]} or config)
 
 

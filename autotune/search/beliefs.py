@@ -70,7 +70,7 @@ class Beliefs:
             self.observed.add(self._within(space, history.own))
 
     def _within(self, space: Space, runs: Sequence[Run]) -> list[Run]:
-        runs = [run for run in runs if run.config.keys() == space.knobs.keys()]
+        runs = [run for run in runs if space.has_knobs_of(run.config)]
         # A run that was cut off by another metric says nothing of this one, and may be tried again.
         runs = [
             run

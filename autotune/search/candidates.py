@@ -8,7 +8,7 @@ import numpy as np
 
 from autotune.core.knobs import Knob, Range
 from autotune.core.space import Space
-from autotune.core.values import Config
+from autotune.core.values import INACTIVE, Config
 from autotune.models.encoding import encoding_of, identities
 from autotune.models.pool import Pool
 from autotune.models.source_model import SourceModel
@@ -50,15 +50,12 @@ class Candidates:
 
     def _best_of(self, source: SourceModel) -> list[Config]:
         rows = np.argsort(-source.speeds, kind="stable")[:_BEST_OF_A_SOURCE]
-        default = self._space.default
-        configs = (
-            {name: source.runs[row].config.get(name, default[name]) for name in default} for row in rows
-        )
+        configs = (self._space.active(source.runs[row].config) for row in rows)
         return [self._space.complete(config) for config in configs if config in self._space]
 
     def spelling(self, config: Config) -> str:
         """Tells apart configurations made of the knobs' own values; quicker than an identity, for one."""
-        return repr([config[name] for name, _ in self._varied])
+        return repr([config.get(name, INACTIVE) for name, _ in self._varied])
 
     def neighbours(self, config: Config) -> dict[str, Config]:
         """By their spelling."""
@@ -71,10 +68,11 @@ class Candidates:
         """Valid configurations that differ from a parent in one to three knobs; earlier parents have more."""
         found = []
         for _ in range(count if self._varied else 0):
-            config = dict(parents[int(rng.random() ** 2 * len(parents))])
-            for name, knob in rng.choices(self._varied, k=rng.choice((1, 1, 2, 2, 3))):
-                config[name] = _mutated(knob, config[name], rng)
-            if self._space.allows(config):
+            parent, changes = parents[int(rng.random() ** 2 * len(parents))], dict[str, object]()
+            active = [(name, knob) for name, knob in self._varied if name in parent] or self._varied
+            for name, knob in rng.choices(active, k=rng.choice((1, 1, 2, 2, 3))):
+                changes[name] = _mutated(knob, changes.get(name, parent.get(name)), rng)
+            if self._space.allows(config := self._space.moved(parent, changes)):
                 found.append(config)
         return found
 

@@ -10,7 +10,7 @@ import numpy as np
 from autotune.core.decision import Decision
 from autotune.core.errors import unknown_name
 from autotune.core.run import Run
-from autotune.core.values import Config
+from autotune.core.values import Config, changed_knobs
 from autotune.models.encoding import identities
 from autotune.models.moves import noise_of
 from autotune.models.quantities import NEAR_BEST
@@ -18,7 +18,7 @@ from autotune.models.threads import one_blas_thread
 from autotune.search.beliefs import Beliefs
 from autotune.search.estimates import estimate_at
 from autotune.search.stopping import reason_to_stop
-from autotune.search.system2 import changed_knobs, describe_change
+from autotune.search.system2 import describe_change
 from autotune.search.tuner import Tuner
 
 # System 1's pick is accepted without a second run from this confidence up.

@@ -6,7 +6,7 @@ import numpy as np
 
 from autotune.core.decision import Decision
 from autotune.core.run import Run
-from autotune.core.values import Config, format_metric, format_value, is_number, key_of
+from autotune.core.values import INACTIVE, Config, changed_knobs, format_metric, format_value, is_number
 from autotune.models.calibration import log_odds
 from autotune.models.moves import BEST_MOVE, PROGRESS, least_gain, noise_of, reachable, right_options
 from autotune.models.step_model import FEATURES, TELEMETRY, StepModel
@@ -41,21 +41,16 @@ class Options:
         return self.features[:, FEATURES.index(name)]
 
 
-def changed_knobs(start: Config, move: Config) -> list[str]:
-    return [
-        name for name in start if start[name] is not move[name] and key_of(start[name]) != key_of(move[name])
-    ]
-
-
 def describe_change(start: Config, move: Config) -> str:
     changes = (
-        f"{n} from {format_value(start[n])} to {format_value(move[n])}" for n in changed_knobs(start, move)
+        f"{name} from {format_value(start.get(name, INACTIVE))} to {format_value(move.get(name, INACTIVE))}"
+        for name in changed_knobs(start, move)
     )
     return "changing " + " and ".join(changes)
 
 
 def _direction(start: Config, move: Config) -> int:
-    pairs = [(start[name], move[name]) for name in changed_knobs(start, move)]
+    pairs = [(start.get(name, INACTIVE), move.get(name, INACTIVE)) for name in changed_knobs(start, move)]
     return sum(int(np.sign(new - old)) for old, new in pairs if is_number(old) and is_number(new))
 
 

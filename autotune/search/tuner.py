@@ -57,6 +57,7 @@ class Tuner:
         self.objective = Objective() if objective is None else Objective.of(objective)
         self.space = space if isinstance(space, Space) else Space(space)
         self.fingerprint, self._seed = fingerprint, seed
+        self.objective = replace(self.objective, optional=self.space.optional)
         inputs = {name: plain(value) for name, value in (inputs or {}).items()}
         self.job = Job(workload or "", inputs, machine or this_machine().name)
         self._store = (store or Store()) if workload else None
@@ -132,12 +133,9 @@ class Tuner:
         measured, such as those that the objective's limits read. With `status="pruned"`, the run was stopped
         early, and the value is only what it had reached.
         """
-        if missing := [name for name in self.space.knobs if name not in config]:
-            self.space.complete({name: config[name] for name in config if name not in self.space.knobs})
-            raise InputError(f"the configuration has no value for the knob {missing[0]!r}")
         if status is not None and status not in list(Status):
             raise unknown_name("status", status, Status)
-        config, status = self.space.complete(config), Status(status or Status.OK)
+        config, status = self.space.whole(config), Status(status or Status.OK)
         numbers = self._numbers(metrics or {})
         for name, number in _by_metric(self.objective, value).items():
             if status == Status.OK and name in numbers and numbers[name] != number:
@@ -147,7 +145,7 @@ class Tuner:
             elif status == Status.OK:
                 status = Status.CRASHED
         run = Run(self.job, config, status, numbers, fingerprint=self.fingerprint)
-        if run.ok and (unread := self.objective.names - {*numbers, *config, *self.job.inputs}):
+        if run.ok and (unread := self.objective.names - {*numbers, *self.space.knobs, *self.job.inputs}):
             self._warn(f"a run without {min(unread)} counts as breaking its limit; pass it in `metrics`")
         if self._store is not None:
             if not self._declared:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
-from autotune.core.values import format_value
+from autotune.core.values import INACTIVE, format_value
 
 # Only known names are filled in. Other braces stay, as nginx and JSON need.
 _PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
@@ -26,7 +26,20 @@ def one_line(name: str, value: Any) -> str:
     return text
 
 
+def check_lines(text: str, conditions: Mapping[str, Any]) -> None:
+    """`conditions` has each knob's `when`, or None."""
+    for line in text.splitlines():
+        if len({repr(conditions[name]) for name in names_in(line) & conditions.keys()}) > 1:
+            raise InputError(
+                f"files: the line {shorten(line.strip())!r} is left out where one of its knobs is inactive, "
+                "though another is not; give each a line of its own"
+            )
+
+
 def filled(text: str, values: Mapping[str, Any]) -> str:
+    """A line that names an inactive knob is left out."""
+    if idle := {name for name in names_in(text) if values.get(name) is INACTIVE}:
+        text = "".join(line for line in text.splitlines(keepends=True) if not names_in(line) & idle)
     return _PLACEHOLDER.sub(
         lambda match: one_line(match[1], values[match[1]]) if match[1] in values else match[0], text
     )
@@ -37,5 +50,5 @@ def filling_command(template: str, text: str, values: Mapping[str, Any], target:
     edits = []
     for name in dict.fromkeys(name for name in _PLACEHOLDER.findall(text) if name in values):
         value = re.sub(r"([\\|&])", r"\\\1", one_line(name, values[name]))
-        edits += ["-e", f"s|{{{name}}}|{value}|g"]
+        edits += ["-e", f"/{{{name}}}/d" if values[name] is INACTIVE else f"s|{{{name}}}|{value}|g"]
     return f"{shlex.join(['sed', *edits, template] if edits else ['cat', template])} > {shlex.quote(target)}"

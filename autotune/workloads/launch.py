@@ -52,7 +52,7 @@ def launch_line(
         "build_dir": build_dir,
         "work_dir": f"{build_dir}/work",
     }
-    values |= workload.variables(config, inputs, machine)
+    values |= workload.placeholders(config, inputs, machine)
 
     before = _steps_before(workload, values)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming
-from autotune.core.knobs import make_knob
+from autotune.core.knobs import condition_of, make_knob, with_condition
 from autotune.core.spelling import parse_number, parse_values
 from autotune.core.values import is_number
 from autotune.workloads import catalog
@@ -54,7 +54,9 @@ def _described(name: str, values: Any) -> Any:
     if isinstance(values, str):
         return parse_knob(name, values)
     with naming(f"knob {name!r}"):
-        return make_knob(values).to_json()
+        knob = make_knob(values)
+    is_flag = isinstance(values, Mapping) and "flag" in values
+    return dict(values) if is_flag else with_condition(knob, condition_of(values))
 
 
 def _name_of(command: Sequence[str]) -> str:

@@ -132,6 +132,7 @@ def fingerprint_parts(workload: Workload) -> dict[str, str]:
     left_out = _KEYS_OUTSIDE_FINGERPRINT | (set() if spec.verify or spec.function else {"default"})
     # Defaults are left out so that a key added in a later release keeps old fingerprints valid.
     parts = {"the spec": digest_of(spec.model_dump(exclude=left_out, exclude_defaults=True))}
+    parts |= {"the flags": digest_of(workload.flags)} if workload.flags else {}
     parts |= {os.path.relpath(path, workload.folder): _file_digest(path) for path in source_files(workload)}
     if spec.function and not spec.sources and (module := _module_file(spec.function)):
         parts[module.name] = _file_digest(module)

@@ -6,13 +6,40 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from autotune.core.errors import InputError, shorten, unknown_name
-from autotune.core.values import format_value
+from autotune.core.values import INACTIVE, format_value
+from autotune.workloads import inactive
 
 # Other braces, as in JSON or awk, are plain text.
 _PLACEHOLDER = re.compile(r"\{\{(?P<escaped>\*?[^\W\d]\w*)\}\}|\{(?P<spread>\*?)(?P<name>[^\W\d]\w*)\}")
 _SHELL_SYNTAX = {"|", "||", "&&", ">", ">>", "<", "2>", "2>&1"}
 
 Template = str | Sequence[str]
+
+
+class Flags(int):
+    """Arguments that a placeholder spreads. To an expression, it is how many of them are on."""
+
+    text: str
+
+    @classmethod
+    def of(cls, count: int, text: str) -> "Flags":
+        flags = cls(count)
+        flags.text = text
+        return flags
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def flag_text(flag: str, on: bool) -> str:
+    """`-f[no-]inline` is `-finline` or `-fno-inline`; a flag without such a part is there or not."""
+    if "[no-]" in flag:
+        return flag.replace("[no-]", "" if on else "no-")
+    return flag if on else ""
+
+
+def inactive_in(template: Template, values: Mapping[str, Any]) -> set[str]:
+    return {name for name in names_in(template) if values.get(name) is INACTIVE}
 
 
 def _is_shell_variable(match: re.Match[str], known: Collection[str]) -> bool:
@@ -59,9 +86,22 @@ def fill(text: str, values: Mapping[str, Any]) -> str:
     return _PLACEHOLDER.sub(lambda match: _replacement(match, values), text)
 
 
+def filled_env(env: Mapping[str, str], values: Mapping[str, Any]) -> dict[str, str]:
+    """A variable of which only inactive knobs' values would be left is not set."""
+    filled = {}
+    for name, text in env.items():
+        idle = inactive_in(text, values)
+        left = inactive.from_text(text, idle, "").strip() if idle else text
+        if left or not idle:
+            filled[name] = fill(left, values)
+    return filled
+
+
 def _replacement(match: re.Match[str], values: Mapping[str, Any]) -> str:
     if match["escaped"]:
         return "{" + match["escaped"] + "}"
+    if values.get(match["name"]) is INACTIVE:
+        return ""
     return format_value(values[match["name"]]) if match["name"] in values else match[0]
 
 
@@ -75,9 +115,9 @@ def _spread(value: Any) -> list[str]:
 
 def to_argv(template: Template, values: Mapping[str, Any]) -> list[str]:
     argv = []
-    for word in split(template):
+    for word in inactive.from_words(split(template), inactive_in(template, values)):
         whole = _PLACEHOLDER.fullmatch(word)
-        if whole and whole["spread"]:
+        if whole and (whole["spread"] or isinstance(values.get(whole["name"]), Flags)):
             argv.extend(_spread(values[whole["name"]]))
         else:
             argv.append(fill(word, values))
@@ -87,12 +127,14 @@ def to_argv(template: Template, values: Mapping[str, Any]) -> list[str]:
 def to_script(template: Template, values: Mapping[str, Any]) -> str:
     """Shell text in which every value is quoted, also where the template has a quote open around it."""
     text = template if isinstance(template, str) else " ".join(template)
+    if idle := inactive_in(text, values):
+        text = inactive.from_text(text, idle)
 
     def quoted(match: re.Match[str]) -> str:
-        if match["name"] not in values:
+        if values.get(match["name"], INACTIVE) is INACTIVE:
             return _replacement(match, values)
         value = values[match["name"]]
-        words = _spread(value) if match["spread"] else [format_value(value)]
+        words = _spread(value) if match["spread"] or isinstance(value, Flags) else [format_value(value)]
         quote = _open_quote(text[: match.start()])
         return quote + shlex.quote(" ".join(words)) + quote if quote else shlex.join(words)
 

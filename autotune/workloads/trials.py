@@ -12,13 +12,13 @@ from typing import Any
 from autotune.core.expressions import expression
 from autotune.core.job import Machine
 from autotune.core.trial import Build, Check, Command, Function, MetricRule, Site, Trial
-from autotune.core.values import Config, Inputs, digest_of, format_value
+from autotune.core.values import INACTIVE, Config, Inputs, digest_of, format_value
 from autotune.workloads import config_files, templates
 from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
 from autotune.workloads.templates import Template
 from autotune.workloads.unused import without_effect
-from autotune.workloads.workload import PLACE_NAMES, Workload
+from autotune.workloads.workload import PLACE_NAMES, Workload, value_or
 
 # Variables that build tools read by convention.
 _BUILD_VARIABLE = re.compile(r"\w*FLAGS|CC|CXX|FC|CMAKE_\w+|CARGO_\w+")
@@ -49,7 +49,7 @@ def make_trial(
 ) -> Trial:
     """With `reference`, the trial computes the spec's `verify.reference` instead."""
     spec, scratch = workload.spec, place.work / "trial"
-    variables = workload.variables(config, inputs, place.machine)
+    variables = workload.placeholders(config, inputs, place.machine)
     values = host_values(place.hosts, place.port, str(place.work / "hostfile"))
     values |= {"python": sys.executable, "trial_dir": str(scratch)}
     values |= {"work_dir": str(place.work_dir or place.work), **variables}
@@ -83,8 +83,12 @@ def make_trial(
         files={name: config_files.filled(text, values) for name, text in workload.file_templates.items()},
         prepare=untimed_argv(workload, spec.prepare, values),
         check=_check(workload, values),
-        knob_values=tuple(format_value(variables[name]) for name in [*config, *spec.derived]),
-        memory_limit_gb=float(expression(spec.resources.memory_limit_gb)(variables)),
+        knob_values=tuple(
+            format_value(variables[name])
+            for name in [*config, *spec.derived]
+            if variables[name] is not INACTIVE
+        ),
+        memory_limit_gb=float(value_or(0, spec.resources.memory_limit_gb, variables)),
         timeout=spec.timeout,
         repeats=spec.repeats,
         warnings=tuple(without_effect(workload)),
@@ -97,7 +101,7 @@ def make_site(workload: Workload, inputs: Inputs, machine: Machine, work_dir: Pa
     env = {
         name: templates.fill(text, values)
         for name, text in spec.env.items()
-        if not (templates.names_in(text) - values.keys()) & {*spec.knobs, *spec.derived, *PLACE_NAMES}
+        if not (templates.names_in(text) - values.keys()) & {*workload.varying, *PLACE_NAMES}
     }
     setup, teardown = (untimed_argv(workload, command, values) for command in (spec.setup, spec.teardown))
     return Site(setup, teardown, str(workload.folder), env, spec.timeout)
@@ -141,9 +145,9 @@ def stdin_of(workload: Workload, values: Mapping[str, Any]) -> str | None:
 def run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
     """Thread counts are set only where the spec tunes them, since programs such as vLLM choose their own."""
     spec, cpus = workload.spec, workload.spec.resources.cpus
-    env = {name: templates.fill(text, values) for name, text in spec.env.items()}
-    if cpus and (spec.function or expression(cpus).names & {*spec.knobs, *spec.derived}):
-        threads = math.ceil(expression(cpus)(values)) // int(expression(spec.ranks or "1")(values))
+    env = templates.filled_env(spec.env, values)
+    if cpus and (spec.function or expression(cpus).names & workload.varying):
+        threads = math.ceil(value_or(1, cpus, values)) // int(value_or(1, spec.ranks or "1", values))
         env.setdefault("OMP_NUM_THREADS", str(max(1, threads)))
     if count := env.get("OMP_NUM_THREADS"):
         # Left as a shell set them, these would hide the knob's effect.
@@ -154,14 +158,15 @@ def run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
 def build_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
     """The build is not shown variables that only the run reads, so that changing those does not rebuild."""
     spec = workload.spec
-    varying = {*spec.knobs, *spec.derived, "build_dir", "trial_dir", "port"}
-    return {
-        name: templates.fill(text, values)
+    varying = {*workload.varying, "build_dir", "trial_dir", "port"}
+    shown = {
+        name: text
         for name, text in spec.env.items()
         if not templates.names_in(text) & varying
         or _BUILD_VARIABLE.fullmatch(name)
         or re.search(rf"\b{re.escape(name)}\b", str(spec.build))
     }
+    return templates.filled_env(shown, values)
 
 
 def _build(workload: Workload, values: Mapping[str, Any], work: Path) -> Build:
@@ -215,7 +220,7 @@ def _function(
     paths = (str(workload.folder), *place.import_paths)
     if reference and spec.verify and spec.verify.reference:
         return Function(spec.verify.reference, config, inputs, import_paths=paths, is_reference=True)
-    local = int(expression(spec.ranks)(variables)) if spec.ranks else 1
+    local = int(value_or(1, spec.ranks or "1", variables))
     return Function(
         spec.function or "",
         config,

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from autotune.core.values import is_number
-from autotune.workloads import config_files, templates
-from autotune.workloads.workload import Workload
+from autotune.workloads import config_files, inactive, templates
+from autotune.workloads.workload import FLAGS_ON, Workload
 
 
 def without_effect(workload: Workload) -> Iterator[str]:
@@ -30,6 +30,12 @@ def without_effect(workload: Workload) -> Iterator[str]:
     for name in names:
         if name not in read:
             yield f"{name} changes nothing: no command, variable or resource has {{{name}}}"
+    for key, template in workload.templates():
+        for option, word in inactive.doubtful_options(template, workload.conditional - workload.flags.keys()):
+            yield (
+                f"{key}: `{option}` is left out with `{word}` where that is inactive. If it is not "
+                f"that word's option, move it; if it is, `{option}={word}` says so"
+            )
 
 
 def _names_read(workload: Workload) -> set[str]:
@@ -38,9 +44,10 @@ def _names_read(workload: Workload) -> set[str]:
     in_templates |= {
         name for text in workload.file_templates.values() for name in config_files.names_in(text)
     }
+    in_templates |= workload.flags.keys() if FLAGS_ON in in_templates else set()
     formulas = [*spec.derived.values(), *spec.constraints, spec.ranks, *spec.objective.limits]
     formulas += [
         str(text) for section in (spec.resources, spec.verify, spec.load) for _, text in section or ()
     ]
-    formulas += [str(knob) for knob in spec.knobs.values() if isinstance(knob, dict)]
+    formulas += [str(knob | {"flag": ""}) for knob in spec.knobs.values() if isinstance(knob, dict)]
     return in_templates | set(re.findall(r"\w+", " ".join(filter(None, formulas))))

@@ -10,23 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming, unknown_name
-from autotune.core.expressions import expression
+from autotune.core.expressions import ReadsInactive, expression
 from autotune.core.job import Machine
+from autotune.core.knobs import condition_of
 from autotune.core.limits import MOST_RESOURCE, MOST_SPEC_BYTES
 from autotune.core.objective import Objective
 from autotune.core.space import Space
 from autotune.core.trial import Resources
-from autotune.core.values import Config, Inputs, is_number
+from autotune.core.values import INACTIVE, Config, Inputs
 from autotune.files.text import read_text
 from autotune.workloads import config_files, templates
 from autotune.workloads.inputs import checked_input
 from autotune.workloads.schema import Input
 from autotune.workloads.servers import SERVER_METRICS, server_formulas, server_templates
 from autotune.workloads.spec import Spec, parse_spec, read_spec_table
+from autotune.workloads.templates import Flags, flag_text
 
 # Placeholders whose values are known only on the node that runs the trial.
 PLACE_NAMES = ("build_dir", "trial_dir", "work_dir", "python", "port", "nodes", "hosts", "hostfile", "head")
 POWER_METRICS = ("joules", "mean_watts", "peak_watts")
+FLAGS_ON = "flags_on"
 _MACHINE_NAMES = tuple(Machine("", 1).variables)
 
 
@@ -75,6 +78,25 @@ class Workload:
             stated.maximize or stated.minimize or "seconds", bool(stated.maximize), tuple(stated.limits)
         )
 
+    @cached_property
+    def flags(self) -> dict[str, str]:
+        """The text of each knob that is a flag."""
+        tables = {name: table for name, table in self.spec.knobs.items() if isinstance(table, dict)}
+        return {name: table["flag"] for name, table in tables.items() if "flag" in table}
+
+    @cached_property
+    def conditional(self) -> set[str]:
+        """The knobs that may be inactive, and the derived names that read them."""
+        names = {name for name, knob in self.spec.knobs.items() if condition_of(knob) is not None}
+        for name, text in self.spec.derived.items():
+            names |= {name} if expression(text).names & names else set()
+        return names
+
+    @property
+    def varying(self) -> set[str]:
+        """The placeholders that follow from the configuration."""
+        return {*self.spec.knobs, *self.spec.derived, *([FLAGS_ON] if self.flags else [])}
+
     @property
     def default_inputs(self) -> Inputs:
         """None stands for an input that must be given."""
@@ -107,6 +129,8 @@ class Workload:
             for name, description in self.spec.knobs.items():
                 with naming(f"knobs.{name}"):
                     knobs[name] = _with_expressions_evaluated(description, constants)
+                    if isinstance(description, dict) and isinstance(description.get("when"), str):
+                        knobs[name]["when"] = self._expanded(description["when"])
             constraints = map(self._expanded, self.spec.constraints)
             space = Space(knobs, constraints, default=self.spec.default, constants=constants)
             space.complete({})
@@ -141,18 +165,27 @@ class Workload:
         return rules
 
     def variables(self, config: Config, inputs: Inputs, machine: Machine) -> dict[str, Any]:
-        """What expressions and templates may read."""
-        variables = {**machine.variables, **inputs, **config}
+        """What expressions may read. A name that is derived from an inactive knob is inactive too."""
+        variables = {**machine.variables, **inputs, **dict.fromkeys(self.conditional, INACTIVE), **config}
         for name, text in self.spec.derived.items():
-            variables[name] = expression(text)(variables)
+            variables[name] = value_or(INACTIVE, text, variables)
         return variables
+
+    def placeholders(self, config: Config, inputs: Inputs, machine: Machine) -> dict[str, Any]:
+        """The variables as templates read them: a flag stands for its text."""
+        flags = {
+            name: Flags.of(config[name], flag_text(text, config[name])) if name in config else Flags.of(0, "")
+            for name, text in self.flags.items()
+        }
+        together = Flags.of(sum(flags.values()), " ".join(filter(None, map(str, flags.values()))))
+        return ({FLAGS_ON: together} if flags else {}) | self.variables(config, inputs, machine) | flags
 
     def resources(self, config: Config, inputs: Inputs, machine: Machine) -> Resources:
         variables, needs = self.variables(config, inputs, machine), self.spec.resources
 
         def amount(key: str, text: str, least: float) -> float:
             with naming(f"{self.origin}: resources.{key}"):
-                value = expression(text)(variables)
+                value = value_or(least, text, variables)
                 if not isinstance(value, int | float) or not least <= value <= MOST_RESOURCE:
                     raise InputError(
                         f"{text!r} gives {value!r}; it must be a number from {least} to {MOST_RESOURCE:,}"
@@ -222,12 +255,15 @@ class Workload:
                 expression(text).check_names(known)
         for key, template in self.templates():
             with naming(key):
-                templates.check_names(template, [*known, *PLACE_NAMES])
+                templates.check_names(template, [*known, *self.varying.difference(known), *PLACE_NAMES])
                 if key in ("run", "build") or key.endswith(".command"):
                     if not spec.shell:
                         templates.check_needs_no_shell(template)
                     elif not template:
                         raise InputError("the command is empty")
+        for name, flag in self.flags.items():
+            with naming(f"knobs.{name}"):
+                templates.split(str(flag))
         self._check_list_inputs()
         self._check_setup_and_files()
         for name in spec.env:
@@ -245,13 +281,15 @@ class Workload:
 
     def _check_setup_and_files(self) -> None:
         spec = self.spec
-        varying = {*spec.knobs, *spec.derived, *PLACE_NAMES} - {"work_dir", "python"} - spec.inputs.keys()
+        varying = {*self.varying, *PLACE_NAMES} - {"work_dir", "python"} - spec.inputs.keys()
         for key, template in (("setup", spec.setup), ("teardown", spec.teardown)):
             if names := sorted(templates.names_in(template or "") & varying):
                 raise InputError(
                     f"{key}: it runs once for all trials, so {{{names[0]}}} has no value; use `prepare`"
                 )
+        conditions = {name: condition_of(knob) for name, knob in spec.knobs.items()}
         for text in self.file_templates.values():
+            config_files.check_lines(text, conditions)
             for name in config_files.names_in(text):
                 for value in spec.knobs[name] if isinstance(spec.knobs.get(name), list) else ():
                     config_files.one_line(name, value)
@@ -268,6 +306,14 @@ class Workload:
                 )
 
 
+def value_or(otherwise: Any, text: str, variables: Mapping[str, Any]) -> Any:
+    """An expression's value, unless that depends on an inactive knob."""
+    try:
+        return expression(text)(variables)
+    except ReadsInactive:
+        return otherwise
+
+
 class _Substitute(ast.NodeTransformer):
     def __init__(self, name: str, text: str) -> None:
         self._name, self._tree = name, expression(text).tree
@@ -280,12 +326,7 @@ def _with_expressions_evaluated(description: Any, constants: Mapping[str, Any]) 
     """A knob's `low`, `high`, `step` or `values` may be an expression over the inputs and the machine."""
     if not isinstance(description, dict):
         return description
-    table = {
-        key: expression(item)(constants) if isinstance(item, str) else item
+    return {
+        key: expression(item)(constants) if isinstance(item, str) and key not in ("when", "flag") else item
         for key, item in description.items()
     }
-    if "values" not in table:
-        return table
-    if len(table) > 1 or is_number(table["values"]):
-        raise InputError('`values` stands alone and gives a list, like { values = "doublings(1, cores)" }')
-    return table["values"]

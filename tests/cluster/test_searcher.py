@@ -94,8 +94,7 @@ def test_a_domain_is_searched_wherever_it_stands(space, expected):
 @pytest.mark.parametrize(
     ("space", "own", "options", "message"),
     [
-        ({"x": tune.choice([0, tune.uniform(1, 2)])}, [], {}, "among the values"),
-        ({"x": tune.grid_search([[tune.choice([1])]])}, [], {}, "among the values"),
+        ({"x": {tune.uniform(1, 2)}}, [], {}, "in a set"),
         ({"x": tune.grid_search([{"a": 1}])}, [], {}, "grid of dicts"),
         ({"x": [tune.sample_from(lambda _: 1)]}, [], {}, "sample_from"),
         ({"a/b": tune.choice([1]), "a": {"b": 2}}, [], {}, "both called 'a/b'"),
@@ -109,6 +108,18 @@ def test_a_domain_is_searched_wherever_it_stands(space, expected):
 def test_what_would_not_be_searched_is_refused_before_any_trial(space, own, options, message):
     with pytest.raises(autotune.InputError, match=message):
         searching(space, *own, **options)
+
+
+def test_domains_among_the_options_of_another_are_conditional_knobs():
+    sor = {"name": "sor", "omega": tune.choice([1.2, tune.randint(2, 4)])}
+    space = {"solver": tune.choice([{"name": "cg"}, sor, [tune.choice([7])]])}
+    first = {"solver": {"name": "sor", "omega": 3}}
+    suggested = all_suggestions(searching(space, points_to_evaluate=[first]))
+    expected = [{"name": "cg"}, *({"name": "sor", "omega": omega} for omega in (1.2, 2, 3)), [7]]
+    assert suggested[0] == first
+    assert sorted(repr(each["solver"]) for each in suggested) == sorted(map(repr, expected))
+    with pytest.raises(autotune.InputError, match="no option like"):
+        searching(space, points_to_evaluate=[{"solver": {"name": "cg", "omega": 3}}])
 
 
 def test_an_evaluated_point_is_not_suggested_again():

@@ -51,6 +51,18 @@ def fit(trainable, space, folder, stop=None, **options):
     ).fit()
 
 
+def test_trials_of_a_conditional_space_lack_its_inactive_knobs(spec, tmp_path):
+    space = autotune.Space({"solver": ["cg", "sor"], "omega": {"values": [1, 2], "when": "solver == 'sor'"}})
+    options = {
+        "metric": "loss",
+        "mode": "min",
+        "num_samples": 9,
+        "search_alg": autotune.DualProcessSearcher(),
+    }
+    results = fit(lambda config: {"loss": len(config)}, autotune.param_space(space), tmp_path, **options)
+    assert sorted((result.config for result in results), key=lambda c: c.get("omega", 0)) == space.listed
+
+
 def test_a_sweep_is_a_tune_experiment_that_can_be_stopped_and_resumed(spec, home, capfd):
     class Impatient(Watcher):
         def cancelled(self):

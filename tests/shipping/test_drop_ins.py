@@ -82,6 +82,22 @@ def test_optuna_with_conditional_parameters_a_pruner_and_a_second_study():
     assert again.best_params == study.best_params
 
 
+def test_optuna_parameters_that_a_choice_switches_on_are_searched_without_repeats():
+    optuna = pytest.importorskip("optuna")
+    import autotune.optuna
+
+    def objective(trial):
+        if trial.suggest_categorical("kind", ["plain", "tiled"]) == "plain":
+            return 9
+        return 1 + abs(trial.suggest_int("tile", 1, 8) - 5)
+
+    study = optuna.create_study(sampler=autotune.optuna.Sampler(seed=0))
+    for params in ({"kind": "plain"}, {"kind": "tiled", "tile": 1}, {"kind": "tiled", "tile": 2}):
+        study.enqueue_trial(params)
+    study.optimize(objective, n_trials=9)
+    assert sorted(trial.params.get("tile", 0) for trial in study.trials) == list(range(9))
+
+
 def test_optuna_with_two_objectives():
     optuna = pytest.importorskip("optuna")
     import autotune.optuna

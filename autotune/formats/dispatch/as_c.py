@@ -84,15 +84,24 @@ class _Header:
 
     def _configs(self) -> Iterator[str]:
         configs, prefix = self._table.configs, self._prefix
-        kinds = {name: kind_of([config[name] for config in configs]) for name in configs[0]}
+        knobs = dict.fromkeys(name for config in configs for name in config)
+        optional = [name for name in knobs if not all(name in config for config in configs)]
+        configs = [{f"has_{name}": name in config for name in optional} | config for config in configs]
+        names = [*knobs, *(f"has_{name}" for name in optional)]
+        kinds = {name: kind_of([config[name] for config in configs if name in config]) for name in names}
         fields = identifiers(kinds)
+        yield from ["/* Where its has_ field is 0, a knob is inactive, and is 0 or empty. */"] * bool(
+            optional
+        )
         yield "typedef struct {"
         yield from (f"    {_TYPES[kind]}{fields[name]};" for name, kind in kinds.items())
         yield from (f"}} {prefix}_config;", "")
         yield f"/* X(number, {', '.join(fields.values())}) for each, to compile a kernel for each. */"
         yield f"#define {prefix.upper()}_CONFIGS(X) \\"
         for place, config in enumerate(configs):
-            values = ", ".join(_literal(config[name], kind) for name, kind in kinds.items())
+            values = ", ".join(
+                _literal(config.get(name, "" if kind == "text" else 0), kind) for name, kind in kinds.items()
+            )
             yield f"    X({place}, {values})" + " \\" * (place + 1 < len(configs))
         yield from ("", f"#define {prefix.upper()}_ROW(number, ...) {{__VA_ARGS__}},")
         rows = f"{prefix.upper()}_CONFIGS({prefix.upper()}_ROW)"

@@ -108,11 +108,17 @@ def kind_of(values: Sequence[Any]) -> Kind:
     return "number"
 
 
+def _knobs_differ(ours: Sequence[Config], theirs: Sequence[Config]) -> bool:
+    """Whether they have other knobs, though no value differs that could have switched those on or off."""
+    pairs = [(a, b) for a in ours for b in theirs]
+    return all(a.keys() != b.keys() for a, b in pairs) and any(a | b == b | a for a, b in pairs)
+
+
 def merged(tables: Sequence[Table]) -> Table:
     """One for all their machines, which reads every input that any of them does."""
     inputs: dict[str, Kind] = {}
     for table in tables:
-        if table.configs[0].keys() != tables[0].configs[0].keys():
+        if _knobs_differ(table.configs, tables[0].configs):
             raise InputError("the machines were tuned with different knobs; choose one with --machine")
         inputs |= {name: kind for name, kind in table.inputs.items() if inputs.get(name) != "number"}
     defaults = {

@@ -9,7 +9,6 @@ import numpy as np
 
 from autotune.core.dispatch_rule import Branch, DispatchRule, Entry, Forecast, Node, is_whole, leaves
 from autotune.core.errors import AutotuneError, InputError
-from autotune.core.residuals import residual
 from autotune.core.values import Inputs, is_number, key_of
 from autotune.models.dispatch_tree import grow_tree
 from autotune.models.speed_model import Results, SpeedModel, relative_speeds
@@ -176,8 +175,7 @@ class _Fit:
 
     def _entry(self, config: int) -> Entry:
         grid = self._grid
-        known = {name: value for name, value in grid.space.constants.items() if name not in grid.names}
-        requires = (residual(text, known | grid.configs[config]) for text in grid.constraints)
+        requires = grid.requirements(grid.configs[config])
         failed = [grid.inputs[n] for n in sorted(self._results) if self._results[n].get(config, 0) is None]
         fails_on = tuple({name: row[name] for name in self._names} for row in failed)
         return Entry(grid.configs[config], tuple(dict.fromkeys(requires)), fails_on)

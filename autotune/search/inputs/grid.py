@@ -10,9 +10,10 @@ from autotune.core.errors import InputError
 from autotune.core.evidence import Evidence, Observations
 from autotune.core.expressions import expression
 from autotune.core.objective import Objective
+from autotune.core.residuals import residual
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
-from autotune.core.values import Config, Inputs, format_config, key_of
+from autotune.core.values import INACTIVE, Config, Inputs, format_config, key_of
 from autotune.models.encoding import encoding_of
 from autotune.models.speed_model import SpeedModel
 
@@ -21,7 +22,7 @@ _SAMPLED, _MOST_NEW_NEIGHBOURS, _MOST_CANDIDATES = 300, 12, 1200
 
 
 class Grid:
-    """The space's constraints may read the inputs, which take the place of its constants of the same name."""
+    """Constraints and conditions may read the inputs, in place of the space's constants of the same name."""
 
     def __init__(self, space: Space, names: Iterable[str], objective: Objective, seed: int) -> None:
         self.names, self.objective, self._rng = list(names), objective, random.Random(seed)
@@ -30,6 +31,12 @@ class Grid:
         self.constraints = [text for text in space.constraints if expression(text).names & {*self.names}]
         fixed = [text for text in space.constraints if text not in self.constraints]
         self.space = Space.from_json(space.to_json() | {"constraints": fixed, "default": {}})
+        stated = {name: when for name, when in space.conditions.stated.items() if isinstance(when, str)}
+        self.conditions = {
+            name: text for name, text in stated.items() if expression(text).names & {*self.names}
+        }
+        # One for each way in which the inputs settle the conditions.
+        self._spaces: dict[tuple[str, ...], Space] = {}
         self.inputs: list[Inputs] = []
         self.weights: list[float] = []
         self.configs: list[Config] = []
@@ -39,14 +46,36 @@ class Grid:
         self.wrong: set[int] = set()
         self._input_numbers: dict[str, int] = {}
         self._config_numbers: dict[str, int] = {}
-        self._holds: dict[str, bool] = {}
+        self._answered: dict[str, bool | None] = {}
         self._allowed: dict[int, np.ndarray] = {}
         self._encoding, self._model, self._stale = encoding_of(self.space), SpeedModel(), True
         self._features = np.empty((0, 0))
-        listed = self.space.listed
-        self._whole = listed is not None and len(listed) <= 2 * _SAMPLED
-        for config in listed or () if self._whole else self.space.sample(self._rng, _SAMPLED):
-            self.config_number(config)
+        self._whole = True
+        self.space_on(space.constants)
+
+    def space_on(self, inputs: Mapping[str, Any]) -> Space:
+        """With the knobs that are active on that input, and without the constraints that read it."""
+        key = tuple(
+            residual(text, {n: inputs[n] for n in self.names if n in inputs})
+            for text in self.conditions.values()
+        )
+        if key not in self._spaces:
+            space = self._spaces[key] = self.space.narrowed((), inputs) if key else self.space
+            whole = space.listed is not None and len(space.listed) <= 2 * _SAMPLED
+            self._whole &= whole
+            for config in (
+                space.listed or () if whole else space.sample(self._rng, _SAMPLED // len(self._spaces))
+            ):
+                self.config_number(config)
+        return self._spaces[key]
+
+    def requirements(self, config: Config) -> list[str]:
+        """What the constraints and conditions ask of the inputs, for this configuration to be valid."""
+        known = {name: value for name, value in self.space.constants.items() if name not in self.names}
+        known |= dict.fromkeys(self.space.optional, INACTIVE) | config
+        active = {name: residual(text, known, if_open=False) for name, text in self.conditions.items()}
+        texts = [residual(text, known) for text in self.constraints]
+        return [*texts, *(text if name in config else f"not ({text})" for name, text in active.items())]
 
     def input_number(self, inputs: Inputs, weight: float = 0.0) -> int:
         """Adds the input if it is new, and adds to its weight."""
@@ -56,6 +85,7 @@ class Grid:
             self._input_numbers[key], self._stale = len(self.inputs), True
             self.inputs.append({name: inputs[name] for name in self.names})
             self.weights.append(0.0)
+            self.space_on(inputs)
         self.weights[self._input_numbers[key]] += weight
         return self._input_numbers[key]
 
@@ -77,15 +107,24 @@ class Grid:
         """(inputs, configurations). A constraint is worked out once for the values that it reads."""
         allowed = np.ones((len(inputs), len(configs)), dtype=bool)
         for text in self.constraints:
-            (rows, row_of), (columns, column_of) = (_distinct(side, text) for side in (inputs, configs))
-            holds = [[self._is_met(text, row | column) for column in columns] for row in rows]
-            allowed &= np.array(holds, dtype=bool).reshape(len(rows), len(columns))[row_of][:, column_of]
+            allowed &= self._answers(text, inputs, configs, if_open=True)
+        for name, text in self.conditions.items():
+            allowed &= self._answers(text, inputs, configs, if_open=False) == [name in c for c in configs]
         return allowed
 
-    def _is_met(self, text: str, values: Mapping[str, Any]) -> bool:
-        if (key := f"{text}{values}") not in self._holds:
-            self._holds[key] = expression(text).holds({**self.space.constants, **values})
-        return self._holds[key]
+    def _answers(
+        self, text: str, inputs: Sequence[Inputs], configs: Sequence[Config], *, if_open: bool
+    ) -> np.ndarray:
+        (rows, row_of), (columns, column_of) = (_distinct(side, text) for side in (inputs, configs))
+        answers = [self._answer(text, row | column) for row in rows for column in columns]
+        holds = np.array([if_open if answer is None else answer for answer in answers], dtype=bool)
+        return holds.reshape(len(rows), len(columns))[row_of][:, column_of]
+
+    def _answer(self, text: str, values: dict[str, Any]) -> bool | None:
+        if (key := f"{text}{values}") not in self._answered:
+            known = self.space.constants | dict.fromkeys(self.space.optional, INACTIVE)
+            self._answered[key] = expression(text).answer(known | values)
+        return self._answered[key]
 
     def widen(self, number: int) -> bool:
         """Adds configurations that are allowed on that input, if the space has any more."""
@@ -99,7 +138,8 @@ class Grid:
 
     def explore_around(self, config: int) -> None:
         if not self._whole and len(self.configs) < _MOST_CANDIDATES:
-            near = self.space.neighbours(self.configs[config])
+            spaces = [space for space in self._spaces.values() if space.allows(self.configs[config])]
+            near = [each for space in spaces[:1] for each in space.neighbours(self.configs[config])]
             for neighbour in self._rng.sample(near, min(len(near), _MOST_NEW_NEIGHBOURS)):
                 self.config_number(neighbour)
 

@@ -33,8 +33,9 @@ class TableTuner:
     """Picks both the input and the configuration to run next; what it learns on one input serves the others.
 
     Each of the `inputs` is a dict, with an optional "weight". `constraints` may read them, as may those of a
-    Space that has them among its constants. With `one_config`, it seeks the one setting for them all, by
-    geometric mean or by `worst_case`. With a `workload` name, results are stored, and earlier ones count.
+    Space that has them among its constants, and a knob's `when`. With `one_config`, it seeks the one setting
+    for them all, by geometric mean or by `worst_case`. With a `workload` name, results are stored, and
+    earlier ones count.
     """
 
     def __init__(
@@ -56,9 +57,10 @@ class TableTuner:
         if worst_case and not one_config:
             raise InputError("worst_case is a way to judge one_config; give both")
         rows, weights = weighted_rows(inputs)
-        space = space if isinstance(space, Space) else Space(space)
+        space = space if isinstance(space, Space) else Space(space, constants=rows[0])
         self.space = space.narrowed([constraints] if isinstance(constraints, str) else constraints, rows[0])
-        self.objective, self._fingerprint = objective or Objective(), fingerprint
+        self.objective = replace(objective or Objective(), optional=self.space.optional)
+        self._fingerprint = fingerprint
         self._workload, self._machine = workload or "", machine or this_machine().name
         self.grid = Grid(self.space, rows[0], self.objective, seed)
         for row, weight in zip(rows, weights, strict=True):
@@ -82,7 +84,7 @@ class TableTuner:
             if runs := current_runs(stored, self._fingerprint):
                 self._series[job.key] = runs[0].series + fresh
             for run in () if fresh else runs:
-                if run.config in self.grid.space:
+                if run.config in self.grid.space_on(job.inputs):
                     self.observe(run)
 
     def _pair(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> Pair:
@@ -140,8 +142,6 @@ class TableTuner:
     ) -> None:
         """Records one run: the objective's value (by default, seconds), or None or NaN for a failure."""
         grid, given = self.grid, {name: plain(item) for name, item in inputs.items()}
-        if missing := [name for name in grid.space.knobs if name not in config]:
-            raise InputError(f"the configuration has no value for the knob {missing[0]!r}")
         if status is not None and status not in list(Status):
             raise unknown_name("status", status, Status)
         told = {name: plain(item) for name, item in {**(metrics or {}), self.objective.metric: value}.items()}
@@ -151,7 +151,7 @@ class TableTuner:
         numbers = {
             name: float(item) for name, item in told.items() if item is not None and math.isfinite(item)
         }
-        config, number = grid.space.complete(config), grid.input_number(given)
+        config, number = grid.space_on(given).whole(config), grid.input_number(given)
         if not grid.allowed_on([given], [config]).all():
             raise InputError(f"{format_config(config)} breaks a constraint for {format_config(given)}")
         grid.weights[number] = grid.weights[number] or 1.0
@@ -210,7 +210,9 @@ class TableTuner:
         grid = self.grid
         columns: dict[str, Sequence[Any]] = {name: [row[name] for row in grid.inputs] for name in grid.names}
         fixed = {name: column[0] for name, column in columns.items() if len(set(map(key_of, column))) == 1}
-        read = {name for text in grid.constraints for name in expression(text).names}
+        read = {
+            name for text in (*grid.constraints, *grid.conditions.values()) for name in expression(text).names
+        }
         kinds = {
             name: kind_of(column) for name, column in columns.items() if name in read or name not in fixed
         }
