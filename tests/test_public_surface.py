@@ -20,7 +20,7 @@ PARAMETERS = {
     "sweep": "target inputs * budget time seed machine address exhaustive fresh early_stop runner pack "
     "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
     "timeout shell name one_config worst_case",
-    "best_config": "target inputs machine * fallback",
+    "best_config": "target inputs machine * fallback limits",
     "register": "* knobs inputs constraints name",
     "param_space": "source inputs",
     "trainable": "target inputs",
@@ -53,8 +53,8 @@ FLAGS = {
     "--constraint --env --build --metric --verify --timeout --shell --name --prepare --stdin --ok-exit "
     "--cpus --gpus --neuron-cores --inputs --one-config --worst-case",
     "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
-    "plan": f"{SESSION} --no-confirm",
-    "tune": f"{SESSION} --no-confirm --set",
+    "plan": f"--minimize --maximize --limit {SESSION} --no-confirm",
+    "tune": f"--minimize --maximize --limit {SESSION} --no-confirm --set",
     "best": f"{JOB} {OBJECTIVE} --limit --pareto --against --across-machines --prices --fallback",
     "suggest": f"{JOB} -n --expiry --seed",
     "tell": "--failed --metric",

@@ -76,6 +76,7 @@ def run_joint_session(
         raise InputError("--worst-case is a way to judge --one-config; give both")
     began, watcher = time.monotonic(), watcher or Watcher()
     workload = find_workload(request.target, Store(), trusted=request.trusted)
+    workload.objective.changed(request.minimize, request.maximize, ()).require_one("a sweep over many inputs")
     many = ManyInputs(*weighted_rows(_resolved(workload, rows, request.trusted)), one_config, worst_case)
     _check_shared_steps(workload, many)
     first_on = job_maker(replace(request, target=workload, inputs=many.rows[0]))

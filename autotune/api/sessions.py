@@ -39,6 +39,8 @@ def job_maker(request: Request) -> JobOn:
     workload = find_workload(request.target, store, trusted=request.trusted)
     inputs = workload.resolve_inputs(request.inputs, trusted=request.trusted)
     objective = workload.objective.changed(request.minimize, request.maximize, request.limits)
+    if request.mode != "sweep":
+        objective.require_one(f"`{request.mode}`, unlike `sweep`,")
     objective.check_names(workload.metric_names, [*workload.spec.knobs, *inputs])
 
     @cache

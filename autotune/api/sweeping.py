@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from autotune.api.many_inputs import InputTable, input_rows, run_joint_session, typical_inputs
 from autotune.api.sessions import run_session
 from autotune.core.errors import InputError
+from autotune.core.objective import MetricNames
 from autotune.core.values import parse_duration, parse_value
 from autotune.jobs.names import find_workload
 from autotune.session.request import DEMO, Request
@@ -37,8 +38,8 @@ def sweep(
     fresh: bool = False,
     early_stop: bool = True,
     pack: bool = False,
-    minimize: str | None = None,
-    maximize: str | None = None,
+    minimize: MetricNames = None,
+    maximize: MetricNames = None,
     limits: Iterable[str] = (),
     knobs: Mapping[str, Any] | None = None,
     default: Mapping[str, Any] | None = None,
@@ -62,6 +63,7 @@ def sweep(
     The options are those of `autotune sweep`. With `knobs`, the target is a command, and the options after
     it apply. Ctrl-C raises KeyboardInterrupt; what was measured is stored, and the same call resumes.
     With a list of dicts or a file as `inputs`, it tunes over them all, and the result has a `table`.
+    With several metrics to minimize or maximize, the result has a `frontier`.
     """
     objective: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "limits": tuple(_listed(limits))}
     spec_keys = {

@@ -37,8 +37,13 @@ RunnerOption = Annotated[
         help="What runs the trials. Default: local for your own CPU job on this machine, else ray.",
     ),
 ]
-MinimizeOption = Annotated[str | None, typer.Option("--minimize", metavar="METRIC", help="Seek its least.")]
-MaximizeOption = Annotated[str | None, typer.Option("--maximize", metavar="METRIC", help="Seek its most.")]
+MinimizeOption = Annotated[
+    list[str] | None,
+    typer.Option("--minimize", metavar="METRIC", help="Seek its least. Several give a frontier."),
+]
+MaximizeOption = Annotated[
+    list[str] | None, typer.Option("--maximize", metavar="METRIC", help="Seek its most.")
+]
 LimitOption = Annotated[
     list[str] | None,
     typer.Option("--limit", metavar="EXPR", help="A limit on the metrics, like 'seconds <= 2'."),

@@ -73,6 +73,11 @@ def best(
         _show_table_pick(job, config, json_output)
         return
     run = best_run(job, objective)
+    if objective.several:
+        if against:
+            objective.require_one("--against")
+        _show_frontier(job, objective, json_output)
+        return
     shown, metrics, points = [run], shown_metrics([run], objective), {}
     if pareto or against:
         other, shown = trade_off(job, objective, against)
@@ -91,6 +96,7 @@ def best(
         "confirmed": finding is not None,
         "verified": finding.verified if finding else None,
         "warnings": list(finding.warnings) if finding else [],
+        "frontier": [],
         **points,
     }
     if json_output:
@@ -110,6 +116,27 @@ def best(
         say("Not confirmed: this is the best of the stored runs. A sweep for this objective re-times it.")
     if command:
         say(f"\n  {command}", style="cyan")
+
+
+def _show_frontier(job: "OpenJob", objective: "Objective", json_output: bool) -> None:
+    from autotune.cli.summary import print_cautions, print_commands, print_frontier
+    from autotune.core.evidence import by_config
+    from autotune.jobs.frontier import recorded_frontier
+
+    found = recorded_frontier(job, objective, by_config(job.observations()))
+    commands = [job.launch_line(point.run.config) for point in found.frontier]
+    if json_output:
+        points = [point.to_json(command) for point, command in zip(found.frontier, commands, strict=True)]
+        first = {key: points[0][key] for key in ("config", "metrics", "command", "confirmed")}
+        cautions = {"verified": found.verified, "warnings": list(found.warnings)}
+        print_json({**first, **cautions, "frontier": points, "pareto": points, "job": job.job.to_json()})
+        return
+    say(f"{job.job}: {objective}", style="bold")
+    print_frontier(found.frontier, objective, found.baseline, job.space.default)
+    print_cautions(found.verified, found.warnings)
+    if job.workload and not found.confirmed:
+        say("Not confirmed: this is from the stored runs. A sweep for these objectives re-times it.")
+    print_commands(commands)
 
 
 def _show_table_pick(job: "OpenJob", config: Config, json_output: bool) -> None:

@@ -57,10 +57,8 @@ class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
         for option in (option for option, count in given.items() if count > 1):
-            if option.name in ("minimize", "maximize"):
-                raise InputError(
-                    f"{option.opts[0]} is given twice; keep one, and put the other metric in a --limit"
-                )
+            if option.name in ("minimize", "maximize") and not option.multiple:
+                raise InputError(f"{option.opts[0]} is given twice; this command takes one objective")
             if not option.multiple and not getattr(option, "is_flag", False):
                 logging.getLogger(__name__).warning("%s is given twice; the last one counts", option.opts[0])
         return super().parse_args(ctx, args)

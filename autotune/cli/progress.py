@@ -42,7 +42,7 @@ class Progress(Watcher):
         )
         self._reused = self._retimed = 0
         self._numbers: dict[str, int] = {}
-        self._best: Run | None = None
+        self._leaders: list[Run] = []
 
     def __enter__(self) -> "Progress":
         if self._console.is_terminal:
@@ -92,13 +92,15 @@ class Progress(Watcher):
             return
         number = self._numbers.setdefault(key_of(run.config), len(self._numbers) + 1)
         self._reused += reused
-        best = next(iter(self._objective.ranked(filter(None, (self._best, run)))), None)
-        is_new_best, self._best = best is run and number > 1, best
+        self._leaders = self._objective.frontier([*self._leaders, run])
+        is_new_best = number > 1 and any(each is run for each in self._leaders)
         if reused:
             return
-        metric, remark = self._objective.metric, "best so far" if is_new_best else ""
+        remark = "best so far" if is_new_best and not self._objective.several else ""
         if self._objective.measured(run):
-            value = format_metric(metric, run.metrics[metric])
+            value = "  ".join(
+                f"{format_metric(name, run.metrics[name]):>10}" for name in self._objective.metrics
+            )
             remark = remark or ", ".join(f"breaks {limit}" for limit in self._objective.broken_limits(run))
         else:
             value, remark = str(run.status), run.reason

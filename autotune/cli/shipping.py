@@ -108,8 +108,9 @@ def suggest(
 def tell(
     target: Target,
     id: Annotated[str, typer.Argument(metavar="ID", help="As `suggest` gave it.")],
-    value: Annotated[
-        str | None, typer.Argument(metavar="[VALUE]", help="Of the objective; by default, seconds.")
+    values: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[VALUE]...", help="One for each objective; by default, seconds."),
     ] = None,
     failed: Annotated[bool, typer.Option("--failed", help="The trial gave no result.")] = False,
     metrics: Annotated[
@@ -120,10 +121,10 @@ def tell(
     """Record the result of a trial that `suggest` handed out."""
     from autotune.jobs import suggestions
 
-    if value is None and not failed:
+    if not values and not failed:
         raise InputError("give the trial's VALUE, or --failed")
     others = {name: _number(text) for name, text in parse_pairs(metrics, "--metric").items()}
-    run = suggestions.tell(target, id, None if failed else _number(value or ""), others)
+    run = suggestions.tell(target, id, None if failed else list(map(_number, values or ())), others)
     if json_output:
         print_json({"id": id, "config": run.config, "status": run.status, "metrics": run.metrics})
     else:

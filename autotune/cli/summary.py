@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from autotune.cli.common import print_table, say
 from autotune.core.evidence import Evidence
+from autotune.core.finding import Point
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import (
@@ -18,6 +19,7 @@ from autotune.core.values import (
     format_value,
     key_of,
 )
+from autotune.reports.frontier_words import against_baseline, frontier_verdict
 from autotune.reports.labels import verification
 
 if TYPE_CHECKING:
@@ -27,19 +29,19 @@ _OTHER_ROWS = 4
 _OUTPUT_LINES = 20
 _MOST_KNOB_COLUMNS, _MOST_CONFIG_CHARACTERS = 8, 80
 _MOST_METRIC_COLUMNS = 4
-_LEAST_IMPORTANCE = 0.05
+_LEAST_IMPORTANCE, _LEAST_SPREAD = 0.05, 0.005
 
 
 def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
     """Those that the objective reads; and the others, if they are few."""
     measured = dict.fromkeys(name for run in runs for name in run.metrics)
-    needed = [objective.metric, *sorted((objective.names - {objective.metric}) & measured.keys())]
+    needed = [*objective.metrics, *sorted(objective.names.difference(objective.metrics) & measured.keys())]
     everything = list(dict.fromkeys([*needed, *measured]))
     return everything if len(everything) <= _MOST_METRIC_COLUMNS else needed
 
 
 def print_runs(runs: Sequence[Run], metrics: Sequence[str], remarks: Sequence[str]) -> None:
-    knobs, configs = _config_columns(runs, None)
+    knobs, configs = config_columns(runs, None)
     rows = [
         [*config, *_values(run, metrics), remark]
         for run, config, remark in zip(runs, configs, remarks, strict=True)
@@ -59,7 +61,7 @@ def describe_config(config: Config, default: Config | None) -> str:
     return format_config(changed) or "the default"
 
 
-def _config_columns(runs: Sequence[Run], default: Config | None) -> tuple[list[str], list[list[str]]]:
+def config_columns(runs: Sequence[Run], default: Config | None) -> tuple[list[str], list[list[str]]]:
     knobs = list(dict.fromkeys(name for run in runs for name in run.config))
     if default is not None and _is_long(default):
         return ["changes from the default"], [[describe_config(run.config, default)] for run in runs]
@@ -93,7 +95,10 @@ def print_failure(result: "Result") -> None:
 
 def print_result(result: "Result") -> None:
     say()
-    if result.best is not None:
+    if result.frontier:
+        print_frontier(result.frontier, result.objective, result.baseline, result.default)
+        say()
+    elif result.best is not None:
         _print_leaders(result, result.best)
         say()
     say(_verdict(result), style="bold")
@@ -112,7 +117,9 @@ def print_result(result: "Result") -> None:
             f"after {runs:,} run{'s' * (runs != 1)} of the job."
         )
     print_cautions(result.verified if result.best else None, result.warnings)
-    if result.command:
+    if result.frontier:
+        print_commands(result.commands)
+    elif result.command:
         say(f"\n  {result.command}", style="cyan")
 
 
@@ -132,7 +139,7 @@ def _print_leaders(result: "Result", best: Evidence) -> None:
         labels.setdefault(key_of(baseline.config), []).append(result.baseline_name.removeprefix("the "))
     others = [run for run in objective.ranked(result.runs) if key_of(run.config) not in head][:_OTHER_ROWS]
     runs = [*head.values(), *others]
-    metrics, (knobs, configs) = shown_metrics(runs, objective), _config_columns(runs, result.default)
+    metrics, (knobs, configs) = shown_metrics(runs, objective), config_columns(runs, result.default)
     rows: list[list[object]] = []
     for run, config in zip(runs, configs, strict=True):
         value, *rest = _values(run, metrics)
@@ -149,6 +156,41 @@ def _print_leaders(result: "Result", best: Evidence) -> None:
     print_table([*knobs, metrics[0], "spread", "samples", *metrics[1:], ""], rows)
 
 
+def print_frontier(
+    points: Sequence[Point], objective: Objective, baseline: Run | None, default: Config
+) -> None:
+    """A row for each point, with its ties below it; and one for the default, if it is not among them."""
+    labelled: list[tuple[int | str, Run, Point | None, str]] = []
+    for number, point in enumerate(points, 1):
+        mixed = not point.confirmed and any(each.confirmed for each in points)
+        labelled.append((number, point.run, point, "not confirmed" * mixed))
+        labelled += [("", tie, None, f"not measurably better than {number}") for tie in point.ties]
+    if baseline and objective.measured(baseline) and all(run.config != default for _, run, *_ in labelled):
+        labelled.append(("", baseline, None, "" if objective.accepts(baseline) else "breaks a limit"))
+    runs = [run for _, run, *_ in labelled]
+    (knobs, configs), limited = config_columns(runs, default), objective.names & runs[0].metrics.keys()
+    others, compared = sorted(limited.difference(objective.metrics)), any(point.against for point in points)
+    rows = []
+    for (place, run, own, remark), config in zip(labelled, configs, strict=True):
+        row = [place, *config]
+        for metric, value in zip(objective.metrics, _values(run, objective.metrics), strict=True):
+            spread = own and own.spread[metric]
+            row += [f"{value} ±{spread:.0%}" if spread and spread >= _LEAST_SPREAD else value]
+            row += [against_baseline(own, objective, metric) if own else ""] * compared
+        remarks = filter(None, ("default" * (run.config == default), remark))
+        rows.append([*row, *_values(run, others), own.samples if own else "", ", ".join(remarks)])
+    headings = [name for metric in objective.metrics for name in (metric, *["vs default"] * compared)]
+    print_table(["", *knobs, *headings, *others, "samples", ""], rows)
+
+
+def print_commands(commands: Sequence[str | None]) -> None:
+    """Numbered like the points."""
+    if any(commands):
+        say()
+        for number, command in enumerate(commands, 1):
+            say(f"{number:>3}  {command}", style="cyan")
+
+
 def _verdict(result: "Result") -> str:
     best, baseline, speedup, name = result.best, result.baseline, result.speedup, result.baseline_name
     if best is None:
@@ -158,6 +200,8 @@ def _verdict(result: "Result") -> str:
         values = ", ".join(f"{metric} {format_metric(metric, closest.metrics[metric])}" for metric in read)
         limits = " and ".join(result.objective.limits)
         return f"No configuration meets {limits}. The closest is {format_config(closest.config)}: {values}."
+    if result.frontier:
+        return frontier_verdict(result.frontier, result.objective, baseline)
     config = describe_config(best.config, result.default)
     if not result.confirmed:
         return f"Best so far, not confirmed: {config}. Run the command again to go on."

@@ -171,6 +171,9 @@ def plan(
     runner: RunnerOption = "auto",
     fresh: Fresh = False,
     no_confirm: NoConfirm = False,
+    minimize: MinimizeOption = None,
+    maximize: MaximizeOption = None,
+    limits: LimitOption = None,
     json_output: JsonOption = False,
 ) -> None:
     """Run System 1's pick once, and step on only if needed."""
@@ -178,6 +181,7 @@ def plan(
 
     options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}
     options |= {"address": address, "runner": runner, "confirm": not no_confirm}
+    options |= {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
     given = parse_pairs(inputs, "--input")
     _run(Request(target, given, machine, "plan", **options), json_output)
 
@@ -194,6 +198,9 @@ def tune(
     runner: RunnerOption = "auto",
     fresh: Fresh = False,
     no_confirm: NoConfirm = False,
+    minimize: MinimizeOption = None,
+    maximize: MaximizeOption = None,
+    limits: LimitOption = None,
     json_output: JsonOption = False,
 ) -> None:
     """Improve a configuration one change at a time (System 2)."""
@@ -201,6 +208,7 @@ def tune(
 
     options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}
     options |= {"address": address, "runner": runner, "confirm": not no_confirm}
+    options |= {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
     given, config = parse_pairs(inputs, "--input"), parse_pairs(start, "--set")
     _run(
         Request(target, given, machine, "tune", config, **options),
@@ -223,7 +231,7 @@ def _run(request: "Request", json_output: bool) -> None:
         # Ray was starting or stopping, so there is no session to report on.
         if json_output:
             nothing = {"best": None, "verdict": "no_valid_config", "speedup": None, "verified": False}
-            print_json({**nothing, "runs": [], "warnings": [], "interrupted": True})
+            print_json({**nothing, "frontier": [], "runs": [], "warnings": [], "interrupted": True})
         raise
     finish(result, json_output)
 

@@ -13,6 +13,7 @@ from autotune.core.run import Run
 from autotune.core.values import INACTIVE, digest_of
 
 AnyRun = TypeVar("AnyRun", bound=Run)
+MetricNames = str | list[str] | tuple[str, ...] | None
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,26 @@ class Objective:
         for limit in self.limits:
             expression(limit).check_names([*metrics, *others])
 
-    def changed(self, minimize: str | None, maximize: str | None, limits: Iterable[str]) -> "Objective":
-        """With what the user gave in place of its own metric, or of its own limits."""
-        if minimize and maximize:
-            raise InputError("give --minimize or --maximize, not both; put the other metric in a --limit")
-        goal = Objective(minimize or maximize or "", bool(maximize)) if minimize or maximize else self
-        return replace(goal, limits=tuple(limits) or self.limits, optional=self.optional)
+    def changed(self, minimize: MetricNames, maximize: MetricNames, limits: Iterable[str]) -> "Objective":
+        """With what the user gave in place of its own metrics, or of its own limits."""
+        goals = [
+            Objective(name, upwards)
+            for upwards, names in ((False, minimize), (True, maximize))
+            if names
+            for name in (names if isinstance(names, list | tuple) else [names])
+        ]
+        return replace(
+            Objective.of(goals or self), limits=tuple(limits) or self.limits, optional=self.optional
+        )
+
+    def require_one(self, what: str) -> None:
+        if self.several:
+            first, second, *_ = self.goals
+            raise InputError(
+                f"{what} needs one objective, not {len(self.goals)} ({', '.join(self.metrics)}). Keep one, "
+                f"and limit the rest, as in --{'maximize' if first.maximize else 'minimize'} {first.metric} "
+                f"--limit '{second.metric} {'>=' if second.maximize else '<='} N'"
+            )
 
     def loss(self, run: Run) -> float:
         """In the first metric. Lower is better."""

@@ -13,6 +13,7 @@ from autotune.core.objective import Objective, comparison_sides
 from autotune.core.run import Run
 from autotune.core.values import Config, format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings
+from autotune.jobs.frontier import recorded_frontier
 from autotune.jobs.jobs import OpenJob, open_job
 from autotune.jobs.kept_specs import kept_workload
 from autotune.jobs.standings import Standings
@@ -44,14 +45,18 @@ def best_config(
     machine: str | None = None,
     *,
     fallback: bool = False,
+    limits: Iterable[str] = (),
 ) -> Config:
     """The best recorded configuration of a job. Raises AutotuneError when there is none that is current.
 
+    With several objectives, it is the best in the first; `limits` on the others pick another point.
     With `fallback`, inputs that were never measured get the pick of this machine's dispatch table.
     """
     store = Store()
     job = open_job(kept_workload(target, store) or target, inputs, machine, store=store)
-    return (fallback and table_pick(job)) or dict(best_run(job).config)
+    objective = job.objective.changed(None, None, [limits] if isinstance(limits, str) else limits)
+    picked = fallback and table_pick(replace(job, objective=objective))
+    return picked or dict(best_run(job, objective).config)
 
 
 def table_pick(job: OpenJob) -> Config | None:
@@ -85,16 +90,23 @@ def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Evidence]:
 
 
 def best_run(job: OpenJob, objective: Objective | None = None) -> Run:
-    """The confirmed winner, or else the best on all the evidence: the lowest of many times may be luck."""
+    """The confirmed winner, or else the best on all the evidence: the lowest of many times may be luck.
+
+    With several objectives, it is the frontier's best point in the first.
+    """
     objective = objective or job.objective
     runs = recorded_runs(job, objective)
     for warning in data_file_warnings(job):
         warn_once(warning)
-    finding = confirmed_finding(job, objective, runs)
+    finding = (
+        recorded_frontier(job, objective, runs)
+        if objective.several
+        else confirmed_finding(job, objective, runs)
+    )
     if best := finding.best if finding else _unconfirmed_best(runs, objective):
         return best
-    closest = objective.closest(runs)
-    assert closest is not None
+    if (closest := objective.closest(runs)) is None:
+        raise AutotuneError(f"no run of {job.job} that worked has {' and '.join(objective.metrics)}")
     raise NoRunWithinLimits(objective, closest)
 
 
@@ -107,6 +119,9 @@ def _unconfirmed_best(runs: Sequence[Evidence], objective: Objective) -> Run | N
 
 def confirmed_finding(job: OpenJob, objective: Objective, runs: Iterable[Run]) -> Finding | None:
     """It stands until the next, or until later runs disqualify its winner. `runs` are the job's."""
+    if objective.several:
+        finding = recorded_frontier(job, objective, by_config(job.observations()))
+        return finding if finding.confirmed else None
     stored = current_verdict(job, objective)
     if stored is None and replace(objective, limits=job.objective.limits) == job.objective:
         # A winner that meets further limits wins under those too.
@@ -122,12 +137,8 @@ def confirmed_finding(job: OpenJob, objective: Objective, runs: Iterable[Run]) -
 
 def frontier(runs: Iterable[Run], objective: Objective, against: Objective) -> list[Run]:
     """The runs within the limits that no other beats on both metrics, from the best on `objective` down."""
-    both = [run for run in runs if objective.accepts(run) and against.accepts(run)]
-    kept: list[Run] = []
-    for run in sorted(both, key=lambda run: (objective.loss(run), against.loss(run))):
-        if not kept or against.loss(run) < against.loss(kept[-1]):
-            kept.append(run)
-    return kept
+    both = [objective.goals[0], against]
+    return Objective.of(both if against.metric != objective.metric else objective).frontier(runs)
 
 
 def trade_off(job: OpenJob, objective: Objective, against: str | None = None) -> tuple[Objective, list[Run]]:

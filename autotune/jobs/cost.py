@@ -39,6 +39,7 @@ def rank_machines(
     job: OpenJob, objective: Objective, prices: Mapping[str, float] | None = None
 ) -> list[Ranked]:
     """Each machine with a valid run of the job, best first; with prices, those without one come last."""
+    objective.require_one("a ranking of machines")
     if prices is not None and not objective.maximize and objective.metric != "seconds":
         raise InputError("work per dollar needs a rate to --maximize, or seconds to --minimize")
     runs = []

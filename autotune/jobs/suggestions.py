@@ -3,7 +3,7 @@
 import math
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -68,8 +68,8 @@ def suggest(job: OpenJob, count: int, expiry: float, seed: int = 0) -> list[dict
         ]
 
 
-def tell(target: Target, id: str, value: float | None, metrics: Mapping[str, float]) -> Run:
-    """Records a trial's value of the objective; None is a failure."""
+def tell(target: Target, id: str, values: Sequence[float] | None, metrics: Mapping[str, float]) -> Run:
+    """Records a trial's value for each objective; None is a failure."""
     store = Store()
     workload = workload_to_open(target, store)
     name = workload.name if workload else stored_name(str(target), store)
@@ -79,12 +79,17 @@ def tell(target: Target, id: str, value: float | None, metrics: Mapping[str, flo
                 f"{name} has no open trial {shorten(id)!r}: it was told already, or never suggested"
             )
         objective, job = Objective.from_json(trial["objective"]), Job(**trial["job"])
-        measured = {**metrics, objective.metric: value} if value is not None else {}
-        if value is not None and (lacking := objective.names - {*measured, *trial["config"], *job.inputs}):
+        names = objective.metrics
+        if values is not None and not (
+            len(values) <= len(names) and metrics.keys() >= {*names[len(values) :]}
+        ):
+            raise InputError(f"give one VALUE for each objective, in this order: {' '.join(names)}")
+        measured = {**metrics, **dict(zip(names, values, strict=False))} if values is not None else {}
+        if values is not None and (lacking := objective.names - {*measured, *trial["config"], *job.inputs}):
             raise InputError(f"the objective's limits read {min(lacking)}; add --metric {min(lacking)}=VALUE")
         if not all(map(math.isfinite, measured.values())) or measured.get("seconds", 1) <= 0:
             raise InputError("values must be finite, and seconds above 0; tell a failure with --failed")
-        status, reason = (Status.CRASHED, "told as failed") if value is None else (Status.OK, "")
+        status, reason = (Status.CRASHED, "told as failed") if values is None else (Status.OK, "")
         kept = {"fingerprint": trial["fingerprint"], "series": trial["series"], "paid_by": objective.key}
         store.add(run := Run(job, trial["config"], status, measured, reason=reason, **kept))
         return run

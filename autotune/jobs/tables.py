@@ -63,6 +63,7 @@ def stored_table(
                 workload, [j for j in known if j.machine == machine], store, is_wanted
             )
             goal = objective(jobs[0].objective)
+            goal.require_one("a dispatch table")
             metrics = dict.fromkeys(metric for run in runs for metric in run.metrics)
             goal.check_names(metrics or [goal.metric], [*jobs[0].space.knobs, *jobs[0].job.inputs])
             tuner = joint_tuner([replace(job, objective=goal) for job in jobs], weights)

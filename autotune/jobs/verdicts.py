@@ -1,11 +1,12 @@
 """A job's confirmed verdict for each objective, kept so that `best` and `check` answer with it."""
 
+import operator
 import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 from autotune.core.evidence import Evidence, Observations, summarise
-from autotune.core.finding import Finding, Speedup
+from autotune.core.finding import Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config, digest_of, key_of
@@ -34,12 +35,8 @@ class StoredVerdict:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "StoredVerdict":
-        finding = dict(data["finding"])
-        finding |= {name: finding[name] and Run.from_json(finding[name]) for name in ("best", "baseline")}
-        finding["speedup"] = finding["speedup"] and Speedup(**finding["speedup"])
-        return cls(
-            **{**data, "finding": Finding(**finding), "objective": Objective.from_json(data["objective"])}
-        )
+        finding, objective = Finding.from_json(data["finding"]), Objective.from_json(data["objective"])
+        return cls(**{**data, "finding": finding, "objective": objective})
 
 
 def _name(job: OpenJob, fingerprint: str, objective: Objective) -> str:
@@ -80,6 +77,7 @@ def standing_finding(job: OpenJob, observations: Observations, baseline: Config)
     if stored is None or stored.finding.best is None or stored.finding.baseline is None:
         return None
     finding, best, before = stored.finding, stored.finding.best, stored.finding.baseline
+    winners = {key_of(run.config): run for run in (best, *(point.run for point in finding.frontier))}
     known = {
         key_of(each.config)
         for each in observations
@@ -92,9 +90,12 @@ def standing_finding(job: OpenJob, observations: Observations, baseline: Config)
             return objective.accepts(evidence)
         if all(run.timestamp <= stored.timestamp for run in evidence.observations):
             return False
-        if key_of(evidence.config) == key_of(best.config):
+        if key_of(evidence.config) in winners:
             return not objective.accepts(evidence)
-        return objective.accepts(evidence) and objective.loss(evidence) < objective.loss(best)
+        return objective.accepts(evidence) and all(
+            any(map(operator.lt, objective.losses(evidence), objective.losses(run)))
+            for run in winners.values()
+        )
 
     def with_its_runs(run: Run) -> Evidence:
         """Only their sum was stored with it."""
@@ -103,7 +104,7 @@ def standing_finding(job: OpenJob, observations: Observations, baseline: Config)
 
     if (
         key_of(before.config) != key_of(baseline)
-        or key_of(best.config) not in known
+        or not winners.keys() <= known
         or any(map(upsets, observations))
     ):
         return None

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from autotune.core.decision import Decision
 from autotune.core.evidence import Evidence, summarise
-from autotune.core.finding import Finding
+from autotune.core.finding import Comparison, Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
@@ -18,7 +18,7 @@ from autotune.core.values import Config, format_config, key_of
 from autotune.jobs.standings import Standings
 from autotune.session.dispatch import OutOfTime
 from autotune.session.measuring import Measuring
-from autotune.session.speedup import Comparison, compare
+from autotune.session.speedup import compare
 
 # The runs that the race may take after the second looks; benchmarks/noise.py has what that buys.
 _RACE_RUNS = 24
@@ -29,14 +29,20 @@ _CHALLENGER_MARGIN = math.log(1.25)
 _LOOKS = (4, 6, 8, 12, 16, 24)
 # A gain below the first is not worth more pairs, and one above the second is worth a warning if it may be
 # hidden, and more pairs than the allowance if it seems to be there.
-_NEGLIGIBLE, _LARGE = 1.03, 1.10
+NEGLIGIBLE, LARGE = 1.03, 1.10
 # A second look at a loser ends once it is this many times the leader's time, plus this for a stall.
 _STILL_BEHIND, _GRACE_SECONDS = 2.0, 0.5
-_NOISE_ADVICE = "A quieter machine, a longer job or more `repeats` would help; then sweep with --fresh"
+NOISE_ADVICE = "A quieter machine, a longer job or more `repeats` would help; then sweep with --fresh"
 
 
 class Refused(Exception):
     """A run that the confirmation needs was not approved."""
+
+
+def retime(measuring: Measuring, config: Config, cutoff: float | None = None) -> Run:
+    if not measuring.approved(Decision(config, 1.0, True, ["it is re-timed to confirm the result"])):
+        raise Refused
+    return measuring.measure(config, cutoff=cutoff)
 
 
 class Confirmation:
@@ -100,15 +106,17 @@ class Confirmation:
             doubted += standings.in_doubt(self._space)
             if doubted := [each for each in doubted if looked[key_of(each.config)] < _MOST_LOOKS_AGAIN]:
                 looked[key_of(doubted[0].config)] += 1
-                self._measure(
-                    doubted[0].config, self._cutoff(doubted[0], leader.evidence if leader else None)
+                retime(
+                    self._measuring,
+                    doubted[0].config,
+                    self._cutoff(doubted[0], leader.evidence if leader else None),
                 )
             elif leader and (rival := standings.rival) and self._race_runs < _RACE_RUNS:
                 self._race_runs += 1
-                self._measure((rival if rival.runs <= leader.runs else leader).config)
+                retime(self._measuring, (rival if rival.runs <= leader.runs else leader).config)
             elif leader and self._race_runs < _RACE_RUNS and self._may_be_chance(standings):
                 self._race_runs += 1
-                self._measure(leader.config)
+                retime(self._measuring, leader.config)
             else:
                 return standings
 
@@ -133,13 +141,6 @@ class Confirmation:
         cutoff = best * _STILL_BEHIND + _GRACE_SECONDS
         return cutoff if loser.metrics.get("seconds", math.inf) > cutoff else None
 
-    def _measure(self, config: Config, cutoff: float | None = None) -> Run:
-        if not self._measuring.approved(
-            Decision(config, 1.0, True, ["it is re-timed to confirm the result"])
-        ):
-            raise Refused
-        return self._measuring.measure(config, cutoff=cutoff)
-
     def duel(self, winner: Config, baseline: Config | None, *, beaten: bool = False) -> Finding | None:
         """None when either of the two failed for good, or the winner broke a limit.
 
@@ -150,7 +151,7 @@ class Confirmation:
         try:
             for number in range(_LOOKS[-1] if baseline else 2):
                 for config in reversed(configs) if number % 2 else configs:
-                    if not self._objective.measured(run := self._measure(config)):
+                    if not self._objective.measured(run := retime(self._measuring, config)):
                         self.failure = run
                         return None
                     timed[key_of(config)].append(run)
@@ -186,23 +187,21 @@ class Confirmation:
 
     def _with_warnings(self, finding: Finding, standings: Standings, duelled: set[str]) -> Finding:
         noise, rival = f"runs of one configuration vary by {standings.noise:.0%}", standings.rival
-        if finding.verdict == "no_difference" and finding.speedup and finding.speedup.high > _LARGE:
+        if finding.verdict == "no_difference" and finding.speedup and finding.speedup.high > LARGE:
             doubt = f"a gain of up to {finding.speedup.high:.2f}x may be hidden"
         elif (
-            rival
-            and key_of(rival.config) not in duelled
-            and standings.possible_lead(rival) > math.log(_LARGE)
+            rival and key_of(rival.config) not in duelled and standings.possible_lead(rival) > math.log(LARGE)
         ):
             doubt = f"{format_config(rival.config)} may be better still"
         else:
             return finding
         return replace(
-            finding, warnings=[f"The noise was too great to decide: {noise}, so {doubt}. {_NOISE_ADVICE}."]
+            finding, warnings=[f"The noise was too great to decide: {noise}, so {doubt}. {NOISE_ADVICE}."]
         )
 
 
 def _is_settled(comparison: Comparison, has_time: bool) -> bool:
     speedup = comparison.speedup
-    if comparison.better or comparison.worse or (speedup and speedup.high < _NEGLIGIBLE):
+    if comparison.better or comparison.worse or (speedup and speedup.high < NEGLIGIBLE):
         return True
-    return not has_time and not (speedup and speedup.estimate > _LARGE)
+    return not has_time and not (speedup and speedup.estimate > LARGE)

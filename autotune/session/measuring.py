@@ -111,7 +111,7 @@ class Measuring:
     def wall_seconds(self, run: Run | None) -> float | None:
         """None unless wall time is the objective: only then does a slow run mean a hopeless one."""
         objective, spec = self._job.objective, self._job.workload.spec
-        timed = objective.metric == "seconds" and not objective.maximize and "seconds" not in spec.metrics
+        timed = objective.metrics == ["seconds"] and not objective.maximize and "seconds" not in spec.metrics
         return statistics.median(run.samples) if timed and run and run.samples else None
 
     def collect(self) -> list[Run]:

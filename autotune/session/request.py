@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autotune.core.errors import InputError, unknown_name
+from autotune.core.objective import MetricNames
 from autotune.workloads.catalog import Target
 
 RUNNERS = ("auto", "local", "ray", "tune")
@@ -27,8 +28,8 @@ class Request:
     exhaustive: bool = False
     fresh: bool = False
     # In place of the spec's objective.
-    minimize: str | None = None
-    maximize: str | None = None
+    minimize: MetricNames = None
+    maximize: MetricNames = None
     limits: tuple[str, ...] = ()
     early_stop: bool = True
     confirm: bool = True

@@ -1,11 +1,12 @@
 """What a tuning session found."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from autotune.core.evidence import Evidence
-from autotune.core.finding import Speedup, Verdict
+from autotune.core.finding import Point, Speedup, Verdict
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run
@@ -42,6 +43,9 @@ class Result:
     # When no run met the limits, the one that missed them by least.
     closest: Run | None
     seconds_spent: float
+    # With several objectives: the points, from the best in the first, and a command for each.
+    frontier: Sequence[Point] = ()
+    commands: Sequence[str | None] = ()
 
     def __repr__(self) -> str:
         return f"Result(verdict={self.verdict!r}, config={self.config}, speedup={self.speedup})"
@@ -55,7 +59,7 @@ class Result:
         """The number of runs of the job after which the time saved exceeds the time spent on tuning."""
         if (
             self.verdict != "better"
-            or self.objective.metric != "seconds"
+            or self.objective.metrics != ["seconds"]
             or not (self.best and self.baseline)
         ):
             return None
@@ -65,6 +69,7 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         return {
             "best": _brief(self.best),
+            "frontier": list(map(Point.to_json, self.frontier, self.commands)),
             "verdict": self.verdict,
             "speedup": self.speedup and asdict(self.speedup),
             "runs": [run_json(run, self.reused) | {"telemetry": run.telemetry} for run in self.runs],

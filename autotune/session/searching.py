@@ -8,7 +8,7 @@ from autotune.core.run import Run
 from autotune.core.values import key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.session.dispatch import OutOfTime
-from autotune.session.measuring import Measuring
+from autotune.session.measuring import BRIEF, Measuring
 from autotune.session.request import Request
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ _ALIKE_FAILURES = 5
 # Under a time limit, at most this share of it is held back for the confirmation, which takes about this
 # many runs of each of the best and the baseline.
 _CONFIRMATION_SHARE, _CONFIRMATION_RUNS = 0.3, 10
+# Every configuration may be a point of a frontier, and each has to run again.
+_FRONTIER_SHARE, _FRONTIER_RUNS = 0.6, 3
 
 
 class Search:
@@ -143,6 +145,14 @@ class Search:
         request = self._request
         if self._best is None or not request.seconds or not request.confirm:
             return 0.0
+        if (objective := self._job.objective).several:
+            points = objective.frontier(self._measuring.observations)
+            return min(1.0 + _FRONTIER_RUNS * sum(map(_one_start, points)), request.seconds * _FRONTIER_SHARE)
         compared = (self._best, self._measuring.observations.of(self._baseline) or self._best)
         needed = 1.0 + _CONFIRMATION_RUNS * sum(run.telemetry.get("cost_seconds", 0.0) for run in compared)
         return min(needed, request.seconds * _CONFIRMATION_SHARE)
+
+
+def _one_start(run: Run) -> float:
+    """The seconds that it takes to measure it again, with no repeats."""
+    return max(BRIEF, run.telemetry.get("cost_seconds", 0.0) - sum(run.samples[1:]))

@@ -12,11 +12,13 @@ from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
+from autotune.jobs.frontier import unconfirmed_frontier
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict, standing_finding
 from autotune.session.confirm import Confirmation, Refused
 from autotune.session.dispatch import OutOfTime
+from autotune.session.frontier import FrontierConfirmation
 from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.result import Result
@@ -115,26 +117,35 @@ class Session:
         if not any(map(job.objective.measured, measuring.observations)):
             return None
         allowance = max(_LEAST_DUEL_SECONDS, measuring.seconds_spent / 2)
+        confirmation = (
+            FrontierConfirmation(measuring, job.objective, allowance)
+            if job.objective.several
+            else Confirmation(measuring, job.space, job.objective, allowance)
+        )
         try:
-            finding = Confirmation(measuring, job.space, job.objective, allowance).run(self._baseline)
+            finding = confirmation.run(self._baseline)
         except (OutOfTime, Refused):
             return None
         warnings = [*finding.warnings, *warnings_of(measuring, finding)]
         finding = replace(finding, verified=measuring.reference.expected is not None, warnings=warnings)
-        save_verdict(job, finding, measuring.observations)
+        if finding.confirmed:
+            save_verdict(job, finding, measuring.observations)
         return finding
 
     def _unconfirmed(self) -> Finding:
-        leader = Standings(self._measuring.observations, self._job.objective).safest
+        observations, objective = self._measuring.observations, self._job.objective
+        points = unconfirmed_frontier(observations, objective) if objective.several else []
+        leader = points[0].run if points else Standings(observations, objective).safest
         if leader is None or self._measuring.reference.needed:
             return Finding("no_valid_config", None)
-        return Finding("no_difference", leader, confirmed=False)
+        return Finding("no_difference", leader, confirmed=False, frontier=points)
 
     def _result(self, finding: Finding, stop_reason: str, interrupted: bool) -> Result:
         job, measuring = self._job, self._measuring
         runs, old = list(measuring.observations), {run.id for run in self._earlier}
         warnings = [*finding.warnings, *data_file_warnings(job), *warnings_of(measuring, finding)]
-        importance = self._tuner.importance() if self._tuner and finding.verdict == "better" else {}
+        explained = finding.verdict == "better" and not job.objective.several
+        importance = self._tuner.importance() if self._tuner and explained else {}
         return Result(
             job=job.job,
             objective=job.objective,
@@ -154,6 +165,8 @@ class Session:
             interrupted=interrupted,
             stop_reason=stop_reason,
             command=job.launch_line(finding.best.config) if finding.best else None,
+            frontier=finding.frontier,
+            commands=[job.launch_line(point.run.config) for point in finding.frontier],
             importance=importance,
             closest=None if finding.best else job.objective.closest(runs),
             seconds_spent=sum(

@@ -8,9 +8,8 @@ interval holds the speed-ups which that test does not reject.
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from autotune.core.finding import Speedup
+from autotune.core.finding import Comparison, Speedup
 
 # The pairs are looked at several times, so each look asks for more than the verdict's 99% and the
 # interval's 95%. benchmarks/noise.py checks that these two meet those.
@@ -18,14 +17,6 @@ _DECISIVE, _COVERAGE = 0.998, 0.98
 # A smaller gain is within what code layout and memory placement change between two runs of anything.
 _LEAST_GAIN = math.log(1.01)
 _BISECTIONS = 14
-
-
-@dataclass(frozen=True)
-class Comparison:
-    better: bool
-    worse: bool
-    # None when the metric is not always positive, so that a ratio means nothing.
-    speedup: Speedup | None
 
 
 def _t_statistic(candidate: Sequence[float], baseline: Sequence[float], gain: float) -> float:

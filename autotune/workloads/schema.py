@@ -60,15 +60,9 @@ class Metric(Section):
 
 
 class ObjectiveSection(Section):
-    minimize: str | None = None
-    maximize: str | None = None
+    minimize: Texts = Field(default_factory=list)
+    maximize: Texts = Field(default_factory=list)
     limits: Texts = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _has_one_direction(self) -> "ObjectiveSection":
-        if self.minimize and self.maximize:
-            raise ValueError("give `minimize` or `maximize`, not both; put the other metric in `limits`")
-        return self
 
 
 class Verify(Section):

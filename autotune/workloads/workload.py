@@ -74,9 +74,7 @@ class Workload:
     @property
     def objective(self) -> Objective:
         stated = self.spec.objective
-        return Objective(
-            stated.maximize or stated.minimize or "seconds", bool(stated.maximize), tuple(stated.limits)
-        )
+        return Objective().changed(stated.minimize, stated.maximize, stated.limits)
 
     @cached_property
     def flags(self) -> dict[str, str]:

@@ -41,7 +41,7 @@ def test_the_table_sets_the_pairs_apart_and_names_only_what_changed(tmp_path):
 
 
 def test_no_option_is_dropped_silently(tmp_path):
-    assert "given twice" in autotune("best", "job", "--minimize", "a", "--minimize", "b", status=2).stderr
+    assert "given twice" in autotune("import", "job", "--minimize", "a", "--minimize", "b", status=2).stderr
     assert (
         "leave out --address" in autotune("sweep", "--runner", "local", "--address", "a:1", status=2).stderr
     )
