@@ -1,6 +1,6 @@
 """`predict`, `decide` and `learn`: advice from what is recorded. None of them runs a job."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -17,6 +17,9 @@ from autotune.cli.common import (
 )
 from autotune.core.decision import Decision
 from autotune.core.values import INACTIVE, Config, format_config, format_count, format_metric
+
+if TYPE_CHECKING:
+    from autotune.jobs.jobs import OpenJob
 
 _OPTIONS_SHOWN = 10
 
@@ -47,13 +50,21 @@ def _change(start: Config, config: Config) -> str:
     )
 
 
+def _open(target: str, inputs: list[str] | None, machine: str | None) -> "OpenJob":
+    from autotune.jobs.jobs import open_job
+
+    job = open_job(target, parse_pairs(inputs, "--input"), machine)
+    if job.objective.several:
+        advice = f"this advice is for {job.objective.goals[0]} alone; `sweep` and `best` give the frontier"
+        say(f"warning: {advice}", style="yellow", stderr=True)
+    return job
+
+
 def predict(
     target: Target, inputs: InputOption = None, machine: MachineOption = None, json: JsonOption = False
 ) -> None:
     """Pick a configuration from recorded runs (System 1). Runs nothing."""
-    from autotune.jobs.jobs import open_job
-
-    job = open_job(target, parse_pairs(inputs, "--input"), machine)
+    job = _open(target, inputs, machine)
     decision = job.tuner().predict()
     command = job.launch_line(decision.config)
     if json:
@@ -80,9 +91,7 @@ def decide(
     json: JsonOption = False,
 ) -> None:
     """Advise the next single change from a configuration, or to stop (System 2). Runs nothing."""
-    from autotune.jobs.jobs import open_job
-
-    job = open_job(target, parse_pairs(inputs, "--input"), machine)
+    job = _open(target, inputs, machine)
     start = job.space.complete(parse_pairs(values, "--set"))
     decision = job.tuner().decide(start)
     if json:

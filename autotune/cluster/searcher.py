@@ -31,7 +31,7 @@ class _Ending:
     config: Config
     value: float | None
     status: Status
-    # Those that the objective's limits read.
+    # Those of any further objectives, and those that the limits read.
     metrics: dict[str, float] = field(default_factory=dict)
 
 
@@ -41,14 +41,14 @@ class DualProcessSearcher(Searcher):
     `space` is a Space, a spec file or a dict of domains; without it, the domains in `param_space` are
     searched, under `constraints`. A spec's objective counts unless another metric is named. With a
     `workload` name, results are stored and earlier ones guide the search.
-    `points_to_evaluate` are tried first.
+    `points_to_evaluate` are tried first. With lists of `metric` and `mode`, it seeks their frontier.
     """
 
     def __init__(
         self,
         space: Space | Mapping[str, Any] | Target | None = None,
-        metric: str | None = None,
-        mode: str | None = None,
+        metric: str | list[str] | None = None,
+        mode: str | list[str] | None = None,
         *,
         workload: str | None = None,
         inputs: Mapping[str, Any] | None = None,
@@ -57,7 +57,8 @@ class DualProcessSearcher(Searcher):
         points_to_evaluate: Iterable[Mapping[str, Any]] = (),
         seed: int = 0,
     ) -> None:
-        super().__init__(metric=metric, mode=mode)
+        # Tune takes lists too, although its annotations do not say so.
+        super().__init__(metric=metric, mode=mode)  # type: ignore[arg-type]
         self._job: dict[str, Any] = {
             "workload": workload,
             "inputs": dict(inputs or {}),
@@ -137,15 +138,21 @@ class DualProcessSearcher(Searcher):
 
     def _objective(self) -> Objective:
         stated = self._spec_objective
+        if stated and stated.several and self._metric in (None, *stated.metrics):
+            return stated
         if stated and self._metric in (None, stated.metric):
             self._metric, self._mode = stated.metric, self._mode or ("max" if stated.maximize else "min")
             return replace(stated, maximize=self._mode == "max")
-        if self._space is None or self._mode not in ("min", "max"):
+        self._metric = self._metric or "_metric"
+        metrics, modes = (each if isinstance(each, list) else [each] for each in (self._metric, self._mode))
+        if self._space is None or len(metrics) != len(modes) or not {*modes} <= {"min", "max"}:
             raise InputError(
                 'DualProcessSearcher needs a search space, a metric, and a mode of "min" or "max"'
             )
-        self._metric = self._metric or "_metric"
-        return Objective(self._metric, self._mode == "max")
+        limits = stated.limits if stated and stated.metric in metrics else ()
+        return Objective.of(
+            [Objective(str(name), mode == "max", limits) for name, mode in zip(metrics, modes, strict=True)]
+        )
 
     @property
     def _tuner(self) -> "Tuner":
@@ -171,15 +178,21 @@ class DualProcessSearcher(Searcher):
     def add_evaluated_point(
         self,
         parameters: dict[str, Any],
-        value: float,
+        value: float | list[float],
         error: bool = False,
         pruned: bool = False,
         intermediate_values: list[float] | None = None,
     ) -> None:
         """It guides the search and is not suggested, but it is not stored."""
-        number = _finite(intermediate_values[-1] if value is None and intermediate_values else value)
-        status = Status.PRUNED if pruned else Status.CRASHED if error or number is None else Status.OK
-        ending = _Ending(dict(parameters), None if error else number, status)
+        given = intermediate_values[-1] if value is None and intermediate_values else value
+        number, *others = map(_finite, given if isinstance(given, list | tuple) else [given])
+        failed = error or None in (number, *others)
+        status = Status.PRUNED if pruned else Status.CRASHED if failed else Status.OK
+        names = self._objective().metrics[1:] if others or isinstance(self._metric, list) else []
+        if len(names) != len(others) and not failed:
+            raise InputError(f"give one value for each objective, not {value!r}")
+        metrics = {name: n for name, n in zip(names, others, strict=False) if n is not None}
+        ending = _Ending(dict(parameters), None if error else number, status, metrics)
         if self._space is not None:
             config = self._config_of(parameters, whole=True)
             if self._built is not None:
@@ -226,7 +239,8 @@ class DualProcessSearcher(Searcher):
                 self._tell(replace(ending, status=Status.PRUNED) if early else ending)
 
     def _tell(self, ending: _Ending) -> None:
-        self._tuner.tell(ending.config, ending.value, metrics=ending.metrics, status=ending.status)
+        values = [ending.value, *map(ending.metrics.get, self._tuner.objective.metrics[1:])]
+        self._tuner.tell(ending.config, values, metrics=ending.metrics, status=ending.status)
         self._endings.append(ending)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -260,7 +274,7 @@ def _ending(config: Config, result: Mapping[str, Any], objective: Objective) -> 
     prefix = f"{MEASURED}/" if said == OVER_LIMIT else ""
     numbers = {name: _finite(result.get(prefix + name)) for name in objective.names}
     value = numbers.pop(objective.metric)
-    if value is None:
+    if value is None or None in map(numbers.get, objective.metrics[1:]):
         failure = Status(said) if said in list(Status) and said != Status.OK else Status.CRASHED
         return _Ending(config, None, failure)
     return _Ending(config, value, Status.OK, {name: n for name, n in numbers.items() if n is not None})

@@ -79,8 +79,9 @@ class BaselineFile:
         runs = _starts(measuring, config, objective)
         if not objective.accepts(last := _overall(runs)):
             return _failed(last, objective)
-        values = [float(f"{run.metrics[objective.metric]:.6g}") for run in runs]
+        values, *others = ([float(f"{run.metrics[name]:.6g}") for run in runs] for name in objective.metrics)
         entry = self._identity(job) | {"objective": objective.to_json(), "config": config, "values": values}
+        entry |= {"other_values": others} if others else {}
         entries = [*(each for each in self._entries if each is not old), entry]
         entry["result"] = measuring.reference.expected
         entries.sort(key=lambda each: key_of([each["workload"], each["inputs"], each["machine"]]))
@@ -101,13 +102,18 @@ def _read(path: Path) -> list[dict[str, Any]]:
         raise InputError("it is no baseline that `check --update` wrote")
     try:
         for entry in data["jobs"]:
-            Objective.from_json(entry["objective"])
             typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
-            if not typed or len(entry["values"]) < 2 or not all(map(math.isfinite, entry["values"])):
+            if not typed or any(len(v) < 2 or not all(map(math.isfinite, v)) for _, v in _goals(entry)):
                 raise TypeError
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, ValueError):
         raise InputError("it is damaged; restore it, or delete it and use --update") from None
     return list(data["jobs"])
+
+
+def _goals(entry: dict[str, Any]) -> list[tuple[Objective, list[float]]]:
+    """Each of its objectives, with the values that it had."""
+    values = [entry["values"], *entry.get("other_values", ())]
+    return list(zip(Objective.from_json(entry["objective"]).goals, values, strict=True))
 
 
 def _best(job: RunnableJob, entry: dict[str, Any] | None) -> tuple[Config, Objective]:
@@ -144,28 +150,34 @@ def _failed(run: Run, objective: Objective) -> Checked:
     config = format_config(run.config)
     if objective.measured(run):
         return Checked("slower", f"{config} breaks {' and '.join(objective.broken_limits(run))}", run.config)
-    cause = f"gives no {objective.metric}" if run.ok else f"fails, {run.status}: {run.reason}"
+    cause = f"gives no {' or '.join(objective.metrics)}" if run.ok else f"fails, {run.status}: {run.reason}"
     return Checked("wrong", f"{config} {cause}", run.config)
 
 
 def _compared(entry: dict[str, Any], measuring: Measuring) -> Checked:
-    objective, config, then = Objective.from_json(entry["objective"]), entry["config"], entry["values"]
-    sign, typical = -1 if objective.maximize else 1, statistics.median(then)
-    worst_allowed = typical + abs(typical) * (1 / _TOLERANCE - 1 if objective.maximize else _TOLERANCE - 1)
+    objective = Objective.from_json(entry["objective"])
     for _ in range(_BATCHES):
-        runs = _starts(measuring, config, objective)
+        runs = _starts(measuring, entry["config"], objective)
         if not objective.measured(overall := _overall(runs)):
             return _failed(overall, objective)
-        now, count = [run.metrics[objective.metric] for run in runs], min(len(runs), len(then))
-        found = compare(now[:count], then[:count], maximize=objective.maximize)
-        # Noise mostly slows a run, so even the better ones must be over the line.
-        slower = sorted(sign * value for value in now)[1] > sign * worst_allowed
-        slower &= found.worse or min(sign * value for value in now) > max(sign * value for value in then)
-        values = (format_metric(objective.metric, each) for each in (statistics.median(now), typical))
-        reason = "{} gives {}, and the baseline has {}".format(format_config(config), *values)
-        checked = Checked("slower" if slower else "ok", reason, config, found.speedup)
-        if not slower and not objective.accepts(overall):
-            checked = replace(_failed(overall, objective), speedup=found.speedup)
+        found = [_against(then, runs, goal) for goal, then in _goals(entry)]
+        checked = next((each for each in found if each.status != "ok"), found[0])
+        if checked.status == "ok" and not objective.accepts(overall):
+            checked = replace(_failed(overall, objective), speedup=checked.speedup)
         if checked.status == "ok":
             break
     return checked
+
+
+def _against(then: Sequence[float], runs: Sequence[Run], goal: Objective) -> Checked:
+    sign, typical, config = -1 if goal.maximize else 1, statistics.median(then), runs[0].config
+    worst_allowed = typical + abs(typical) * (1 / _TOLERANCE - 1 if goal.maximize else _TOLERANCE - 1)
+    now, count = [run.metrics[goal.metric] for run in runs], min(len(runs), len(then))
+    found = compare(now[:count], then[:count], maximize=goal.maximize)
+    # Noise mostly slows a run, so even the better ones must be over the line.
+    slower = sorted(sign * value for value in now)[1] > sign * worst_allowed
+    slower &= found.worse or min(sign * value for value in now) > max(sign * value for value in then)
+    name = "" if goal.metric == "seconds" else f"{goal.metric} "
+    values = (format_metric(goal.metric, each) for each in (statistics.median(now), typical))
+    reason = "{} gives {}{}, and the baseline has {}".format(format_config(config), name, *values)
+    return Checked("slower" if slower else "ok", reason, config, found.speedup)

@@ -14,7 +14,7 @@ from autotune.core.finding import Comparison, Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
-from autotune.core.values import Config, format_config, key_of
+from autotune.core.values import Config, format_config, format_count, key_of
 from autotune.jobs.standings import Standings
 from autotune.session.dispatch import OutOfTime
 from autotune.session.measuring import Measuring
@@ -62,18 +62,20 @@ class Confirmation:
         findings: dict[tuple[str, bool], Finding] = {}
         # A duel's pairs are evidence too, and can put another in the lead.
         while True:
-            standings = self._race()
+            standings = self._race(baseline, has_duelled=bool(findings))
             before = self._measuring.observations.of(baseline)
             comparable = before is not None and self._objective.measured(before)
             if not (challengers := self._challengers(standings, baseline)):
                 kept = standings.leader.evidence if standings.leader else None
-                return Finding("no_difference" if kept else "no_valid_config", kept, before)
+                finding = Finding("no_difference" if kept else "no_valid_config", kept, before)
+                return self._unless_unraced(finding, standings)
             duels = [(key_of(config), comparable) for config in challengers]
             fought = [findings[duel] for duel in duels if duel in findings]
             if duels[0] in findings or len(fought) >= _MOST_DUELS:
                 if fought[0].verdict == "no_difference" and self._is_beaten(standings, baseline):
-                    return fought[0]
-                return self._with_warnings(fought[0], standings, {key for key, _ in findings})
+                    return self._unless_unraced(fought[0], standings)
+                finding = self._with_warnings(fought[0], standings, {key for key, _ in findings})
+                return self._unless_unraced(finding, standings)
             beaten = self._is_beaten(standings, baseline)
             if found := self.duel(challengers[0], baseline if comparable else None, beaten=beaten):
                 findings[duels[0]] = found
@@ -90,13 +92,36 @@ class Confirmation:
         evidence = (e for e in self._measuring.observations if key_of(e.config) not in self._over_the_limit)
         return Standings(evidence, self._objective, self._measuring.block_of)
 
-    def _race(self) -> Standings:
+    def _unraced(self, standings: Standings) -> list[Evidence]:
+        """Finalists near the lead, whose place still rests on a single run."""
+        near = {
+            key_of(e.config) for e in standings.ranked if standings.possible_lead(e) >= -_CHALLENGER_MARGIN
+        }
+        return [e for e in standings.in_doubt(self._space) if key_of(e.config) in near and len(e.worked) == 1]
+
+    def _unless_unraced(self, finding: Finding, standings: Standings) -> Finding:
+        if self._has_time_to_race(standings) or not (unraced := self._unraced(standings)):
+            return finding
+        warning = f"The time ran out with {format_count(len(unraced), 'finalist')} measured only once."
+        return replace(finding, confirmed=False, warnings=[*finding.warnings, warning])
+
+    def _race(self, baseline: Config, *, has_duelled: bool) -> Standings:
         looked: Counter[str] = Counter()
         while True:
             standings = self._standings()
             leader = standings.leader
             if not self._has_time_to_race(standings):
-                return standings
+                # What the duel left over goes to the finalists.
+                spare = has_duelled or not self._challengers(standings, baseline)
+                unraced = self._unraced(standings) if spare else []
+                if not unraced or looked[key := key_of(unraced[0].config)] >= _MOST_LOOKS_AGAIN:
+                    return standings
+                looked[key] += 1
+                try:
+                    retime(self._measuring, unraced[0].config)
+                except OutOfTime:
+                    return standings
+                continue
             # A bound from a sweep for another objective is the search's to pay for.
             doubted = [
                 e

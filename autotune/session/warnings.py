@@ -42,7 +42,7 @@ def warnings_of(measuring: Measuring, finding: Finding | None) -> list[str]:
             f"The best is over {_TOO_GOOD} times better, and its output was not verified. Make sure that "
             "it does the work, and does not just exit with status 0; `verify` or `must_print` checks that."
         )
-    found += [*_flakiness(evidence, best), *_busy(runs), *_lone_reference(evidence)]
+    found += [*_flakiness(evidence, best), *_busy(other_load(measuring)), *_lone_reference(evidence)]
     return list(dict.fromkeys(found))
 
 
@@ -73,9 +73,15 @@ def _flakiness(evidence: Sequence[Evidence], best: Run | None) -> Iterator[str]:
         )
 
 
-def _busy(runs: Sequence[Run]) -> Iterator[str]:
+def other_load(measuring: Measuring) -> float:
+    """The share of the job's cores that other processes took; 0 if it is as on an idle machine."""
+    runs = (run for each in measuring.observations for run in each.observations)
     loads = [run.telemetry["other_load"] for run in runs if "other_load" in run.telemetry]
-    if loads and (load := statistics.fmean(loads)) > _BUSY:
+    return load if loads and (load := statistics.fmean(loads)) > _BUSY else 0.0
+
+
+def _busy(load: float) -> Iterator[str]:
+    if load:
         yield (
             f"The machine was busy: other processes took {load:.0%} of the cores that the job was timed on, "
             "which can change what is best. Sweep with --fresh when it is quiet."

@@ -156,3 +156,16 @@ def test_a_function_that_returns_sooner_is_not_pruned():
             searcher.on_trial_result(trial, result := {"loss": step, "training_iteration": step})
         searcher.on_trial_complete(trial, result | {"done": True})
     assert [run.status for run in Store().runs("w")] == ["ok", "ok"]
+
+
+def test_lists_of_metric_and_mode_are_several_objectives():
+    searcher = autotune.DualProcessSearcher(
+        {"x": [1, 2, 3, 4]}, ["loss", "rate"], ["min", "max"], workload="w"
+    )
+    searcher.add_evaluated_point({"x": 4}, [4, 9])
+    for trial in "abc":
+        x = searcher.suggest(trial)["x"]
+        searcher.on_trial_complete(trial, {"loss": x} | ({"rate": 5 * x} if x < 3 else {}))
+    assert searcher.suggest("d") == searcher.FINISHED
+    assert Store().workload("w").objective.metrics == ["loss", "rate"]
+    assert {run.config["x"]: run.ok for run in Store().runs("w")} == {1: True, 2: True, 3: False}

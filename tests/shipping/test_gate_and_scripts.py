@@ -49,7 +49,7 @@ def test_the_gate_fails_only_for_a_slowdown_or_a_wrong_result(spec, tmp_path, mo
 
     with pytest.raises(InputError, match="write it with --update"):
         status("echo t=100 sum=7")
-    tell(spec, suggest(open_job(spec), 1, 60)[0]["id"], 100.0, {})
+    tell(spec, suggest(open_job(spec), 1, 60)[0]["id"], [100.0], {})
     assert status("echo t=100 sum=7", update=True) == "ok"
     monkeypatch.setenv("AUTOTUNE_HOME", str(tmp_path / "the empty store of a CI run"))
     assert status("# a comment\necho t=104 sum=7") == "ok"
@@ -74,20 +74,20 @@ def test_no_trial_is_handed_out_twice_until_it_expires(spec):
     tell(spec, short["id"], None, {})
     assert best_config(spec) == ours["config"]
     with pytest.raises(InputError, match="told already"):
-        tell(spec, ours["id"], 1.0, {})
+        tell(spec, ours["id"], [1.0], {})
 
     elsewhere = open_job(spec, machine="other")
     late = suggest(elsewhere, 4, 0.001)
     time.sleep(0.01)
     assert len(suggest(elsewhere, 4, 600)) == 4
-    assert tell(spec, late[0]["id"], 1.0, {}).job.machine == "other"
+    assert tell(spec, late[0]["id"], [1.0], {}).job.machine == "other"
 
 
 def test_a_look_up_runs_no_script_and_falls_back_when_asked(tmp_path):
     (script := tmp_path / "work.py").write_text(SCRIPT)
     for n in (64, 128, 1024, 2048):
         for trial in suggest(open_job(script, {"n": n}), 2, 60):
-            tell(script, trial["id"], 1.0 if (trial["config"]["tile"] == 64) == (n > 500) else 2.0, {})
+            tell(script, trial["id"], [1 if (trial["config"]["tile"] == 64) == (n > 500) else 2], {})
     write_report(open_job(script), tmp_path / "report.html")
     assert "The configuration for each input" in (tmp_path / "report.html").read_text()
     loads = (tmp_path / "work.py.loads").read_text()

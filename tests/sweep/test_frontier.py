@@ -2,13 +2,21 @@
 
 import itertools
 import random
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from benches import FormulaRunner, run_on
+from commandline import autotune as command
+from commandline import autotune_json
 
 import autotune
+from autotune.api.upkeep import check, check_baseline
 from autotune.core.errors import InputError
+from autotune.jobs.jobs import open_job
+from autotune.jobs.suggestions import suggest, tell
+from autotune.session.request import Request
 from autotune.session.watcher import Watcher
 
 # x: (seconds, bytes). 1, 2 and 4 are the frontier, and 2 beats the default.
@@ -114,3 +122,57 @@ def test_an_interrupted_sweep_gives_the_frontier_so_far_and_resumes(both):
 def test_a_metric_is_named_once(job):
     with pytest.raises(InputError, match="seconds is named as an objective twice"):
         job(objective={"minimize": "seconds", "maximize": ["seconds"]})
+
+
+SPEC = """
+run = "sh job.sh {x}"
+repeats = 1
+knobs.x = [2, 1, 3, 4]
+metrics = { cost = { regex = 'cost=(\\d+)' }, rate = { regex = 'rate=(\\d+)' } }
+objective = { minimize = "cost", maximize = "rate" }
+"""
+SCRIPT = 'echo cost=$1 rate=$(sed -n "$1p" rates)'
+
+
+def test_the_command_line_shows_the_frontier_and_picks_from_it(write):
+    spec = write(SPEC, job_sh=SCRIPT, rates="10\n20\n15\n60\n")
+    lines = command("sweep", spec, "--exhaustive").stdout.strip().splitlines()
+    assert [line.split() for line in lines[1:4]] == [
+        ["1", "1", "1", "-50%", "10", "-50%", "1"],
+        ["2", "2", "2", "20", "1", "default"],
+        ["3", "4", "4", "2.0x", "60", "3.0x", "1"],
+    ]
+    assert lines[-1].split()[0] == "3" and lines[-1].endswith("job.sh 4")
+    picked = autotune_json("best", spec, "--limit", "rate >= 12")
+    assert (picked["config"], picked["confirmed"], points(picked)) == ({"x": 2}, True, [2, 4])
+    assert "--minimize cost --limit 'rate >= N'" in command("plan", spec, status=2).stderr
+    assert "needs one objective" in command("table", spec, status=2).stderr
+    with pytest.raises(InputError, match="many inputs needs one objective"):
+        autotune.sweep(spec, [{"n": 1}, {"n": 2}])
+
+
+def test_the_gates_watch_every_objective(write, tmp_path):
+    spec, file = write(SPEC, job_sh=SCRIPT, rates="10\n20\n15\n60\n"), tmp_path / "baseline.json"
+    autotune.sweep(spec, exhaustive=True)
+    assert check(Request(spec), Watcher()).status == "ok"
+    assert check_baseline(Request(spec), file, Watcher(), update=True).status == "ok"
+    (tmp_path / "rates").write_text("10\n20\n15\n40\n")
+    assert check(Request(spec), Watcher()).reason.startswith("x=4 is 2.00x the default in rate")
+    (tmp_path / "rates").write_text("5\n20\n15\n60\n")
+    assert check_baseline(Request(spec), file, Watcher(), update=False).status == "slower"
+
+
+def test_a_script_tells_a_value_for_each_objective(write):
+    spec = write(SPEC, job_sh=SCRIPT)
+    [trial] = suggest(open_job(spec), 1, 60)
+    with pytest.raises(InputError, match="one VALUE for each objective, in this order: cost rate"):
+        tell(spec, trial["id"], [1], {})
+    assert autotune_json("tell", spec, trial["id"], 1, -5)["metrics"] == {"cost": 1, "rate": -5}
+
+
+@pytest.mark.skipif(not shutil.which("zstd"), reason="zstd is not installed")
+def test_the_zstd_example(tmp_path):
+    (file := tmp_path / "my file.txt").write_text("a line\n" * 100)
+    example = Path(__file__).parents[2] / "configs" / "examples" / "zstd.toml"
+    result = autotune.sweep(example, {"file": str(file)}, budget=1)
+    assert result.verified and result.confirmed and 0 < result["frontier"][0]["metrics"]["bytes"] < 100

@@ -3,11 +3,14 @@
 import itertools
 import random
 import time
+from dataclasses import replace
 
 import pytest
 from benches import FormulaRunner, run_on
 
 import autotune
+from autotune.session.check import recheck
+from autotune.session.session import resume
 from autotune.session.watcher import Watcher
 
 
@@ -112,3 +115,30 @@ def test_waiting_for_a_person_uses_none_of_the_time_limit(job):
 def test_plan_and_tune_improve_on_where_they_start(job, mode):
     result = run_on(FormulaRunner(lambda config: 1.0 + abs(config["x"] - 3)), job(), mode=mode)
     assert result.verdict == "better" and result.best.metrics["seconds"] <= 2
+
+
+def test_finalists_that_ran_once_when_the_time_ran_out_are_not_confirmed(job, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+
+    def formula(config):
+        clock[0] += (seconds := 20.0 if config["x"] == 0 else 10 + config["x"] / 10)
+        return seconds
+
+    hurried = run_on(FormulaRunner(formula), job(), exhaustive=True, seconds=195)
+    assert hurried.verdict == "better" and not hurried.confirmed and "only once" in hurried.warnings[0]
+    assert run_on(FormulaRunner(formula), job(), exhaustive=True).confirmed
+
+
+@pytest.mark.parametrize(
+    ("load", "now", "status"), [(0, 1.8, "slower"), (0.8, 1.8, "ok"), (0.8, 5, "slower")]
+)
+def test_a_busy_machine_excuses_only_part_of_a_lost_speed_up(job, load, now, status):
+    class Busy(FormulaRunner):
+        def _outcome(self, order, node):
+            return replace(super()._outcome(order, node), telemetry={"other_load": load})
+
+    rng, two = random.Random(0), job(knobs={"x": [0, 1]})
+    run_on(FormulaRunner(lambda config: (30, 1)[config["x"]]), two)
+    busy = Busy(lambda config: (30, now)[config["x"]] * rng.lognormvariate(0, 0.01))
+    assert recheck(two, resume(two, busy, Watcher(), recall=False)).status == status

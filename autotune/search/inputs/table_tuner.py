@@ -59,7 +59,8 @@ class TableTuner:
         rows, weights = weighted_rows(inputs)
         space = space if isinstance(space, Space) else Space(space, constants=rows[0])
         self.space = space.narrowed([constraints] if isinstance(constraints, str) else constraints, rows[0])
-        self.objective = replace(objective or Objective(), optional=self.space.optional)
+        self.objective = replace(Objective.of(objective or Objective()), optional=self.space.optional)
+        self.objective.require_one("a dispatch table")
         self._fingerprint = fingerprint
         self._workload, self._machine = workload or "", machine or this_machine().name
         self.grid = Grid(self.space, rows[0], self.objective, seed)
