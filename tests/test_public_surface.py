@@ -38,6 +38,7 @@ PARAMETERS = {
     "Table.load": "path",
     "Tuner.best": "self",
     "Tuner.ask": "self",
+    "Tuner.cutoff": "self",
     "Tuner.tell": "self config value * metrics status",
     "Tuner.predict": "self",
     "Tuner.decide": "self config",

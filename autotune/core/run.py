@@ -36,7 +36,7 @@ class Run:
     samples: tuple[float, ...] = ()
     # Any of: cores_busy (CPU seconds per second), cpu_use (share of the cores given), peak_memory_gb,
     # device_busy and communication_share (shares of the time), noise (relative spread of the samples),
-    # cost_seconds (all the time that the measurement took).
+    # cold_seconds (what the first repeat took more), cost_seconds (all the time that the measurement took).
     telemetry: dict[str, float] = field(default_factory=dict)
     # Why it failed, and the end of what it printed.
     reason: str = ""

@@ -159,7 +159,7 @@ class Standings:
         """Those whose place rests on a single run, and that are near enough to the lead for it to matter."""
         objective = self._objective
         cut_short = [
-            each for each in self._evidence if each.status == Status.PRUNED and objective.metric == "seconds"
+            each for each in self._evidence if each.status == Status.PRUNED and "seconds" in objective.names
         ]
         order = [each.evidence for each in self.ranked] + cut_short
         if len(order) > _FINALISTS:

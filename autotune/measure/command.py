@@ -133,6 +133,8 @@ def _summed_up(runs: list[Outcome], trial: Trial) -> Outcome:
     outcome = repeats.merged(done)
     telemetry = repeats.timing_telemetry(outcome.samples, cores_busy, len(trial.cores) or os.cpu_count() or 1)
     telemetry["peak_memory_gb"] = max(outcome.telemetry["peak_memory_gb"] for outcome in done)
+    if len(runs) > 1:
+        telemetry["cold_seconds"] = max(0.0, runs[0].samples[0] - statistics.median(outcome.samples))
     warnings = (*outcome.warnings, *unlike_first_run(trial, runs))
     return replace(outcome, telemetry=telemetry, warnings=warnings, output="")
 

@@ -48,7 +48,7 @@ def enough(
 def time_limit(trial: Trial, extra: float = 0.0) -> tuple[float, str, Status]:
     """How long one repeat may take, and what to say and record when it takes longer."""
     if trial.cutoff is not None and (limit := trial.cutoff + extra) < trial.timeout:
-        return limit, f"cut short after {format_seconds(limit)}, far behind the best so far", Status.PRUNED
+        return limit, f"cut short after {format_seconds(limit)}, as hopeless", Status.PRUNED
     return trial.timeout, f"no result within the timeout of {format_seconds(trial.timeout)}", Status.TIMEOUT
 
 

@@ -21,6 +21,7 @@ from autotune.models.learned import Learned, load_learned
 from autotune.models.threads import one_blas_thread
 from autotune.search import estimates, insight, system1, system2
 from autotune.search.beliefs import Beliefs
+from autotune.search.cutoff import Cutoff
 from autotune.search.estimates import Estimate
 from autotune.search.stepper import Stepper
 from autotune.store.job_spaces import save_job_space
@@ -118,6 +119,17 @@ class Tuner:
         """
         points = self.objective.frontier(self.beliefs.runs)
         return [{"config": dict(point.config), "metrics": dict(point.metrics)} for point in points]
+
+    @one_blas_thread()
+    def cutoff(self) -> float | None:
+        """The seconds after which the next run is not worth finishing; tell those with `status="pruned"`.
+
+        It is about twice the best time, or twice a limit on `seconds`, and more where runs vary. None until a
+        run has worked, or when a slow run could still be the answer.
+        """
+        runs = (run for evidence in self.beliefs.runs for run in evidence.observations)
+        rule = Cutoff(self.objective, self.job.inputs, runs, noisy=self.beliefs.observed.noisy)
+        return rule.seconds(self.beliefs.best)
 
     def tell(
         self,

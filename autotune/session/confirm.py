@@ -30,8 +30,6 @@ _LOOKS = (4, 6, 8, 12, 16, 24)
 # A gain below the first is not worth more pairs, and one above the second is worth a warning if it may be
 # hidden, and more pairs than the allowance if it seems to be there.
 NEGLIGIBLE, LARGE = 1.03, 1.10
-# A second look at a loser ends once it is this many times the leader's time, plus this for a stall.
-_STILL_BEHIND, _GRACE_SECONDS = 2.0, 0.5
 NOISE_ADVICE = "A quieter machine, a longer job or more `repeats` would help; then sweep with --fresh"
 
 
@@ -161,10 +159,10 @@ class Confirmation:
         return time.monotonic() + (_LOOKS[0] + 2) * sum(costs) < self._measuring.dispatch.deadline
 
     def _cutoff(self, loser: Evidence, leader: Evidence | None) -> float | None:
-        if (best := self._measuring.wall_seconds(leader)) is None:
-            return None
-        cutoff = best * _STILL_BEHIND + _GRACE_SECONDS
-        return cutoff if loser.metrics.get("seconds", math.inf) > cutoff else None
+        """A second look at one that seemed hopeless ends as soon as it is so again."""
+        cutoff = self._measuring.cutoff(loser.config, leader)
+        is_far_behind = loser.metrics.get("seconds", math.inf) > (cutoff or 0)
+        return cutoff if is_far_behind or loser.status == Status.PRUNED else None
 
     def duel(self, winner: Config, baseline: Config | None, *, beaten: bool = False) -> Finding | None:
         """None when either of the two failed for good, or the winner broke a limit.

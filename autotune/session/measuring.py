@@ -9,13 +9,12 @@ from typing import Literal
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError
 from autotune.core.evidence import Evidence, Observations
-from autotune.core.expressions import expression
-from autotune.core.objective import comparison_sides
 from autotune.core.run import Run, Status
 from autotune.core.trial import Outcome
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.measure.units import in_units
+from autotune.search.cutoff import HOPELESS, Cutoff, is_time_alone, time_limit
 from autotune.session.blame import Attempt
 from autotune.session.dispatch import Dispatch
 from autotune.session.reference import Reference
@@ -25,8 +24,8 @@ from autotune.store.records import RunLog
 
 # The seconds of repeats in a run that only adds to others. Separate starts tell more than repeats in one.
 BRIEF = 0.1
-# A run is cut short at this many times the best, but no sooner than this after it: a short run can stall.
-_HOPELESS, _GRACE_SECONDS = 10.0, 2.0
+# However short the best is, a run may stall for this long.
+_STALL_SECONDS = 2.0
 # A bound settles the matter while it is this many times the best, which may have been luck when it was set.
 _RULED_OUT = 1.5
 
@@ -50,6 +49,8 @@ class Measuring:
         self._earlier = {run.id for run in earlier}
         self._paid_by = job.objective.key
         self.observations = Observations(earlier)
+        self._cutoff = Cutoff(job.objective, job.job.inputs, earlier, noisy=True)
+        self._spared = {key_of(job.space.default)}
         self.reference = Reference(job, log, earlier)
         self.dispatch = Dispatch(
             runner, watcher, self.observations, self._as_run, self._working, self._control
@@ -102,16 +103,28 @@ class Measuring:
         while self.dispatch.busy:
             yield from self.dispatch.poll()
 
-    def start(self, config: Config, best: Run | None = None) -> None:
-        """A run that is far slower than `best` is not repeated, and a hopeless one is cut short."""
-        seconds = self.wall_seconds(best)
-        cutoff = seconds and max(seconds * _HOPELESS, seconds + _GRACE_SECONDS)
-        self.dispatch.send(Order(config, self.reference.expected, seconds, cutoff))
+    def start(self, config: Config, best: Run | None = None, *, patient: bool = False) -> None:
+        """A run that is far slower than `best` is not repeated, and a hopeless one is cut short.
 
-    def wall_seconds(self, run: Run | None) -> float | None:
+        Be `patient` when it matters by how much the losers lose.
+        """
+        cutoff = self.cutoff(config, best, patient=patient)
+        self.dispatch.send(Order(config, self.reference.expected, self._wall_seconds(best), cutoff))
+
+    def spare(self, baseline: Config) -> None:
+        """Its runs are never cut short, since the others are compared with it."""
+        self._spared.add(key_of(baseline))
+
+    def cutoff(self, config: Config, best: Run | None, *, patient: bool = False) -> float | None:
+        # Seconds that a job prints are not on the clock that would stop it.
+        if key_of(config) in self._spared or "seconds" in self._job.workload.spec.metrics:
+            return None
+        seconds = self._cutoff.seconds(best, patient=patient)
+        return seconds and max(seconds, seconds / HOPELESS + _STALL_SECONDS)
+
+    def _wall_seconds(self, run: Run | None) -> float | None:
         """None unless wall time is the objective: only then does a slow run mean a hopeless one."""
-        objective, spec = self._job.objective, self._job.workload.spec
-        timed = objective.metrics == ["seconds"] and not objective.maximize and "seconds" not in spec.metrics
+        timed = is_time_alone(self._job.objective) and "seconds" not in self._job.workload.spec.metrics
         return statistics.median(run.samples) if timed and run and run.samples else None
 
     def collect(self) -> list[Run]:
@@ -140,12 +153,12 @@ class Measuring:
 
     def open_questions(self) -> list[Evidence]:
         """Configurations whose failure may be chance, or whose bound does not rule them out."""
-        evidence, best = list(self.observations), self.wall_seconds(self.best())
+        evidence, best = list(self.observations), self._wall_seconds(self.best())
         good_nodes = {run.node for each in evidence for run in each.worked}
-        on_time = [text for text in self._job.objective.limits if _caps_time(text)]
+        limit = time_limit(self._job.objective, self._job.job.inputs)
 
         def is_ruled_out(bound: Evidence) -> bool:
-            if any(text in on_time for text in self._job.objective.broken_limits(bound)):
+            if bound.metrics.get("seconds", 0.0) > limit:
                 return True
             # A node on which nothing ever ended may be to blame.
             trusted = bound.node in good_nodes or len(bound.observations) > 1
@@ -204,12 +217,8 @@ class Measuring:
         else:
             self._log.add(run)
         self.observations.add(run)
+        self._cutoff.add(run)
         self._last_good_node = run.node if run.ok else self._last_good_node
         self.seconds_spent += run.telemetry.get("cost_seconds", 0.0)
         self._watcher.measured(run, False)
         return run
-
-
-def _caps_time(limit: str) -> bool:
-    sides = comparison_sides(limit)
-    return sides is not None and sides[0] == "seconds" and expression(limit).names == {"seconds"}

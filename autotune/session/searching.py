@@ -41,6 +41,7 @@ class Search:
         self._tuner, self._policy = tuner, policy
         self._budget, self._spent, self._repeats = budget, spent, 0
         self._baseline = job.space.complete(request.start)
+        measuring.spare(self._baseline)
         self._best = measuring.best()
         self._begun = {key_of(each.config) for each in measuring.observations}
         self._reopened = measuring.open_questions()
@@ -128,7 +129,7 @@ class Search:
         else:
             self._spent += 1
             self._begun.add(key_of(move.config))
-        self._measuring.start(move.config, self._best)
+        self._measuring.start(move.config, self._best, patient=self._request.exhaustive)
 
     def _learn(self, run: Run) -> None:
         if self._tuner:

@@ -117,7 +117,7 @@ def test_a_cut_off_is_a_bound_that_another_objective_measures(job):
     within = replace(timed, objective=Objective("size", limits=("seconds <= 20",)))
     runner = FormulaRunner(formula)
     assert run_on(runner, within).config == {"x": 3}
-    assert {"x": 4} not in [order.config for order in runner.orders]
+    assert all(order.cutoff < 500 for order in runner.orders if order.config == {"x": 4})
     assert run_on(runner, replace(timed, objective=Objective("size"))).config == {"x": 4}
 
 

@@ -92,3 +92,12 @@ def test_a_part_of_the_noise_benchmark(name, least, most_starts):
     assert right >= least and starts <= most_starts
     covered, better = noise.duels(NOISES[name], 60, speedup=1.0)
     assert covered >= 0.88 and better <= 0.04
+
+
+def test_a_sweep_cuts_hopeless_runs_but_not_its_baseline(job):
+    seconds = {0: 100.0, 1: 10.0, 2: 35.0, 3: 12.0, 4: 60.0, 5: 70.0}
+    runner = FormulaRunner(lambda config: seconds[config["x"]])
+    result = run_on(runner, job(), first=[{"x": 1}, {"x": 3}, {"x": 2}, {"x": 5}, {"x": 4}], start={"x": 4})
+    found = {run.config["x"]: str(run.status) for run in result.runs}
+    assert found == {0: "ok", 1: "ok", 2: "pruned", 3: "ok", 4: "ok", 5: "pruned"}
+    assert (result.config, result.warnings) == ({"x": 1}, [])

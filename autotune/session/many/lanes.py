@@ -48,7 +48,8 @@ class Lane:
 
     def start(self, config: Config) -> None:
         self._approve(config)
-        self.measuring.start(config, self.measuring.best())
+        # One setting may have to serve this input too, so it matters how much a loser loses.
+        self.measuring.start(config, self.measuring.best(), patient=True)
 
     def measure(self, config: Config) -> Run:
         self._approve(config)
