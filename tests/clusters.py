@@ -1,12 +1,24 @@
 """Real Ray nodes on loopback, started as users start them."""
 
 import json
+import os
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 from commandline import AUTOTUNE
+
+# Below the ports that the kernel hands out, one of which any process could take before a server binds it.
+_PORTS = iter(range(20_000 + os.getpid() % 50 * 200, 32_000))
+
+
+def free_port():
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def wait_for(condition, seconds=120):
@@ -42,8 +54,7 @@ def start(*arguments, prefix=(), **options):
 
 class Cluster:
     def __init__(self, *head_options, host="127.0.0.1", **popen):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.address, self.agents = f"{host}:{port}", []
         self._wait(self._start("--head", "--host", host, "--port", port, *head_options, **popen))
 

@@ -1,7 +1,18 @@
 import os
 from pathlib import Path
 
+import hypothesis
 import pytest
+
+# The same examples in every run, however long the machine takes to make them.
+hypothesis.settings.register_profile(
+    "steady",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("steady")
 
 # Tests that share a costly fixture, or that hold every core against a time limit, stay in one process.
 _TOGETHER = {"serve": "served", "questions": "served", "cluster": "timed", "test_faults.py": "timed"}
@@ -11,7 +22,8 @@ _TOGETHER = {"serve": "served", "questions": "served", "cluster": "timed", "test
 def pytest_collection_modifyitems(items):
     for item in items:
         group = _TOGETHER.get(item.path.name) or _TOGETHER.get(item.path.parent.name, item.path.stem)
-        item.add_marker(pytest.mark.xdist_group(group))
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,11 @@
 """Makes and runs trials of the fake LLM server."""
 
 import json
-import socket
 import sys
 from dataclasses import replace
 from pathlib import Path
+
+from clusters import free_port
 
 from autotune.core.job import Machine
 from autotune.workloads.trials import Place, make_trial
@@ -34,11 +35,9 @@ def server_workload(folder, options="", /, *, load=None, server=None, **keys):
 
 
 def trial_of(workload, work, config=None, inputs=None):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
     inputs = workload.resolve_inputs(inputs)
     config = workload.space(inputs, MACHINE).complete(config or {})
-    return make_trial(workload, config, inputs, Place(MACHINE, work, port))
+    return make_trial(workload, config, inputs, Place(MACHINE, work, free_port()))
 
 
 def measure(runner, workload, config=None, inputs=None, **changes):

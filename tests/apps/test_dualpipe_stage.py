@@ -17,6 +17,7 @@ def test_a_stage_has_the_gradients_that_autograd_gives(defer, monkeypatch):
     monkeypatch.setitem(sys.modules, "dualpipe", SimpleNamespace(utils=utils))
     monkeypatch.setitem(sys.modules, "dualpipe.utils", utils)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    torch.manual_seed(0)
     stage = import_file(FOLDER / "run_dualpipe.py").Stage(8, defer)
     tokens, weights = torch.randn(2, 3, 8), list(stage.parameters())
     expected = torch.autograd.grad((tokens + (tokens @ stage.up).relu() @ stage.down).square().sum(), weights)

@@ -50,12 +50,13 @@ def kill_node(cluster, name):
 
 
 def test_a_one_line_sweep_prints_the_verdict_and_a_command(cluster, tmp_path):
-    line = ["-k", "wait=0.1,0.001", "--address", cluster.address, "--machine", "big", "--", "sleep", "{wait}"]
-    done = autotune("sweep", *line, cwd=tmp_path)
+    where = ["--address", cluster.address, "--machine", "big"]
+    line = ["-k", "wait=0.1,0.001", "--metric", r"seconds=\S+", "--", "echo", "{wait}"]
+    done = autotune("sweep", *where, *line, cwd=tmp_path)
     assert "faster than the default (95% interval" in done.stdout and "pay for themselves" in done.stdout
-    assert done.stdout.endswith("  sleep 0.001\n")
+    assert done.stdout.endswith("  echo 0.001\n")
     assert "wait=0.1" in done.stderr
-    assert autotune_json("check", "sleep", "--machine", "big", "--address", cluster.address)["ok"]
+    assert autotune_json("check", "echo", *where, cwd=tmp_path)["ok"]
 
 
 def test_a_failing_default_is_named_with_its_output(cluster, tmp_path):
@@ -70,7 +71,7 @@ def test_the_python_api_tunes_the_c_example_and_a_function_of_its_own(cluster, t
     program = f"""
 import time, autotune
 
-@autotune.register(knobs={{"wait": [0.05, 0.001]}}, inputs={{"rows": 3}})
+@autotune.register(knobs={{"wait": [0.1, 0.001]}}, inputs={{"rows": 3}})
 def etl(config, inputs):
     return lambda: time.sleep(config["wait"]) or list(range(inputs["rows"]))
 
@@ -89,8 +90,10 @@ assert [run.ok for run in result.runs] == [True, True], result
 
 def test_a_trial_sees_exactly_its_own_accelerators(cluster, tmp_path):
     spec = """
-    run = 'echo {gpus}/{neuron}/$CUDA_VISIBLE_DEVICES/$NEURON_RT_VISIBLE_CORES >> {out}'
+    run = 'echo {gpus}/{neuron}/$CUDA_VISIBLE_DEVICES/$NEURON_RT_VISIBLE_CORES >> {out}; echo 1'
     shell = true
+    repeats = 1
+    metrics.seconds.regex = '1'
     inputs = { out = "" }
     knobs = { gpus = [0, 1, 2, 3], neuron = [0, 1] }
     resources = { gpus = "gpus", neuron_cores = "neuron" }

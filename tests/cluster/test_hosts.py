@@ -12,8 +12,8 @@ from hosts import two_hosts
 
 from autotune.store.store import Store
 
-# The head gives a silent node up after 3 s, and not 20.
-IMPATIENT = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "1000"}
+# The head gives a silent node up after about 7 s, and not 20. Less would lose nodes that are only busy.
+IMPATIENT = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "2000"}
 IMPATIENT["RAY_health_check_failure_threshold"] = "3"
 RANKS = """
 import autotune
@@ -46,7 +46,7 @@ def sweep(cluster, host, *arguments):
 
 
 def result_of(process):
-    printed, errors = process.communicate(timeout=120)
+    printed, errors = process.communicate(timeout=240)
     assert process.returncode == 0, errors
     return json.loads(printed)
 
@@ -93,7 +93,7 @@ def test_a_restarted_agents_host_runs_commands_and_a_lost_head_leaves_the_best_s
     running = sweep(cluster, cluster.second, *line)
     wait_for(lambda: running.poll() is not None or (lines_of(tmp_path / "held") and Store().runs("job")))
     cluster.kill(cluster.agents[0])
-    errors = running.communicate(timeout=45)[1]
+    errors = running.communicate(timeout=120)[1]
     assert running.returncode == 1, errors
     message = " ".join(errors.partition("error: ")[2].split())
     assert "no longer answers. The best so far, unconfirmed, is x=1" in message

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from ray import tune
 
@@ -35,6 +36,7 @@ def all_suggestions(searcher):
     ],
 )
 def test_a_tune_domain_and_its_knob_hold_the_same_values(domain):
+    np.random.seed(0)
     space = autotune.Space({"x": domain})
     assert all({"x": domain.sample()} in space for _ in range(200))
     assert all(domain.is_valid(config["x"]) for config in space.listed or [space.default])

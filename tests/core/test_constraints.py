@@ -32,7 +32,7 @@ terms = st.recursive(
 )
 
 
-@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@settings(max_examples=50)
 @given(terms, st.sampled_from(["==", "!=", "<", "<=", ">=", "> 0 <"]), terms)
 def test_the_solver_lists_exactly_what_trying_everything_does(left, comparison, right):
     knobs = {

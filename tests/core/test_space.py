@@ -10,7 +10,7 @@ from autotune import InputError, Space
 from autotune.core.expressions import expression
 from autotune.core.values import key_of, parse_duration
 
-seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=60)
 choices = st.lists(st.integers(-8, 64), min_size=1, max_size=5, unique=True)
 ranges = st.builds(
     lambda low, width, log, step: {"low": low, "high": low + width, "log": log, "step": step},

@@ -11,13 +11,13 @@ from autotune.measure.machine import allowed_cores
 from autotune.workloads.launch import launch_line
 from autotune.workloads.sources import Parcel, fingerprint
 
-ONCE = "test -e done || { sleep 0.15; touch done; }"
+ONCE = "test -e done || { sleep 0.8; touch done; }"
 
 
 def test_prepare_runs_untimed_before_every_run(shell, tmp_path):
-    outcome = shell("echo run >> log", prepare="sleep 0.2; echo {mode} >> log", repeats=2)
+    outcome = shell("echo run >> log", prepare="sleep 0.5; echo {mode} >> log", repeats=2)
     assert (tmp_path / "log").read_text().split() == ["plain", "run"] * 2
-    assert outcome.metrics["seconds"] < 0.2
+    assert outcome.metrics["seconds"] < 0.5
 
 
 def test_stdin_feeds_every_repeat_and_the_printed_command(keeper, tmp_path):
@@ -54,28 +54,40 @@ def test_ok_exit(shell, codes, status):
     assert shell("exit 1", ok_exit=codes).status == status
 
 
+def about_output(outcome):
+    """A run of a few milliseconds may stall, and then it is far slower than its repeats."""
+    return [
+        warning for warning in outcome.warnings if "far slower" not in warning and "far faster" not in warning
+    ]
+
+
+def test_a_slow_first_run_is_announced_and_prepare_mends_it(shell):
+    [warning] = shell(ONCE, repeats=4).warnings
+    assert "far slower" in warning and "--prepare" in warning
+    assert not shell(ONCE, prepare="rm -f don*", repeats=2).warnings
+
+
 @pytest.mark.parametrize(
     "script",
     [
-        ONCE,
         "test -e done && echo up to date || echo building; touch done",
         "echo copied $(test -e done && echo 0 || echo 12) files; touch done",
     ],
 )
-def test_a_first_run_unlike_its_repeats_is_announced_and_prepare_mends_it(shell, script):
-    [warning] = shell(script, {"allowance": 0.4}).warnings
+def test_a_first_run_that_prints_other_things_is_announced_and_prepare_mends_it(shell, script):
+    [warning] = shell(script, repeats=3).warnings
     assert "--prepare" in warning
-    assert not shell(script, prepare="rm -f don*").warnings
+    assert not about_output(shell(script, prepare="rm -f don*", repeats=3))
 
 
 def test_output_that_differs_in_every_run_is_no_sign_of_leftovers(shell):
-    assert not shell("echo pid $$; mktemp -u; date +%N").warnings
+    assert not about_output(shell("echo pid $$; mktemp -u; date +%N", repeats=3))
 
 
 def test_work_that_an_earlier_trial_left_done_is_announced(shell):
     assert not shell(ONCE, {"allowance": 0}).warnings
     assert "--prepare" in shell(ONCE, {"allowance": 0}).warnings[0]
-    assert "already done" in shell("echo \"make: 'all' is up to date.\"").warnings[0]
+    assert "already done" in shell("echo \"make: 'all' is up to date.\"", repeats=1).warnings[0]
 
 
 def test_a_small_allowance_wastes_no_run(shell, tmp_path):

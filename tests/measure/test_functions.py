@@ -72,9 +72,9 @@ def test_output_buffers_and_warming_up_are_not(function, body):
 
 
 def test_a_call_resets_its_inputs_untimed_and_names_its_buffers(function):
-    wrapped = "autotune.Call(call, prepare=lambda: (np.copyto(x, original), time.sleep(0.05)), verify=x)"
+    wrapped = "autotune.Call(call, prepare=lambda: (np.copyto(x, original), time.sleep(0.1)), verify=x)"
     right = function("assert x[0] == original[0]; x.sort()", wrapped, repeats=3)
-    assert right.result and not right.warnings and right.metrics["seconds"] < 0.05
+    assert right.result and not right.warnings and right.metrics["seconds"] < 0.1
     assert function("x[:1000].sort()", wrapped, expected=right.result).status == "wrong_result"
 
 

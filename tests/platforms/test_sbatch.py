@@ -1,11 +1,11 @@
 """The Slurm script's own logic, with stand-ins for srun and autotune."""
 
 import os
-import socket
 import subprocess
 import sys
 
 import pytest
+from clusters import free_port
 
 from autotune.bundled import ROOT
 
@@ -29,7 +29,8 @@ else:
     server = "--head" in arguments and socket.create_server(("127.0.0.1", int(arguments[-1])))
     mark = pathlib.Path(f"{{os.getpid()}}.agent")
     try:
-        mark.write_text(token)
+        mark.with_suffix(".new").write_text(token)
+        mark.with_suffix(".new").rename(mark)
         signal.pause()
     finally:
         mark.unlink()
@@ -42,8 +43,7 @@ def submit(tmp_path):
         for name, script in (("srun", SRUN), ("autotune", autotune)):
             (tmp_path / name).write_text(script)
             (tmp_path / name).chmod(0o755)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         job = {"SLURMD_NODENAME": "127.0.0.1", "SLURM_JOB_NUM_NODES": "2", "AUTOTUNE_RAY_PORT": str(port)}
         env = os.environ | job | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -169,7 +169,7 @@ PIECES = (
 )
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from(PIECES.split()), max_size=9).map(" ".join) | st.text(max_size=20))
 def test_any_text_gives_valid_configurations_or_a_reason(question):
     for side in read(question).sides:

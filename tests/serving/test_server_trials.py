@@ -109,13 +109,13 @@ def test_a_prefix_cache_that_outlives_the_server_does_not_change_the_ranking(run
     load = {"concurrency": 4, "requests": 4, "output_tokens": 2, "warmup": 1}
     load |= {"prompts": "mine.txt"} if own_prompts else {}
     workload = server_workload(
-        tmp_path, "--cache cache --slots {slots} --prefill 0.2", load=load, knobs={"slots": [1, 4]}
+        tmp_path, "--cache cache --slots {slots} --prefill 0.35", load=load, knobs={"slots": [1, 4]}
     )
 
     fast, slow, fast_again = (measure(runner, workload, {"slots": n}).metrics["seconds"] for n in (4, 1, 4))
 
     assert not any(request["hit"] for request in requests_seen(tmp_path))
-    assert slow >= 0.8 and max(fast, fast_again) < slow
+    assert slow >= 1.4 and max(fast, fast_again) < slow
 
 
 def test_own_conversations_arrive_whole_in_every_repeat(runner, tmp_path):

@@ -55,10 +55,15 @@ def test_one_setting_shows_the_input_that_got_slower(spec):
     assert [row["inputs"] for row in result["inputs"] if row["slower"]] == [{"n": 16}]
 
 
+@pytest.mark.xdist_group("timed")
+@pytest.mark.skipif(this_machine().cores < 2, reason="needs two cores")
 def test_inputs_run_side_by_side_within_their_own_knob_values(tmp_path):
     (spec := tmp_path / "par.toml").write_text("""
         name = "par"
-        run = ["sh", "-c", "echo + >> {log}; sleep 0.02; echo - >> {log}; echo t=$((100 / {t}))"]
+        run = ["sh", "-c", '''
+        echo + >> {log}; until [ $(wc -l < {log}) -ge 2 ]; do sleep 0.02; done
+        echo - >> {log}; echo t=$((100 / {t}))''']
+        timeout = 60
         repeats = 1
         inputs = { n = 1, log = "" }
         knobs.t.values = "doublings(1, n)"
@@ -67,7 +72,9 @@ def test_inputs_run_side_by_side_within_their_own_knob_values(tmp_path):
         objective.minimize = "t_ms"
     """)
     result = sweep(spec, [{"n": n, "log": str(tmp_path / "log")} for n in (3, 6)], pack=True)
-    assert "+\n+" in (tmp_path / "log").read_text() or this_machine().cores == 1
+    assert (tmp_path / "log").read_text().startswith("+\n+") and not any(
+        run["failures"] for run in result["runs"]
+    )
     assert [result.table.lookup({"n": n})["t"] for n in (3, 6)] == [3, 6]
     assert result.table.lookup({"n": 7})["t"] in (1, 2, 4)
 

@@ -14,9 +14,7 @@ from autotune.formats.exporting import export_runs
 from autotune.formats.reading import read_file
 from autotune.store.store import Store
 
-quick = settings(
-    max_examples=20, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
+quick = settings(max_examples=20, suppress_health_check=list(HealthCheck))
 awkward = st.sampled_from(
     [
         "",

@@ -1,11 +1,24 @@
+from types import SimpleNamespace
+
 import pytest
 from benches import simulated_job
 
+from autotune.bundled.benchmarks import simulation
+from autotune.session import confirm, dispatch, measuring
 from autotune.store.store import Store
 
 
 @pytest.fixture
-def job():
+def clock(monkeypatch):
+    """The sessions' time. It moves only when `clock.now` is set, so a busy machine changes no decision."""
+    still = SimpleNamespace(now=0.0, monotonic=lambda: still.now)
+    for module in (confirm, dispatch, measuring, simulation):
+        monkeypatch.setattr(module, "time", still)
+    return still
+
+
+@pytest.fixture
+def job(clock):
     """Makes a job for a FormulaRunner; by default its one knob is x, from 0 to 5."""
 
     def make(name="job", knobs=None, **keys):

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import time
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 from benches import statuses, sweep_here
@@ -12,6 +14,7 @@ import autotune
 from autotune.api import upkeep
 from autotune.cluster.runtime import ray_session
 from autotune.measure.machine import allowed_cores
+from autotune.session import dispatch
 from autotune.session.request import Request
 from autotune.session.watcher import Watcher
 
@@ -119,16 +122,15 @@ def test_a_run_that_writes_nothing_cannot_pass_on_earlier_output(write, check):
     assert statuses(sweep_here(write(spec + check)), "mode") == {"work": "ok", "lazy": "wrong_result"}
 
 
-def test_the_time_limit_holds_while_a_compiler_is_stuck(write, tmp_path, runner):
+def test_the_time_limit_holds_while_a_compiler_is_stuck(write, tmp_path, runner, monkeypatch):
+    # The time is up as soon as it is stuck, however long it took to get there.
+    jumping = SimpleNamespace(monotonic=lambda: time.monotonic() + 600 * len(lines_of(tmp_path / "pid600")))
+    monkeypatch.setattr(dispatch, "time", jumping)
     spec = 'build = "sh cc.sh {stall} {build_dir}"\nrun = "true"\nknobs = { stall = [0, 600] }'
-    result = sweep_here(
-        write(spec, cc_sh="echo $$ > pid; exec sleep $1"),
-        runner=runner,
-        seconds=3 if runner == "local" else 6,
-    )
+    result = sweep_here(write(spec, cc_sh="echo $$ > pid$1; exec sleep $1"), runner=runner, seconds=500)
     assert (result.config, result.stop_reason) == ({"stall": 0}, "the time is used up")
     assert statuses(result, "stall") == {0: "ok"}
-    assert not is_alive(int((tmp_path / "pid").read_text()))
+    assert not is_alive(int((tmp_path / "pid600").read_text()))
 
 
 def test_a_build_is_reused_until_a_source_or_flag_changes(write, tmp_path):
@@ -164,8 +166,6 @@ def test_a_failing_default_stops_a_verified_sweep_and_is_tried_again_later(write
 
 
 def test_a_function_is_set_up_untimed_and_its_result_verified(runner):
-    import time
-
     @autotune.register(
         knobs={"mode": ["slow", "fast", "wrong", "raises", "exits", "hogs", "lacks"]}, inputs={"rows": 5}
     )
@@ -198,10 +198,9 @@ def test_a_function_is_set_up_untimed_and_its_result_verified(runner):
 
 
 def test_check_tells_current_from_slower_wrong_and_stale(write, tmp_path):
-    script = ". ./state\nif [ $1 = new ]; then sleep $new; echo $sum; else sleep 0.1; echo 42; fi"
-    path = write(
-        "run = 'sh job.sh {way}'\nverify = { regex = '.+' }\nknobs = { way = ['old', 'new'] }", job_sh=script
-    )
+    script = ". ./state\nif [ $1 = new ]; then echo $new $sum; else echo 0.1 42; fi"
+    spec = "run = 'sh job.sh {way}'\nrepeats = 1\nknobs.way = ['old', 'new']\n"
+    path = write(spec + "metrics.seconds.regex = '(.+) '\nverify.regex = ' (.+)'", job_sh=script)
 
     def check(state):
         (tmp_path / "state").write_text(state)
@@ -209,9 +208,9 @@ def test_check_tells_current_from_slower_wrong_and_stale(write, tmp_path):
 
     assert check("new=0.01 sum=42") == "missing"
     assert sweep_here(path).verdict == "better"
-    assert check("new=0 sum=42") == "ok"
+    assert check("new=0.005 sum=42") == "ok"
     assert check("new=0.2 sum=42") == "slower"
-    assert check("new=0 sum=41") == "wrong"
+    assert check("new=0.005 sum=41") == "wrong"
     assert "hardware changed" in upkeep.check(Request(path, machine="another"), Watcher()).reason
     (tmp_path / "job.sh").write_text("echo 42")
     assert upkeep.check(Request(path), Watcher()).reason == "changed since the sweep: job.sh"

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import time
 from dataclasses import replace
 
 import pytest
@@ -101,10 +100,10 @@ def test_a_refused_configuration_never_runs(job):
     assert {"x": 5} not in [order.config for order in bench.orders]
 
 
-def test_waiting_for_a_person_uses_none_of_the_time_limit(job):
+def test_waiting_for_a_person_uses_none_of_the_time_limit(job, clock):
     class Slow(Watcher):
         def approve(self, move):
-            time.sleep(2.1 * (move.config["x"] == 0))
+            clock.now += 60
             return True
 
     result = run_on(FormulaRunner(lambda config: 1e-3), job(knobs={"x": [0]}), Slow(), seconds=2)
@@ -117,12 +116,9 @@ def test_plan_and_tune_improve_on_where_they_start(job, mode):
     assert result.verdict == "better" and result.best.metrics["seconds"] <= 2
 
 
-def test_finalists_that_ran_once_when_the_time_ran_out_are_not_confirmed(job, monkeypatch):
-    clock = [0.0]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-
+def test_finalists_that_ran_once_when_the_time_ran_out_are_not_confirmed(job, clock):
     def formula(config):
-        clock[0] += (seconds := 20.0 if config["x"] == 0 else 10 + config["x"] / 10)
+        clock.now += (seconds := 20.0 if config["x"] == 0 else 10 + config["x"] / 10)
         return seconds
 
     hurried = run_on(FormulaRunner(formula), job(), exhaustive=True, seconds=195)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from autotune.workloads import templates
 
-seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=60)
 values = st.text(alphabet=" \t\n'\"\\$`;&|<>(){}*?#~=-é日x", max_size=12)
 
 
