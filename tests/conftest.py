@@ -1,3 +1,4 @@
+import compileall
 import os
 from pathlib import Path
 
@@ -16,6 +17,11 @@ hypothesis.settings.load_profile("steady")
 
 # Tests that share a costly fixture, or that hold every core against a time limit, stay in one process.
 _TOGETHER = {"serve": "served", "questions": "served", "cluster": "timed", "test_faults.py": "timed"}
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, each of the tests' hundreds of processes would compile the package."""
+    compileall.compile_dir(Path(__file__).parents[1] / "autotune", quiet=2)
 
 
 @pytest.hookimpl(tryfirst=True)
