@@ -37,7 +37,9 @@ NOISES: dict[str, Noise] = {
 }
 
 
-def _runner(noise: Noise, rng: random.Random, seconds: tuple[float, ...]) -> FormulaRunner:
+def noisy_formula(
+    noise: Noise, rng: random.Random, seconds: tuple[float, ...]
+) -> Callable[[Config], float | None]:
     starts: Counter[int] = Counter()
     odd = rng.randrange(len(seconds))
 
@@ -46,7 +48,7 @@ def _runner(noise: Noise, rng: random.Random, seconds: tuple[float, ...]) -> For
         factor = noise(rng, x == odd and starts[x] == 1)
         return factor and seconds[x] * factor
 
-    return FormulaRunner(formula)
+    return formula
 
 
 def sweeps(noise: Noise, count: int, seed: int = 0) -> tuple[float, float]:
@@ -55,7 +57,7 @@ def sweeps(noise: Noise, count: int, seed: int = 0) -> tuple[float, float]:
     for _ in range(count):
         with tempfile.TemporaryDirectory() as home:
             job = simulated_job("noisy", {"x": list(range(len(SECONDS)))}, Store(Path(home)))
-            runner = _runner(noise, rng, SECONDS)
+            runner = FormulaRunner(noisy_formula(noise, rng, SECONDS))
             right.append(run_on(runner, job).config == _BEST)
             starts.append(len(runner.orders))
     return statistics.fmean(right), statistics.fmean(starts)
@@ -68,7 +70,9 @@ def duels(noise: Noise, count: int, speedup: float, seed: int = 0) -> tuple[floa
     better: list[bool] = []
     job = simulated_job("duel", {"x": [0, 1]}, Store())
     while len(covered) < count:
-        measuring = Measuring(job, _runner(noise, rng, (speedup, 1.0)), MemoryLog(), Watcher())
+        measuring = Measuring(
+            job, FormulaRunner(noisy_formula(noise, rng, (speedup, 1.0))), MemoryLog(), Watcher()
+        )
         finding = Confirmation(measuring, job.space, job.objective, allowance=60).duel({"x": 1}, {"x": 0})
         if finding and finding.speedup:
             covered.append(finding.speedup.low <= speedup <= finding.speedup.high)

@@ -24,6 +24,8 @@ _DECISIVE, _COVERAGE, _LEAST_GAIN = 0.998, 0.98, 0.01
 _MEAN_GAP, _WILDEST_GAP = 2 / math.sqrt(math.pi), 4
 # Until there are so many fresh runs, the search's last ones still show how much a configuration varies.
 _RECENT = 3
+# A gap of this many median gaps is no part of the ordinary noise.
+_STALL = 6
 _CLOSE = math.log(1.10)
 
 
@@ -60,6 +62,10 @@ class _Axis:
         self.exact = not any(gaps)
         cap = 0 if self.exact else _WILDEST_GAP * statistics.median(filter(None, gaps))
         self.noise = sum(min(gap, cap) for gap in gaps) / max(len(gaps), 1) / _MEAN_GAP
+        # How far a stall can set a run back. The largest gap alone may be an outlier that will not recur.
+        self._stall = next(
+            (gap for gap in sorted(gaps)[-2:-1] if gap > _STALL * statistics.median(gaps)), 0.0
+        )
         # Successive gaps share their runs, and tell about two thirds as much as separate ones.
         freedom = max(1.0, len(gaps) * 2 / 3)
         self._decisive, self._covering = (
@@ -78,7 +84,11 @@ class _Axis:
 
     def _best_case(self, contender: Contender) -> float:
         """Stalls may have spoilt its median. Of many runs, the very best is left out as luck."""
-        return sorted(map(self.loss, contender.recent))[len(contender.recent) // (2 * _RECENT)]
+        losses = sorted(map(self.loss, contender.recent))
+        if contender.fresh <= _RECENT and losses[-1] - losses[0] < self._stall / 2:
+            # All of so few may have stalled.
+            return losses[0] - self._stall
+        return losses[len(losses) // (2 * _RECENT)]
 
     def wins(self, one: Contender, other: Contender) -> bool:
         if self.exact:
@@ -127,6 +137,9 @@ class TradeOffs:
     def _unbeaten(self, contenders: Iterable[Contender]) -> list[Contender]:
         unbeaten = self._objective.frontier(each.evidence for each in contenders)
         return [self._contenders[key_of(each.config)] for each in unbeaten]
+
+    def seeming_lead(self, one: Contender, other: Contender) -> float:
+        return max(axis.lead(one, other) for axis in self.axes)
 
     def _wins(self, one: Contender, other: Contender) -> bool:
         """Whether it is measurably better in any objective."""

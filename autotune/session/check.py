@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any, Literal
 
 from autotune.core.finding import Point, Speedup
@@ -121,7 +122,10 @@ def _recheck_frontier(
     doubted, faults = list(points), []
     while doubted and rounds.count < _MOST_ROUNDS:
         rounds.run([*(point.run.config for point in doubted), *([] if baseline is None else [baseline])])
-        if failed := [*rounds.failures.values(), *(each for each in measuring.observations if not each.ok)]:
+        if failed := [
+            *chain(*rounds.failures.values()),
+            *(each for each in measuring.observations if not each.ok),
+        ]:
             return _fallen(failed[0], best, stored)
         if rounds.count > 1:
             found, load = rounds.trade_offs(), other_load(measuring)

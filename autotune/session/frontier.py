@@ -34,7 +34,7 @@ class Rounds:
         self._measuring, self._objective, self.count = measuring, objective, 0
         self.fresh: dict[str, list[Run]] = {}
         # By the key of their configuration, the runs that gave no result, even when tried again.
-        self.failures: dict[str, Run] = {}
+        self.failures: dict[str, list[Run]] = {}
         measuring.begin_confirming()
 
     def run(self, configs: Iterable[Config]) -> None:
@@ -46,7 +46,7 @@ class Rounds:
             if self._objective.measured(run := retime(self._measuring, config)):
                 self.fresh.setdefault(key, []).append(run)
             else:
-                self.failures[key] = run
+                self.failures.setdefault(key, []).append(run)
 
     def _place(self, config: Config) -> float:
         """By its first result, so that the order stays as it is."""
@@ -54,7 +54,10 @@ class Rounds:
         return next((self._objective.loss(run) for run in runs if self._objective.measured(run)), 0.0)
 
     def trade_offs(self) -> TradeOffs:
-        evidence = (e for e in self._measuring.observations if key_of(e.config) not in self.failures)
+        """Whether a first failure was chance is for the evidence to say."""
+        evidence = (
+            e for e in self._measuring.observations if len(self.failures.get(key_of(e.config), ())) < 2
+        )
         return TradeOffs(evidence, self._objective, self.fresh)
 
 
@@ -70,8 +73,7 @@ class FrontierConfirmation:
         rounds, left = self._rounds, _MOST_MORE_RUNS
         found = rounds.trade_offs()
         first = [*found.apparent, *found.at_a_limit()[:_OVER_THE_LIMIT], *filter(None, [found.of(baseline)])]
-        unsettled = [each.config for each in self._measuring.open_questions() if each.unsettled]
-        rounds.run([*(each.config for each in first), *unsettled])
+        rounds.run([*(each.config for each in first), *self._unsettled()])
         with suppress(OutOfTime):
             while configs := self._wanted(rounds.trade_offs(), baseline)[:left]:
                 left -= len(configs)
@@ -87,7 +89,8 @@ class FrontierConfirmation:
         wanted = [each for each in found.apparent if not each.fresh]
         wanted += [each for each in found.at_a_limit() if len(each.recent) > 1]
         for pair in found.doubts(math.log(LARGE)):
-            wanted += pair if pair[0].fresh < _FEWEST_ROUNDS else ()
+            seems_there = found.seeming_lead(*pair) > math.log(LARGE)
+            wanted += pair if pair[0].fresh < (_MOST_ROUNDS if seems_there else _FEWEST_ROUNDS) else ()
         for pair in found.doubts(math.log(NEGLIGIBLE)):
             wanted += pair if pair[0].fresh < _MOST_ROUNDS and all(e.cost < share for e in pair) else ()
         if self._rounds.count == 1:
@@ -97,7 +100,11 @@ class FrontierConfirmation:
             wanted += [each for each in found.apparent if each.fresh < 2 and each.cost < share]
             if (before := found.of(baseline)) and before.fresh < _FEWEST_ROUNDS and before.cost < share:
                 wanted.append(before)
-        return list({key_of(each.config): each.config for each in wanted}.values())
+        return [*self._unsettled(), *(each.config for each in dict.fromkeys(wanted))]
+
+    def _unsettled(self) -> list[Config]:
+        unsettled = (each.config for each in self._measuring.open_questions() if each.unsettled)
+        return [config for config in unsettled if key_of(config) not in self._rounds.failures]
 
     def _finding(self, baseline: Config) -> Finding:
         found = self._rounds.trade_offs()
