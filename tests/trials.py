@@ -7,6 +7,22 @@ from autotune.workloads.trials import Place, make_trial
 from autotune.workloads.workload import Workload
 
 MACHINE = Machine("box", 1)
+TRAINING_SPEC = """
+run = "{python} -S train.py {rate}"
+repeats = 1
+knobs.rate = [1000, 21, 1500]
+objective.maximize = "samples_per_second"
+progress = { regex = 'step \\d+: (\\S+) samples/s', metric = "samples_per_second" }
+"""
+# The slow one would take ten minutes. A progress bar ends no line, and Python buffers it.
+TRAINING = """
+import sys, time
+rate = int(sys.argv[1])
+print("step 0: ? samples/s", end="")
+for step in range(20):
+    time.sleep(0 if rate > 21 else 0.15 if step < 8 else 50)
+    print(f"\\rstep {step}: {rate if step else 5} samples/s", end="")
+"""
 
 
 def workload_in(folder, **keys):

@@ -9,7 +9,7 @@ from autotune.cli.common import print_table, say
 from autotune.core.evidence import Evidence
 from autotune.core.finding import Point
 from autotune.core.objective import Objective
-from autotune.core.run import Run
+from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.values import (
     Config,
     format_config,
@@ -36,7 +36,7 @@ def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
     """Those that the objective reads; and the others, if they are few."""
     measured = dict.fromkeys(name for run in runs for name in run.metrics)
     needed = [*objective.metrics, *sorted(objective.names.difference(objective.metrics) & measured.keys())]
-    everything = list(dict.fromkeys([*needed, *measured]))
+    everything = list(dict.fromkeys([*needed, *(name for name in measured if name not in USAGE_METRICS)]))
     return everything if len(everything) <= _MOST_METRIC_COLUMNS else needed
 
 

@@ -9,6 +9,9 @@ from typing import Any, Literal
 from autotune.core.job import Job
 from autotune.core.values import Config
 
+# Measured for every run, and shown only to those who ask for them.
+USAGE_METRICS = ("cpu_seconds", "peak_memory_gb")
+
 
 class Status(StrEnum):
     OK = "ok"

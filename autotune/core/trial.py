@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from autotune.core.pace import Pace
 from autotune.core.run import Status
 from autotune.core.values import Config, Inputs
 
@@ -58,6 +59,8 @@ class Command:
     # The file that it reads as its standard input, and the exit codes that count as success.
     stdin: str | None = None
     ok_exit: tuple[int, ...] = (0,)
+    # The pattern of the values that it reports while it runs.
+    progress: str | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,8 @@ class Trial:
     unreserved_gpu_ids: tuple[str, ...] = ()
     # The objective reads energy, so a run too brief for the meters is repeated under them.
     needs_energy: bool = False
+    # The objective reads memory, so it is watched closely, at some cost to the timing.
+    needs_memory: bool = False
     memory_limit_gb: float = 0.0
     # For each of the build and the repeats.
     timeout: float = 3600.0
@@ -150,6 +155,8 @@ class Trial:
     best_seconds: float | None = None
     # A repeat that takes longer is stopped, and the trial is pruned.
     cutoff: float | None = None
+    # So is a first repeat whose progress falls far behind this.
+    pace: Pace | None = None
     # About the spec; its Outcome carries them.
     warnings: tuple[str, ...] = ()
 
@@ -174,6 +181,8 @@ class Outcome:
     worked: "Outcome | None" = None
     # The unit of each metric that was read from output, or "". `measure.units.in_units` makes them agree.
     units: dict[str, str] = field(default_factory=dict)
+    # What it reported while it ran.
+    progress: tuple[float, ...] = ()
 
 
 class TrialFailed(Exception):

@@ -10,7 +10,7 @@ from autotune.core.evidence import Evidence, by_config
 from autotune.core.expressions import expression
 from autotune.core.finding import Finding
 from autotune.core.objective import Objective, comparison_sides
-from autotune.core.run import Run
+from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.values import Config, format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.frontier import recorded_frontier
@@ -159,6 +159,7 @@ def second_objective(objective: Objective, metrics: Collection[str], name: str |
             if side in others and name in (None, side):
                 return Objective(side, maximize=side == larger)
     name = name or next((metric for metric in ("median_itl_ms", "seconds") if metric in others), None)
+    others = [metric for metric in others if metric not in USAGE_METRICS] or others
     if name is None and len(others) != 1:
         raise InputError(
             f"--pareto needs a second metric, named by --against; recorded: {', '.join(metrics)}"

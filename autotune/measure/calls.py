@@ -9,7 +9,7 @@ from typing import Any
 
 from autotune.core.call import Call
 from autotune.core.trial import Check, Trial
-from autotune.measure import results
+from autotune.measure import results, usage
 from autotune.measure.buffers import BufferWatch
 from autotune.measure.devices import device_of
 from autotune.measure.process.watchdog import Watchdog
@@ -44,8 +44,16 @@ class Calls:
         self.prepares = self._call.prepare is not None
         self.result: Any = None
         self.warnings: list[str] = []
-        # Spent in `prepare` and in checks, by the clock and by the CPU.
-        self.untimed_seconds = self.untimed_cpu_seconds = 0.0
+        # Spent in `prepare` and in checks.
+        self.untimed_seconds = 0.0
+        # Of this process: the CPU time of each call, and the most memory in any, without set-up and checks.
+        self.cpu_seconds: list[float] = []
+        self._peak_gb = 0.0
+        usage.reset_own_peak()
+
+    @property
+    def peak_gb(self) -> float:
+        return max(self._peak_gb, usage.own_peak_gb())
 
     def timed(self, extra_seconds: float = 0.0) -> float:
         """The seconds of one more call, on the slowest rank."""
@@ -54,7 +62,9 @@ class Calls:
             # The ranks start together.
             self._ranks.slowest(0.0)
         self._watchdog.arm(*time_limit(self._trial, extra_seconds))
+        cpu_began = time.process_time()
         seconds, returned = self.device.timed(self._call.function)
+        self.cpu_seconds.append(time.process_time() - cpu_began)
         self._count += 1
         if self._count <= 2:
             # By something besides this frame and the argument.
@@ -76,10 +86,10 @@ class Calls:
 
     def _untimed(self, work: Callable[[], None], doing: str) -> None:
         self._watchdog.arm(self._trial.timeout + 60, f"{doing} took longer than the timeout")
-        began, cpu_began = time.perf_counter(), time.process_time()
+        began, self._peak_gb = time.perf_counter(), self.peak_gb
         work()
+        usage.reset_own_peak()
         self.untimed_seconds += time.perf_counter() - began
-        self.untimed_cpu_seconds += time.process_time() - cpu_began
 
     def prepare(self) -> None:
         if self._call.prepare:

@@ -1,8 +1,10 @@
 """Builds and times a command."""
 
+import contextlib
 import os
 import re
 import shutil
+import signal
 import statistics
 import time
 from dataclasses import dataclass, replace
@@ -13,13 +15,15 @@ from typing import BinaryIO
 from autotune.core.run import Status
 from autotune.core.trial import Build, Check, Command, Outcome, SetupFault, Trial, TrialFailed
 from autotune.core.values import format_seconds
-from autotune.measure import logs, repeats, results
+from autotune.measure import logs, repeats, results, usage
 from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import describe_exit, failure_of_exit
 from autotune.measure.leftovers import unfinished_work, unlike_first_run
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.process import processes
+from autotune.measure.process.polling import polling
 from autotune.measure.process.watchdog import Watchdog
+from autotune.measure.progress import WAIT_SECONDS, ProgressReader
 
 _MOST_REPEATS = 10
 # A first run that is this much slower than every later one met cold caches.
@@ -31,12 +35,34 @@ _MOST_VERIFIED_MATCHES = 100_000
 class _Exit:
     code: int
     seconds: float
-    cpu_seconds: float
-    peak_memory_gb: float
+
+
+class _Watch:
+    """What is read of a timed run while it lasts."""
+
+    def __init__(self, trial: Trial, command: Command, log: Path) -> None:
+        self.tree = usage.TreeMeter(closely=trial.needs_memory)
+        self.progress = ProgressReader(command.progress, trial.pace, log)
+        self.pruned: TrialFailed | None = None
+        self._has_pace = trial.pace is not None
+
+    def look(self) -> float:
+        wait = self.tree.read()
+        if not (self._has_pace and self.tree.root):
+            return wait
+        if not self.pruned and (pruned := self.progress.failure()):
+            self.pruned = pruned
+            with contextlib.suppress(OSError):
+                os.killpg(self.tree.root, signal.SIGKILL)
+        return min(wait, WAIT_SECONDS)
 
 
 def _run(
-    argv: tuple[str, ...], log: Path, env: dict[str, str] | None = None, stdin: BinaryIO | None = None
+    argv: tuple[str, ...],
+    log: Path,
+    env: dict[str, str] | None = None,
+    stdin: BinaryIO | None = None,
+    tree: usage.TreeMeter | None = None,
 ) -> _Exit:
     began = time.perf_counter()
     try:
@@ -45,16 +71,15 @@ def _run(
         log.write_text(
             f"cannot start {''.join(argv[:1])}: {getattr(error, 'strerror', 'the command is empty')}"
         )
-        return _Exit(127, 0.0, 0.0, 0.0)
-    _, status, usage = os.wait4(process.pid, 0)
+        return _Exit(127, 0.0)
+    if tree:
+        tree.follow(process.pid)
+    _, status, used = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - began
     process.returncode = os.waitstatus_to_exitcode(status)
-    return _Exit(
-        process.returncode,
-        seconds,
-        usage.ru_utime + usage.ru_stime,
-        processes.peak_memory_gb(usage.ru_maxrss),
-    )
+    if tree:
+        tree.ended(used.ru_maxrss)
+    return _Exit(process.returncode, seconds)
 
 
 def ensure_built(build: Build, trial: Trial, watchdog: Watchdog) -> None:
@@ -110,7 +135,7 @@ def _open_stdin(command: Command) -> BinaryIO:
 def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     runs = [_repeat(trial, command, watchdog)]
     has_reference = not results.holds_nothing(trial.expected)
-    against_first = trial if has_reference else replace(trial, expected=runs[0].result)
+    against_first = replace(trial, pace=None, expected=trial.expected if has_reference else runs[0].result)
     while not _enough(_counted(runs, trial), trial):
         try:
             runs.append(_repeat(against_first, command, watchdog))
@@ -171,27 +196,31 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
         folder, [*(rule.file for rule in command.metrics.values()), check.file if check else None]
     )
     watchdog.arm(*repeats.time_limit(trial))
-    with _open_stdin(command) as stdin, meter_for(trial) as meter:
-        ended = _run(command.argv, log, stdin=stdin)
+    watch, cpu_before = _Watch(trial, command, log), usage.reaped_cpu_seconds()
+    with _open_stdin(command) as stdin, polling(watch.look), meter_for(trial) as meter:
+        ended = _run(command.argv, log, stdin=stdin, tree=watch.tree)
     watchdog.arm(trial.timeout + 60, "reading and verifying its output took longer than the timeout")
     left_running = processes.kill_descendants()
+    used = {"cpu_seconds": usage.reaped_cpu_seconds() - cpu_before, "peak_memory_gb": watch.tree.peak_gb}
+    if watch.pruned:
+        raise watch.pruned
     if ended.code not in command.ok_exit or not ended.seconds:
         raise failure_of_exit(ended.code, logs.tail(log))
     printed = read_metrics(command, log, folder, files)
     outcome = Outcome(
-        metrics={"seconds": ended.seconds, **meter.metrics(), **printed.metrics},
+        metrics={"seconds": ended.seconds, **meter.metrics(), **used, **printed.metrics},
         units=printed.units,
         samples=(ended.seconds,),
         telemetry={
-            "cores_busy": ended.cpu_seconds / ended.seconds,
-            "peak_memory_gb": ended.peak_memory_gb,
+            "cores_busy": used["cpu_seconds"] / ended.seconds,
+            "peak_memory_gb": used["peak_memory_gb"],
             "prepare_seconds": prepare_seconds,
         },
         output=(output := logs.tail(log)),
         warnings=unfinished_work(output, left_running=left_running),
         power_trace=tuple(meter.trace),
     )
-    return with_result(outcome, trial, log, files)
+    return with_result(watch.progress.added_to(outcome), trial, log, files)
 
 
 def with_result(outcome: Outcome, trial: Trial, log: Path, files: OutputFiles) -> Outcome:

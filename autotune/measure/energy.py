@@ -9,7 +9,7 @@ from autotune.measure import power
 
 # A little over the least, since the ranks' meters do not start at one instant.
 _WINDOW_SECONDS = power.LEAST_SECONDS * 1.01
-_SUMMED = ("joules", "mean_watts", "peak_watts")
+_SUMMED = ("cpu_seconds", "joules", "mean_watts", "peak_watts")
 
 
 def meter_for(trial: Trial) -> power.PowerMeter:

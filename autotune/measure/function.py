@@ -3,28 +3,29 @@
 import importlib
 import os
 import pickle
-import resource
 import statistics
 import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autotune.core.run import Status
+from autotune.core.run import USAGE_METRICS, Status
 from autotune.core.trial import Function, Outcome, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.files.modules import import_file
-from autotune.measure import logs, repeats, results
+from autotune.measure import logs, repeats, results, usage
 from autotune.measure.calls import CHANGES_INPUTS, Calls
 from autotune.measure.devices import Cpu
 from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import failure_of_exception
-from autotune.measure.process import children, processes
+from autotune.measure.process import children
 from autotune.measure.process.environment import use_cores
+from autotune.measure.process.polling import polling
 from autotune.measure.process.watchdog import Watchdog
 from autotune.measure.ranks import OneRank, Ranks
 
@@ -56,7 +57,10 @@ def measure_function(trial: Trial, function: Function, watchdog: Watchdog) -> Ou
     for name in ("cpu_use", "communication_share"):
         telemetry[name] = statistics.fmean(outcome.telemetry[name] for outcome in outcomes)
     warnings = dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings)
-    return replace(outcomes[0], telemetry=telemetry, warnings=tuple(warnings))
+    used = {name: sum(outcome.metrics[name] for outcome in outcomes) for name in USAGE_METRICS}
+    return replace(
+        outcomes[0], metrics=outcomes[0].metrics | used, telemetry=telemetry, warnings=tuple(warnings)
+    )
 
 
 def _guarded(trial: Trial, function: Function, local_rank: int, watchdog: Watchdog) -> Outcome:
@@ -108,6 +112,7 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
         if results.holds_nothing(result):
             raise TrialFailed(Status.WRONG_RESULT, "verify.reference returns no values to compare with")
         return Outcome(result=result)
+    helpers = usage.HelperMeter(closely=trial.needs_memory)
     call = set_up(dict(function.config), dict(function.inputs))
     if not callable(call):
         raise TrialFailed(
@@ -119,7 +124,7 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     spent, count = calls.timed(extra), 1
     while count < _MOST_WARMUP_CALLS and (spent < trial.allowance * _WARMUP_SHARE or trial.neuron_ids):
         spent, count = spent + calls.timed(extra if trial.neuron_ids else 0), count + 1
-    outcome = _time(trial, calls, ranks, len(cores) or os.cpu_count() or 1, watchdog)
+    outcome = _time(trial, calls, ranks, helpers, len(cores) or os.cpu_count() or 1, watchdog)
     # No rank leaves while another may still be reading from it.
     ranks.slowest(0.0)
     outcome = replace(outcome, result=calls.result, warnings=tuple(calls.warnings))
@@ -133,24 +138,30 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     return warned if calls.watch.changes_inputs else outcome
 
 
-def _time(trial: Trial, calls: Calls, ranks: OneRank, cores: int, watchdog: Watchdog) -> Outcome:
+def _time(
+    trial: Trial, calls: Calls, ranks: OneRank, helpers: usage.HelperMeter, cores: int, watchdog: Watchdog
+) -> Outcome:
     samples: list[float] = []
     communicated, least_seconds = ranks.communication_seconds, trial.allowance * _LEAST_TIMED_SHARE
-    calls.untimed_seconds = calls.untimed_cpu_seconds = prepared = 0.0
-    with meter_for(trial) as meter:
-        began, cpu_began = time.perf_counter(), time.process_time()
+    calls.untimed_seconds = prepared = 0.0
+    helpers_before, began = helpers.cpu_seconds(), time.perf_counter()
+    # A thread that reads memory takes the interpreter's lock from the call, so it runs only when needed.
+    with polling(helpers.read) if trial.needs_memory else nullcontext(), meter_for(trial) as meter:
         while not repeats.enough(
             samples, trial, most=_MOST_REPEATS, least_seconds=least_seconds, untimed=prepared
         ):
             samples.append(calls.timed())
             prepared = ranks.slowest(calls.untimed_seconds) if calls.prepares else 0.0
-        cpu_seconds = time.process_time() - cpu_began - calls.untimed_cpu_seconds
-        whole = time.perf_counter() - began
-    seconds, timed = statistics.median(samples), whole - calls.untimed_seconds
-    telemetry = repeats.timing_telemetry(samples, max(0.0, cpu_seconds) / timed, cores)
+    timed = time.perf_counter() - began - calls.untimed_seconds
+    helpers.read(now=True)
+    cpu_seconds = statistics.median(calls.cpu_seconds[-len(samples) :])
+    cpu_seconds += max(helpers.cpu_seconds() - helpers_before, 0) / len(samples)
+    seconds, peak_gb = statistics.median(samples), max(calls.peak_gb, helpers.peak_gb)
+    telemetry = repeats.timing_telemetry(samples, cpu_seconds * len(samples) / timed, cores)
     telemetry["communication_share"] = min(1.0, (ranks.communication_seconds - communicated) / sum(samples))
-    telemetry["peak_memory_gb"] = processes.peak_memory_gb(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    outcome = Outcome(metrics={"seconds": seconds}, samples=tuple(samples))
+    telemetry["peak_memory_gb"] = peak_gb
+    metrics = {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_memory_gb": peak_gb}
+    outcome = Outcome(metrics=metrics, samples=tuple(samples))
     if trial.needs_energy:
         outcome = with_energy(outcome, trial, partial(calls.in_a_burst, seconds), ranks.slowest)
     elif energy := meter.metrics():

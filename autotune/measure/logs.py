@@ -22,7 +22,7 @@ def answer_path(scratch: str) -> Path:
     return Path(scratch).with_name("answer")
 
 
-def _as_text(content: bytes) -> str:
+def as_text(content: bytes) -> str:
     text = content.decode(errors="replace").removeprefix("\ufeff")
     return _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
@@ -31,7 +31,7 @@ def tail(log: Path) -> str:
     try:
         with log.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            return _as_text(file.read(_TAIL_BYTES)).strip()
+            return as_text(file.read(_TAIL_BYTES)).strip()
     except OSError:
         return ""
 
@@ -43,7 +43,7 @@ def matches(pattern: str, log: Path) -> Iterator[re.Match[str]]:
     with log.open("rb") as file:
         while True:
             block = file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)
-            text += _as_text(block)
+            text += as_text(block)
             is_last = not file.peek(1)
             # Matches that start in the overlap are found with the next block, when they are whole.
             settled = len(text) + 1 if is_last else max(0, len(text) - _OVERLAP_CHARACTERS)

@@ -99,7 +99,7 @@ def _read(name: str, rule: MetricRule, path: Path) -> tuple[float, str]:
             found = logs.matches(rule.regex, path)
         if rule.pick in ("first", "last"):
             found = _end_of(found, rule.pick)
-        for number, printed in map(_quantity, found):
+        for number, printed in map(quantity_in, found):
             unit = printed if unit is None and number else unit
             # A bare number is taken to be in the unit that the spec states.
             values.append(convert(number, printed or rule.unit or "", unit or ""))
@@ -121,7 +121,7 @@ def _end_of(items: Iterable[Any], end: str) -> list[Any]:
     return kept
 
 
-def _quantity(found: Any) -> tuple[float, str]:
+def quantity_in(found: Any) -> tuple[float, str]:
     """The number and unit in a JSON value, or in a match: its first group that took part, or all of it."""
     unit = ""
     if isinstance(found, re.Match):

@@ -10,7 +10,7 @@ from plotly.graph_objects import Figure
 from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
 from autotune.core.objective import Objective
-from autotune.core.run import Run, Status
+from autotune.core.run import USAGE_METRICS, Run, Status
 from autotune.core.values import format_metric, format_value, key_of
 from autotune.jobs.best import best_run, confirmed_finding
 from autotune.jobs.jobs import OpenJob, open_job
@@ -124,6 +124,7 @@ def runs_table(runs: Sequence[Run], objective: Objective, metrics: Sequence[str]
     knobs = list(dict.fromkeys(knob for run in shown for knob in run.config))
     if not metrics:
         recorded = dict.fromkeys(name for run in shown for name in run.metrics)
+        recorded = {name: None for name in recorded if name in objective.names or name not in USAGE_METRICS}
         wanted = sorted(recorded, key=lambda name: (name != objective.metric, name not in objective.names))
         metrics = wanted[:_MOST_METRIC_COLUMNS]
 

@@ -124,7 +124,7 @@ class Confirmation:
             doubted = [
                 e
                 for e in self._measuring.open_questions()
-                if e.unsettled or self._objective.metric == "seconds"
+                if e.unsettled or self._objective.metric in e.metrics
             ]
             doubted += standings.in_doubt(self._space)
             if doubted := [each for each in doubted if looked[key_of(each.config)] < _MOST_LOOKS_AGAIN]:

@@ -143,6 +143,8 @@ class Executor:
                     neuron_ids=neuron_ids,
                     unreserved_gpu_ids=self._unreserved,
                     needs_energy=bool(self._metered),
+                    needs_memory="peak_memory_gb" in job.objective.names,
+                    pace=order.pace,
                     expected=order.expected,
                     best_seconds=order.best_seconds,
                     cutoff=order.cutoff,

@@ -9,12 +9,13 @@ from typing import Literal
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError
 from autotune.core.evidence import Evidence, Observations
+from autotune.core.pace import Pace
 from autotune.core.run import Run, Status
 from autotune.core.trial import Outcome
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.measure.units import in_units
-from autotune.search.cutoff import HOPELESS, Cutoff, is_time_alone, time_limit
+from autotune.search.cutoff import HOPELESS, PATIENT, Cutoff, is_time_alone, time_limit
 from autotune.session.blame import Attempt
 from autotune.session.dispatch import Dispatch
 from autotune.session.reference import Reference
@@ -64,6 +65,8 @@ class Measuring:
         self._units: dict[str, str] = log.document(*self._units_document) or {}
         self._approvals: dict[str, bool] = {}
         self._last_good_node = ""
+        # What each configuration last reported while it ran. It is not stored.
+        self._progress: dict[str, tuple[float, ...]] = {}
 
     def approved(self, move: Decision) -> bool:
         key = key_of(move.config)
@@ -108,8 +111,10 @@ class Measuring:
 
         Be `patient` when it matters by how much the losers lose.
         """
-        cutoff = self.cutoff(config, best, patient=patient)
-        self.dispatch.send(Order(config, self.reference.expected, self._wall_seconds(best), cutoff))
+        cutoff, pace = self.cutoff(config, best, patient=patient), self._pace(config, patient=patient)
+        self.dispatch.send(
+            Order(config, self.reference.expected, self._wall_seconds(best), cutoff, pace=pace)
+        )
 
     def spare(self, baseline: Config) -> None:
         """Its runs are never cut short, since the others are compared with it."""
@@ -122,6 +127,22 @@ class Measuring:
         seconds = self._cutoff.seconds(best, patient=patient)
         return seconds and max(seconds, seconds / HOPELESS + _STALL_SECONDS)
 
+    @property
+    def _follows_progress(self) -> bool:
+        objective, progress = self._job.objective, self._job.workload.spec.progress
+        return progress is not None and objective.metrics == [progress.metric]
+
+    def _pace(self, config: Config, *, patient: bool = False) -> Pace | None:
+        """That of the best run in this session."""
+        if not self._follows_progress or key_of(config) in self._spared:
+            return None
+        goal = self._job.objective
+        ranked = goal.ranked(each for each in self.observations if key_of(each.config) in self._progress)
+        if not ranked or (result := ranked[0].metrics[goal.metric]) <= 0:
+            return None
+        values, seconds = self._progress[key_of(ranked[0].config)], statistics.median(ranked[0].samples)
+        return Pace(goal.metric, goal.maximize, values, result, seconds, self._cutoff.factor(patient=patient))
+
     def _wall_seconds(self, run: Run | None) -> float | None:
         """None unless wall time is the objective: only then does a slow run mean a hopeless one."""
         timed = is_time_alone(self._job.objective) and "seconds" not in self._job.workload.spec.metrics
@@ -133,7 +154,9 @@ class Measuring:
 
     def measure(self, config: Config, *, allowance: float = BRIEF, cutoff: float | None = None) -> Run:
         """One more observation, while no other is in flight. It is a failure only if retries were too."""
-        order = Order(config, self.reference.expected, cutoff=cutoff, allowance=allowance)
+        known = self.observations.of(config)
+        pace = self._pace(config) if known and known.status == Status.PRUNED else None
+        order = Order(config, self.reference.expected, cutoff=cutoff, allowance=allowance, pace=pace)
         runs = map(self._record, self._attempts(order))
         return max(
             (run for run in runs if key_of(run.config) == key_of(config)),
@@ -153,16 +176,23 @@ class Measuring:
 
     def open_questions(self) -> list[Evidence]:
         """Configurations whose failure may be chance, or whose bound does not rule them out."""
-        evidence, best = list(self.observations), self._wall_seconds(self.best())
+        evidence, best, goal = list(self.observations), self.best(), self._job.objective
         good_nodes = {run.node for each in evidence for run in each.worked}
-        limit = time_limit(self._job.objective, self._job.job.inputs)
+        limit = time_limit(goal, self._job.job.inputs)
 
         def is_ruled_out(bound: Evidence) -> bool:
             if bound.metrics.get("seconds", 0.0) > limit:
                 return True
+            if best is None or min(each.metrics.get(goal.metric, 0.0) for each in (best, bound)) <= 0:
+                return False
+            behind = (bound.metrics[goal.metric] / best.metrics[goal.metric]) ** (-1 if goal.maximize else 1)
+            is_repeated = len(bound.observations) > 1
+            if self._follows_progress:
+                # One slow start may be chance, unless no noise is that large.
+                return behind > (_RULED_OUT if is_repeated else PATIENT)
             # A node on which nothing ever ended may be to blame.
-            trusted = bound.node in good_nodes or len(bound.observations) > 1
-            return trusted and best is not None and bound.metrics.get("seconds", 0.0) > best * _RULED_OUT
+            trusted = bound.node in good_nodes or is_repeated
+            return trusted and self._wall_seconds(best) is not None and behind > _RULED_OUT
 
         return [e for e in evidence if e.unsettled or (e.status == Status.PRUNED and not is_ruled_out(e))]
 
@@ -192,10 +222,12 @@ class Measuring:
         outcome = in_units(outcome, self._units)
         if len(self._units) > known:
             self._log.save_document(*self._units_document, self._units)
+        if outcome.progress:
+            self._progress[key_of(config)] = outcome.progress
         measured = {
             name: value
             for name, value in vars(outcome).items()
-            if name not in ("result", "setup_fault", "units", "worked")
+            if name not in ("result", "setup_fault", "units", "worked", "progress")
         }
         return Run(
             self._job.job,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from autotune.core.errors import AutotuneError
+from autotune.core.pace import Pace
 from autotune.core.trial import Outcome
 from autotune.core.values import Config, Inputs
 
@@ -26,6 +27,7 @@ class Order:
     reference: bool = False
     # In place of those of the runner's own job, which must need at least as much of the machine.
     inputs: Inputs | None = None
+    pace: Pace | None = None
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,11 @@ class Metric(Section):
         return self
 
 
+class Progress(Section):
+    regex: Pattern
+    metric: str = Field(min_length=1)
+
+
 class ObjectiveSection(Section):
     minimize: Texts = Field(default_factory=list)
     maximize: Texts = Field(default_factory=list)

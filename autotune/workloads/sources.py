@@ -25,7 +25,16 @@ _WRITING = r"(> *|-o *|of=|\btee +|\b(cp|mv) +(-\S+ +)*[^-\s]\S* +)"
 # Of a large tool, its size and this much of each end tell its versions apart.
 _TOOL_BYTES = 1 << 18
 # These keys choose what to measure or describe it; they change no measurement.
-_KEYS_OUTSIDE_FINGERPRINT = {"name", "description", "aliases", "constraints", "objective", "knobs", "inputs"}
+_KEYS_OUTSIDE_FINGERPRINT = {
+    "name",
+    "description",
+    "aliases",
+    "constraints",
+    "objective",
+    "knobs",
+    "inputs",
+    "progress",
+}
 
 
 def _words(template: templates.Template | None) -> list[str]:

@@ -8,10 +8,28 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from autotune.core.errors import InputError, shorten
 from autotune.files.toml import Duration, Formula, Patterns, Section, Texts, read_table
-from autotune.workloads.schema import CommandLine, Input, Metric, ObjectiveSection, ResourcesSection, Verify
+from autotune.workloads.schema import (
+    CommandLine,
+    Input,
+    Metric,
+    ObjectiveSection,
+    Progress,
+    ResourcesSection,
+    Verify,
+)
 from autotune.workloads.server_schema import LoadSection, ServerSection
 
-_KEYS_OF_RUN = {"server", "load", "metrics", "must_print", "must_not_print", "stdin", "ok_exit", "files"}
+_KEYS_OF_RUN = {
+    "server",
+    "load",
+    "metrics",
+    "must_print",
+    "must_not_print",
+    "stdin",
+    "ok_exit",
+    "files",
+    "progress",
+}
 _KEYS_OF_FUNCTION = {"ranks", "preload", "warmup"}
 
 
@@ -58,6 +76,7 @@ class Spec(Section):
     resources: ResourcesSection = Field(default_factory=ResourcesSection)
     metrics: dict[str, Metric] = Field(default_factory=dict)
     objective: ObjectiveSection = Field(default_factory=ObjectiveSection)
+    progress: Progress | None = None
     verify: Verify | None = None
     server: ServerSection | None = None
     load: LoadSection | None = None
@@ -87,6 +106,16 @@ class Spec(Section):
                 raise ValueError(f'files: {name!r} must be a name inside {{trial_dir}}, like "server.conf"')
         if self.load and not self.server:
             raise ValueError("load: this table needs a [server] table")
+        if self.progress and self.server and not (self.load and self.load.command):
+            raise ValueError("progress: a server's is read from the output of a `command` in [load]")
+        return self
+
+    @model_validator(mode="after")
+    def _progress_is_a_metric(self) -> "Spec":
+        if self.progress:
+            self.metrics.setdefault(
+                self.progress.metric, Metric.model_validate({"regex": self.progress.regex})
+            )
         return self
 
 

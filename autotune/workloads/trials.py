@@ -65,6 +65,7 @@ def make_trial(
             tuple(spec.must_not_print),
             stdin_of(workload, values),
             tuple(spec.ok_exit),
+            spec.progress.regex if spec.progress else None,
         )
 
     program: Any
@@ -78,7 +79,8 @@ def make_trial(
         program,
         folder=str(workload.folder),
         scratch=str(scratch),
-        env=run_env(workload, values),
+        # Python holds back what it prints to a file, so its progress would come too late.
+        env=({"PYTHONUNBUFFERED": "1"} if spec.progress else {}) | run_env(workload, values),
         build=build,
         files={name: config_files.filled(text, values) for name, text in workload.file_templates.items()},
         prepare=untimed_argv(workload, spec.prepare, values),

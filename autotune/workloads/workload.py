@@ -15,6 +15,7 @@ from autotune.core.job import Machine
 from autotune.core.knobs import condition_of
 from autotune.core.limits import MOST_RESOURCE, MOST_SPEC_BYTES
 from autotune.core.objective import Objective
+from autotune.core.run import USAGE_METRICS
 from autotune.core.space import Space
 from autotune.core.trial import Resources
 from autotune.core.values import INACTIVE, Config, Inputs
@@ -69,7 +70,8 @@ class Workload:
 
     @property
     def metric_names(self) -> list[str]:
-        return ["seconds", *self.spec.metrics, *(SERVER_METRICS if self.spec.server else ()), *POWER_METRICS]
+        of_a_server = SERVER_METRICS if self.spec.server else ()
+        return ["seconds", *self.spec.metrics, *of_a_server, *USAGE_METRICS, *POWER_METRICS]
 
     @property
     def objective(self) -> Objective:

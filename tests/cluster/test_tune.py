@@ -8,6 +8,7 @@ from benches import statuses, sweep_here
 from clusters import lines_of
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
+from trials import TRAINING, TRAINING_SPEC
 
 import autotune
 from autotune.api.sessions import run_session
@@ -61,6 +62,12 @@ def test_trials_of_a_conditional_space_lack_its_inactive_knobs(spec, tmp_path):
     }
     results = fit(lambda config: {"loss": len(config)}, autotune.param_space(space), tmp_path, **options)
     assert sorted((result.config for result in results), key=lambda c: c.get("omega", 0)) == space.listed
+
+
+def test_progress_stops_a_slow_run_on_an_actor(spec):
+    spec.write_text(TRAINING_SPEC)
+    spec.with_name("train.py").write_text(TRAINING)
+    assert statuses(sweep_here(spec, runner="ray", confirm=False), "rate")[21] == "pruned"
 
 
 def test_a_sweep_is_a_tune_experiment_that_can_be_stopped_and_resumed(spec, home, capfd):

@@ -93,10 +93,6 @@ def start(
         )
 
 
-def peak_memory_gb(max_rss: int) -> float:
-    return max_rss / 2 ** (20 if _LINUX else 30)
-
-
 def memory_nearly_gone() -> bool:
     """Whether the machine is about to swap itself to a halt, or let the kernel choose a victim."""
     if not _LINUX:

@@ -17,6 +17,7 @@ from autotune.core.values import format_seconds
 from autotune.measure import logs
 from autotune.measure.failures import failure_of_exit
 from autotune.measure.process import processes
+from autotune.measure.usage import TreeMeter
 
 _MODELS = "/v1/models"
 _POLL_SECONDS = 0.05
@@ -39,7 +40,8 @@ def key_header() -> dict[str, str]:
 
 
 class ServerProcess:
-    def __init__(self, server: Server, log: Path) -> None:
+    def __init__(self, server: Server, log: Path, tree: TreeMeter) -> None:
+        self.tree = tree
         self._port, self._settings, self._log = server.port, server.settings, log
         self._health = server.settings["health"]
         self._stage = "before it was ready"
@@ -48,6 +50,7 @@ class ServerProcess:
             self._process = processes.start(server.argv, log)
         except OSError as error:
             raise TrialFailed(Status.CRASHED, f"cannot start {server.argv[0]}: {error.strerror}") from None
+        tree.follow(self._process.pid)
 
     def wait_until_healthy(self) -> float:
         """The seconds that the server took to start."""
@@ -108,8 +111,10 @@ class ServerProcess:
         return problem
 
     def check_alive(self) -> None:
+        """Also reads its memory, when that is due."""
         if self._process.poll() is not None:
             raise TrialFailed(Status.CRASHED, "the server ended")
+        self.tree.read()
 
     def check_healthy(self) -> None:
         """A server's engine can die while the process that answers HTTP lives on."""
@@ -126,7 +131,8 @@ class ServerProcess:
 
     def explained(self, failure: TrialFailed) -> TrialFailed:
         """The failure with the server's log; its death or lack of memory outweighs what the load saw."""
-        if failure.outcome.setup_fault:
+        if failure.outcome.setup_fault or failure.outcome.metrics:
+            # Neither a fault of the set-up nor a bound is for the server to explain.
             return failure
         status, reason = failure.outcome.status, failure.outcome.reason
         with contextlib.suppress(subprocess.TimeoutExpired):

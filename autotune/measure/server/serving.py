@@ -18,7 +18,9 @@ from autotune.measure.failures import failure_of_exit
 from autotune.measure.metrics import OutputFiles, read_metrics
 from autotune.measure.power import PowerMeter
 from autotune.measure.process import processes
+from autotune.measure.progress import ProgressReader
 from autotune.measure.server.server_process import ServerProcess
+from autotune.measure.usage import TreeMeter
 
 _POLL_SECONDS = 0.05
 _SPARE_FILES = 1024
@@ -33,7 +35,7 @@ def measure_server(trial: Trial) -> Outcome:
     rules: Command = server.load_command or server.settings["output_rules"]
     patterns = [*(rule.file for rule in rules.metrics.values()), trial.check.file if trial.check else None]
     files = OutputFiles(Path(trial.folder), patterns)
-    running = ServerProcess(server, log)
+    running = ServerProcess(server, log, TreeMeter(closely=trial.needs_memory))
     try:
         startup_seconds = running.wait_until_healthy()
         if server.load_command:
@@ -41,6 +43,7 @@ def measure_server(trial: Trial) -> Outcome:
         else:
             passes = _run_load(trial, server, running)
         running.check_healthy()
+        running.tree.read(now=True)
         outcome = _merged(passes)
         own = Outcome() if server.load_command else read_metrics(rules, log, Path(trial.folder), files)
         printed = _tool_log(trial) if server.load_command else log
@@ -50,6 +53,7 @@ def measure_server(trial: Trial) -> Outcome:
     finally:
         running.stop()
     metrics = {**outcome.metrics, "startup_seconds": startup_seconds, **own.metrics}
+    metrics.setdefault("peak_memory_gb", running.tree.peak_gb)
     warnings = (*outcome.warnings, *([_TOO_BRIEF] if trial.needs_energy and "joules" not in metrics else []))
     return replace(outcome, metrics=metrics, units=outcome.units | own.units, warnings=warnings)
 
@@ -70,11 +74,14 @@ def _run_load(trial: Trial, server: Server, running: ServerProcess) -> list[Outc
     model, passes = server.load["model"] or running.model_name(), []
     load.warm_up(server, model, running.check_alive)
     for _ in range(trial.repeats or 1):
-        cpu_seconds = time.process_time()
+        cpu_seconds, servers_cpu = time.process_time(), running.tree.cpu_seconds()
         with meter_for(trial) as meter:
             replies, seconds = load.apply_load(server, model, running.check_alive)
         telemetry = {"client_busy": (time.process_time() - cpu_seconds) / seconds}
-        passes.append(replace(_metered(load.load_metrics(replies, seconds), meter), telemetry=telemetry))
+        metrics = load.load_metrics(replies, seconds) | {
+            "cpu_seconds": running.tree.cpu_seconds() - servers_cpu
+        }
+        passes.append(replace(_metered(metrics, meter), telemetry=telemetry))
     return passes
 
 
@@ -90,23 +97,26 @@ def _run_tool(trial: Trial, server: Server, command: Command, running: ServerPro
     files = OutputFiles(folder, [results, *(rule.file for rule in command.metrics.values())])
     seed = str(random.SystemRandom().randrange(1, 2**31))
     argv = tuple(word.replace("{seed}", seed) for word in command.argv)
+    progress, servers_cpu = ProgressReader(command.progress, trial.pace, log), running.tree.cpu_seconds()
     started_at = time.perf_counter()
     try:
         with meter_for(trial) as meter:
-            code = _wait_for_tool(argv, log, running)
+            code = _wait_for_tool(argv, log, running, progress)
         metrics = {"seconds": time.perf_counter() - started_at}
+        metrics["cpu_seconds"] = running.tree.cpu_seconds() - servers_cpu
         if code:
             ended = failure_of_exit(code, logs.tail(log)).outcome
             raise TrialFailed(Status.CRASHED, f"the load command failed: {ended.reason}")
         if tool:
             metrics |= load_tools.read_results(tool, files.newest(results), server.load["max_failed_share"])
         printed = read_metrics(command, log, folder, files)
-        return replace(_metered(metrics | printed.metrics, meter), units=printed.units)
+        return progress.added_to(replace(_metered(metrics | printed.metrics, meter), units=printed.units))
     except TrialFailed as failure:
-        raise TrialFailed(failure.outcome.status, failure.outcome.reason, logs.tail(log)) from None
+        failure.outcome = replace(failure.outcome, output=logs.tail(log))
+        raise
 
 
-def _wait_for_tool(argv: tuple[str, ...], log: Path, running: ServerProcess) -> int:
+def _wait_for_tool(argv: tuple[str, ...], log: Path, running: ServerProcess, progress: ProgressReader) -> int:
     exempt = ",".join(
         filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")])
     )
@@ -116,6 +126,8 @@ def _wait_for_tool(argv: tuple[str, ...], log: Path, running: ServerProcess) -> 
         raise TrialFailed(Status.CRASHED, f"cannot start {argv[0]}: {error.strerror}") from None
     while True:
         running.check_alive()
+        if pruned := progress.failure():
+            raise pruned
         with contextlib.suppress(subprocess.TimeoutExpired):
             return tool.wait(_POLL_SECONDS)
 

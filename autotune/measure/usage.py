@@ -1,0 +1,143 @@
+"""The memory and CPU time of a run's processes.
+
+The kernel's `ru_maxrss` is of one process, not of a tree, and is never below the size of the interpreter that
+started it. So the tree is read from /proc while it runs, and `ru_maxrss` counts only above that size.
+"""
+
+import contextlib
+import os
+import re
+import resource
+import sys
+import time
+from pathlib import Path
+
+_LINUX = sys.platform == "linux"
+_KB_PER_GB = 2**20
+# The share of a core that reading may take: enough to see a brief peak, or too little to disturb the timing.
+_CLOSE_SHARE, _LIGHT_SHARE = 0.1, 0.002
+_LEAST_WAIT_SECONDS = 0.001
+# An interpreter grows by less than this between noting its size and starting the command.
+_SLACK_GB = 0.002
+
+
+def _gigabytes(process: int | str, file: str, field: str) -> float:
+    """0 for a process that has ended."""
+    try:
+        found = re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{process}/{file}").read_text("latin-1"), re.M)
+    except OSError:
+        return 0.0
+    return int(found[1]) / _KB_PER_GB if found else 0.0
+
+
+def _stat(process: int) -> list[bytes]:
+    """The fields from its state on; none for a process that has ended."""
+    try:
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def _cpu_seconds_of(processes: set[int]) -> float:
+    return sum(int(ticks) for each in processes for ticks in _stat(each)[11:15]) / os.sysconf("SC_CLK_TCK")
+
+
+def _all_processes() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdecimal()} if _LINUX else set()  # noqa: PTH208
+
+
+def _in_gigabytes(max_rss: int) -> float:
+    return max_rss / _KB_PER_GB / (1 if _LINUX else 1024)
+
+
+def own_peak_gb() -> float:
+    return _gigabytes("self", "status", "VmHWM") or _in_gigabytes(
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    )
+
+
+def reset_own_peak() -> None:
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def reaped_cpu_seconds() -> float:
+    """Of all the processes below this one that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+class TreeMeter:
+    """Make it before the tree's root starts. It reads `closely` for an objective that needs the memory."""
+
+    def __init__(self, *, closely: bool) -> None:
+        self._share = _CLOSE_SHARE if closely else _LIGHT_SHARE
+        self._seen, self._members = _all_processes(), set[int]()
+        self.root, self._next_reading = 0, 0.0
+        self._starter_gb = own_peak_gb()
+        self.peak_gb = resource.getpagesize() / 2**30
+
+    def follow(self, root: int) -> None:
+        self.root, self._members = root, {root}
+        self.peak_gb = max(self.peak_gb, _gigabytes(root, "status", "VmHWM"))
+
+    def _update_members(self) -> None:
+        """Only processes that are new are read, so that a busy node costs little."""
+        present = _all_processes()
+        new = {process: fields for process in present - self._seen if (fields := _stat(process))}
+        self._seen, self._members = present, self._members & present
+        # An orphan has lost its parent, but keeps the root's session.
+        while joined := {p for p, f in new.items() if int(f[1]) in self._members or int(f[3]) == self.root}:
+            self._members |= joined
+            new = {process: fields for process, fields in new.items() if process not in joined}
+
+    def _weigh(self) -> None:
+        peaks = [_gigabytes(process, "status", "VmHWM") for process in self._members]
+        self.peak_gb = max([self.peak_gb, *peaks])
+        if sum(peaks) > self.peak_gb:
+            self._weigh_together()
+
+    def _weigh_together(self) -> None:
+        """By proportional sizes, so that pages which a fork or a mapping shares count once."""
+        self.peak_gb = max(
+            self.peak_gb, sum(_gigabytes(each, "smaps_rollup", "Pss") for each in self._members)
+        )
+
+    def read(self, *, now: bool = False) -> float:
+        """Unless it is too soon. Gives the seconds until the next reading is due."""
+        if not self.root or (time.monotonic() < self._next_reading and not now):
+            return max(self._next_reading - time.monotonic(), _LEAST_WAIT_SECONDS)
+        began = time.thread_time()
+        self._update_members()
+        self._weigh()
+        wait = max((time.thread_time() - began) / self._share, _LEAST_WAIT_SECONDS)
+        self._next_reading = time.monotonic() + wait
+        return wait
+
+    def ended(self, max_rss: int) -> None:
+        """Given the root's `ru_maxrss`, which also holds a peak that fell between two readings."""
+        if (size := _in_gigabytes(max_rss)) > self._starter_gb + _SLACK_GB or not _LINUX:
+            self.peak_gb = max(self.peak_gb, size)
+
+    def cpu_seconds(self) -> float:
+        """So far, of the living members and of all that they waited for."""
+        self._update_members()
+        return _cpu_seconds_of(self._members)
+
+
+class HelperMeter(TreeMeter):
+    """For a function: this process's memory together with that of the processes it starts, and their time."""
+
+    def __init__(self, *, closely: bool) -> None:
+        super().__init__(closely=closely)
+        self.root = os.getpid()
+        self._members = {self.root}
+
+    def _weigh(self) -> None:
+        # Alone, its own peak is known exactly, and without what checking its result takes.
+        if len(self._members) > 1:
+            self._weigh_together()
+
+    def cpu_seconds(self) -> float:
+        self._update_members()
+        return reaped_cpu_seconds() + _cpu_seconds_of(self._members - {self.root})
