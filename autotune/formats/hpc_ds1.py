@@ -79,8 +79,7 @@ def _telemetry(readings: dict[str, float], config: dict[str, Any], cores: int | 
 
 
 def _read_hardware(recorded: Recorded) -> Machine | None:
-    path = recorded.path.with_name("hardware.json")
-    if not (recorded.options.trusted and path.exists()):
+    if (path := recorded.beside("hardware.json")) is None:
         return None
     try:
         facts = expect(parse_json(read_text(path)), dict, "its content")

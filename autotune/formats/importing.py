@@ -1,7 +1,7 @@
 """Puts recorded runs from files into the store."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -88,6 +88,18 @@ def import_files(
     objectives = {record.name: record.objective for record in records}
     example = next((run.job for run in runs if run.ok), None)
     return ImportReport(list(map(_summary, files)), added, removed, objectives, example)
+
+
+def delete_imported(jobs: Collection[Job], store: Store) -> int:
+    """Runs that were measured here stay. Returns how many went."""
+    removed = store.remove_imported(jobs, keep=())
+    for job in jobs:
+        if store.document(_SUBJECTS, job.key):
+            store.save_document(_SUBJECTS, job.key, "")
+    # Readers keep a workload's runs in memory until its record is written again.
+    for record in filter(None, map(store.workload, {job.workload for job in jobs})):
+        store.save_workload(record)
+    return removed
 
 
 def _join_known_runs(files: list[Recorded], store: Store, replace_earlier: bool) -> None:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import logging
+import math
+import os
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -40,6 +42,8 @@ class ReadOptions:
     unit: str | None = None
     # False for an upload, which must not lead to any other file being read.
     trusted: bool = True
+    # For an upload: the files that came with it, by name.
+    attached: Mapping[str, Path] = field(default_factory=dict)
     # The rest is for tables.
     default_machine: str = UNKNOWN_MACHINE
     knobs: tuple[str, ...] = ()
@@ -96,6 +100,13 @@ class Recorded:
     def file_stem(self) -> str:
         return Path(self.path.name.removesuffix(".gz")).stem
 
+    def beside(self, name: str) -> Path | None:
+        """A file that this one refers to, if it is there."""
+        path = self.path.parent / name.replace("\\", "/")
+        if not self.options.trusted:
+            return self.options.attached.get(path.name)
+        return path if name and os.path.exists(path) else None  # noqa: PTH110 - Path raises on a long name
+
     def unit(self, stated: object) -> str | None:
         """The unit of the file's times: the user's, or else the one that the file states."""
         given = self.options.unit
@@ -148,6 +159,10 @@ class Recorded:
             # Rows that are alike within one file are true repeats.
             self._repeats[digest] += 1
             details["id"] = f"{digest}{self._repeats[digest]:08x}"
+            # Only now, since the ids of stored runs hash the numbers as they were converted.
+            metrics = {name: as_written(value) for name, value in metrics.items()}
+            details["samples"] = tuple(map(as_written, details.get("samples", ())))
+            details["telemetry"] = {name: as_written(v) for name, v in details.get("telemetry", {}).items()}
         timestamp = self._started + len(self.runs) * 1e-6 if when is None else when
         self.runs.append(Run(job, config, status, metrics, origin="imported", timestamp=timestamp, **details))
 
@@ -197,6 +212,12 @@ def is_finite(value: Any) -> bool:
 
 def finite_numbers(values: Mapping[str, Any]) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if is_finite(value)}
+
+
+def as_written(number: float) -> float:
+    """0.5803, where converting a unit left 0.5802999999999999. A number that needs its digits keeps them."""
+    short = float(f"{number:.12g}")
+    return short if abs(short - number) <= 2 * math.ulp(number) else number
 
 
 def scaled_samples(values: Any, seconds_each: float = 1.0) -> tuple[float, ...]:

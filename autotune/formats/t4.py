@@ -15,6 +15,7 @@ from autotune.formats.json_files import expect, exported_value
 from autotune.formats.kernel_tuner import named_objective, objective_name
 from autotune.formats.recorded import (
     Recorded,
+    as_written,
     finite_numbers,
     is_finite,
     provenance,
@@ -182,7 +183,7 @@ def write_t4(runs: Sequence[Run], path: Path, objectives: Mapping[str, Objective
 
 def _result(run: Run, objective: Objective) -> dict[str, Any]:
     measurements = [
-        {"name": "time", "value": value * 1e3, "unit": "ms"}
+        {"name": "time", "value": as_written(value * 1e3), "unit": "ms"}
         if name == "seconds"
         else {"name": name, "value": value, "unit": ""}
         for name, value in finite_numbers(run.metrics).items()
@@ -191,7 +192,7 @@ def _result(run: Run, objective: Objective) -> dict[str, Any]:
         "timestamp": write_timestamp(run.timestamp),
         "configuration": run.config,
         "objectives": ["time" if objective.metric == "seconds" else objective.metric],
-        "times": {"runtimes": [sample * 1e3 for sample in run.samples]},
+        "times": {"runtimes": [as_written(sample * 1e3) for sample in run.samples]},
         "invalidity": _INVALIDITY[run.status],
         "correctness": int(run.ok),
         "measurements": measurements,

@@ -62,8 +62,7 @@ def read_manifest(table: Table, recorded: Recorded) -> None:
             *(knob for knob in unexplained if knob not in configs[row]),
         ]:
             raise InputError(f"{table.place(row)} has no {empty[0]}")
-        path = recorded.path.parent / name.replace("\\", "/")
-        if not (name and recorded.options.trusted and _exists(path)):
+        if (path := recorded.beside(name)) is None:
             missing.append(name or f"(none named on {table.place(row)})")
             continue
         trace = _read_trace(path, recorded)
@@ -86,13 +85,6 @@ def _knob_values(table: Table, column: str) -> list[Any]:
     if normal_name(column) in _COUNTS:
         return [int(count) if count.is_integer() else count for count in cells.numbers(table, column)]
     return cells.values(table, column)
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:
-        return False
 
 
 def _model_size(label: str) -> dict[str, float]:
