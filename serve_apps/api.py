@@ -11,17 +11,22 @@ from starlette.responses import JSONResponse, Response
 
 from autotune import __version__
 from autotune.core.errors import AutotuneError, InputError, shorten
+from autotune.core.job import Job
 from autotune.core.values import json_safe
 from autotune.facility.facility import Conflict, NotFound, QueueFull
 from autotune.facility.state import ApprovalState
+from autotune.formats.dispatch.table import MOST_CONFIGS
+from autotune.reports.labels import file_stem
 from autotune.store.files import StoreError
 
 from .guard import UPLOAD_PATH, Guard, error_response
 from .picks import Picks
 from .schemas import AskBody, CancelBody, DecideBody, DecisionBody, JobBody, JobOrJobs, SessionBody
 from .service import Service, actor
+from .uploads import ImportQuery, uploads_in
 
 PREDICT_PATH = "/v1/predict"
+MOST_TABLE_CONFIGS = 100
 _STATUSES = ((NotFound, 404), (InputError, 400), (Conflict, 409), (QueueFull, 429), (StoreError, 503))
 
 Limit = Annotated[int, Query(ge=1, le=100_000, description="How many of the latest.")]
@@ -141,8 +146,9 @@ def run_routes(service: Service) -> APIRouter:
     ) -> Response:
         """A workload's runs as a file that `import` reads."""
         content = service.export(service.runs(workload, _pairs(inputs), machine), format)
-        suffix = "json" if format == "t4" else format
-        saved_as = {"content-disposition": f'attachment; filename="runs.{suffix}"'}
+        stem = file_stem(Job(workload, _pairs(inputs), machine or ""))
+        name = f"{stem}.{'json' if format == 't4' else format}"
+        saved_as = {"content-disposition": f'attachment; filename="{name}"'}
         return Response(content, headers=saved_as, media_type="application/octet-stream")
 
     @router.get("/v1/table", response_class=Response)
@@ -150,7 +156,7 @@ def run_routes(service: Service) -> APIRouter:
         workload: Annotated[str, Query(min_length=1, max_length=200)],
         inputs: InputFilter = None,
         machine: Name = None,
-        most_configs: Annotated[int, Query(ge=1, le=100)] = 12,
+        most_configs: Annotated[int, Query(ge=1, le=MOST_TABLE_CONFIGS)] = MOST_CONFIGS,
         format: Literal["json", "py", "h"] = "json",
     ) -> Response:
         """A workload's dispatch table, as `autotune table` writes it. Runs nothing."""
@@ -158,16 +164,18 @@ def run_routes(service: Service) -> APIRouter:
         return Response(text, media_type="application/json" if format == "json" else "text/plain")
 
     @router.post(UPLOAD_PATH, openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
-    async def import_runs(
-        request: Request,
-        file_name: str = "upload",
-        workload: Name = None,
-        machine: Name = None,
-        by: Name = None,
+    async def import_runs(request: Request, query: Annotated[ImportQuery, Query()]) -> Json:
+        """Imports the file that is the body; or, from a multipart form, each `file` with those `attached`."""
+        by, uploads = actor(request.user, query.by, "api"), await uploads_in(request, query.file_name)
+        return Json(await asyncio.to_thread(service.import_uploads, *uploads, query, by))
+
+    @router.delete(UPLOAD_PATH)
+    def delete_imported(
+        request: Request, workload: str, inputs: InputFilter = None, machine: Name = None, by: Name = None
     ) -> Json:
-        """Imports the recorded runs in the body, which is a file's content."""
-        arguments = await request.body(), file_name, workload, machine, actor(request.user, by, "api")
-        return Json(await asyncio.to_thread(service.import_upload, *arguments))
+        """Deletes imported runs. Those that were measured here stay."""
+        removed = service.delete_imported(workload, _pairs(inputs), machine, actor(request.user, by, "api"))
+        return Json({"removed": removed})
 
     return router
 

@@ -21,7 +21,8 @@ _MOST_KEPT = 4_000
 _SPEC_SECONDS = 1.0
 
 
-def _definition(name: str, store: Store) -> object:
+def definition(name: str, store: Store) -> object:
+    """All but its runs that an answer about this workload rests on."""
     workload = find_target(name, store, trusted=False)
     return workload and (workload.spec, fingerprint(workload)), store.workload(name), store.machines()
 
@@ -33,7 +34,7 @@ class _Basis:
         self._name, self._store, self._checked = name, store, time.monotonic()
         # Reading the store again for each job would cost half as much as predicting.
         self._snapshot, self._learned = Snapshot(store, name), load_learned(store)
-        self._definition = _definition(name, store)
+        self._definition = definition(name, store)
         # Looking the name up for each job would cost more than predicting.
         self._workload = workload_to_open(name, store, trusted=False)
 
@@ -41,7 +42,7 @@ class _Basis:
         if not self._snapshot.is_current() or load_learned(self._store) is not self._learned:
             return False
         if time.monotonic() - self._checked > _SPEC_SECONDS:
-            if _definition(self._name, self._store) != self._definition:
+            if definition(self._name, self._store) != self._definition:
                 return False
             self._checked = time.monotonic()
         return True

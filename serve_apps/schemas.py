@@ -18,6 +18,11 @@ Values = Annotated[
     Field(max_length=MOST_KNOBS),
     BeforeValidator(lambda given: {} if given is None else given),
 ]
+Texts = Annotated[
+    list[Text],
+    Field(max_length=16),
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
 By = Annotated[str | None, Field(description="A name for the audit log, on a server without tokens.")]
 
 
@@ -68,6 +73,9 @@ class SessionBody(JobBody):
     )
     seed: int = Field(default=0, ge=0, lt=2**32)
     fresh: bool = Field(default=False, description="Measure again what is already recorded.")
+    minimize: Texts = Field(default=[], description="Metrics, in place of the workload's own objective.")
+    maximize: Texts = Field(default=[], description="With more than one in all, it finds their frontier.")
+    limits: Texts = Field(default=[], description="Like `seconds <= 2`, in place of the workload's own.")
     approved: bool = Field(
         default=False, description="Approve the session as a whole, so that no move waits."
     )

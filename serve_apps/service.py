@@ -1,17 +1,16 @@
 """What the API and the console both do. Every job is opened as untrusted, and every change is audited."""
 
-import re
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from autotune.cluster.runtime import is_connected
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError, InputError, shorten, unknown_name
-from autotune.core.job import Machine
+from autotune.core.job import Job, Machine
 from autotune.core.run import Run
 from autotune.core.values import Inputs
 from autotune.facility.audit import Actor
@@ -26,8 +25,10 @@ from autotune.measure.machine import this_machine
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
 
+from .picks import definition
 from .schemas import AskBody, DecideBody, JobBody, SessionBody
 from .settings import Settings
+from .uploads import ImportQuery, Upload, import_uploads
 
 if TYPE_CHECKING:
     from autotune.cluster.nodes import Roster
@@ -62,9 +63,10 @@ class Service:
         return ask(self.open(request), request.question, request.config or None, request.options).to_json()
 
     def start_session(self, request: SessionBody, by: Actor) -> Session:
-        options = SessionOptions(
-            request.mode, request.config, request.budget, request.seconds, request.seed, request.fresh
+        same = request.model_dump(
+            include={"mode", "budget", "seed", "fresh", "minimize", "maximize", "limits"}
         )
+        options = SessionOptions(start=request.config, seconds=request.seconds, **same)
         workload = find_workload(request.workload, self.store, trusted=False)
         inputs = workload.resolve_inputs(request.inputs, trusted=False)
         job = self._where_to_run(workload, inputs, request.machine)
@@ -105,10 +107,9 @@ class Service:
     def table(
         self, workload: str, inputs: Mapping[str, str], machine: str | None, most_configs: int
     ) -> Table:
-        machines = [machine] if machine else []
-        return stored_table(
-            workload, inputs, machines, most_configs=most_configs, store=self.store, trusted=False
-        )
+        """The last few are kept: one can take many seconds to fit, and is first shown, then downloaded."""
+        basis = repr((self.store.revision(workload), definition(workload, self.store)))
+        return _table(self.store.home, workload, tuple(inputs.items()), machine, most_configs, basis)
 
     def export(self, runs: list[Run], format: str) -> bytes:
         from autotune.formats.exporting import export_runs
@@ -116,25 +117,28 @@ class Service:
         if not runs:
             raise AutotuneError("there are no such runs to export")
         objectives = {record.name: record.objective for record in self.store.workloads()}
-        with _temporary_file("runs") as path:
-            export_runs(runs, path, format, objectives=objectives)
+        with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
+            export_runs(runs, path := Path(folder, "runs"), format, objectives=objectives)
             return path.read_bytes()
 
-    def import_upload(
-        self, content: bytes, file_name: str, workload: str | None, machine: str | None, by: Actor
+    def import_uploads(
+        self, files: Sequence[Upload], attached: Sequence[Upload], options: ImportQuery, by: Actor
     ) -> dict[str, Any]:
-        from autotune.formats.importing import import_file
-
-        with _temporary_file(file_name) as path:
-            path.write_bytes(content)
-            try:
-                report = import_file(path, self.store, workload=workload, machine=machine, trusted=False)
-            except InputError as error:
-                raise InputError(str(error).replace(str(path), path.name)) from None
-        summary = f"{report.added:,} new runs from {path.name}"
+        report = import_uploads(files, attached, options, self.store)
+        summary = f"{report.added:,} new runs from {', '.join(file.path for file in report.files)}"
+        summary += f", in place of {report.removed:,}" if report.removed else ""
         self.facility.record(Event.IMPORTED, by, summary=summary, workloads=list(report.objectives))
-        files = [{**vars(file), "path": path.name} for file in report.files]
-        return {**report.to_json(), "files": files}
+        return {**report.to_json(), "job": report.example and report.example.to_json()}
+
+    def delete_imported(
+        self, workload: str, inputs: Mapping[str, str], machine: str | None, by: Actor
+    ) -> int:
+        from autotune.formats.importing import delete_imported
+
+        removed = delete_imported({run.job for run in self.runs(workload, inputs, machine)}, self.store)
+        summary = f"{removed:,} imported runs of {Job(workload, dict(inputs), machine or 'every machine')}"
+        self.facility.record(Event.DELETED, by, summary=summary, workloads=[workload])
+        return removed
 
     def learn(self, by: Actor) -> None:
         from autotune.learning.learn import learn
@@ -148,8 +152,14 @@ class Service:
         return fleet_status(self.store)
 
 
-@contextmanager
-def _temporary_file(name: str) -> Iterator[Path]:
-    """Importers read a file's name for hints, so it is kept, as far as it cannot lead to another folder."""
-    with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
-        yield Path(folder, re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[-100:].lstrip(".") or "upload")
+@lru_cache(maxsize=8)
+def _table(
+    home: Path,
+    workload: str,
+    inputs: tuple[tuple[str, str], ...],
+    machine: str | None,
+    most: int,
+    _basis: str,
+) -> Table:
+    machines = [machine] if machine else []
+    return stored_table(workload, dict(inputs), machines, most_configs=most, store=Store(home), trusted=False)

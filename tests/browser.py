@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-_PATIENCE_MS = 60_000
+_PATIENCE_MS = 120_000
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -25,7 +25,7 @@ def browser_page(**options):
     playwright.expect.set_options(timeout=_PATIENCE_MS)
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=_QUIET)
-        page = browser.new_page(viewport={"width": 1400, "height": 900}, **options)
+        page = browser.new_page(viewport={"width": 1280, "height": 900}, **options)
         page.set_default_timeout(_PATIENCE_MS)
         page.urls, page.errors = [], []
         page.on("request", lambda request: page.urls.append(request.url))

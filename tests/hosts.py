@@ -1,9 +1,10 @@
 """Hosts with their own addresses, names, homes and scratch folders, in network namespaces of the test's."""
 
+import ctypes
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -31,10 +32,29 @@ class Host:
     def run(self, line):
         return subprocess.check_output([*self.prefix, *line.split()], text=True)
 
+    @contextmanager
+    def entered(self):
+        """Meanwhile, the sockets that this thread opens are on this host."""
+        with Path("/proc/thread-self/ns/net").open() as own, Path(f"/proc/{self.pid}/ns/net").open() as its:
+            _enter(its)
+            try:
+                yield
+            finally:
+                _enter(own)
+
+
+def _enter(namespace):
+    # os.setns needs Python 3.12.
+    assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+
+def can_make_hosts():
+    tools = all(map(shutil.which, ("unshare", "nsenter", "ip")))
+    return tools and not subprocess.run([*NAMESPACES, "ip", "link", "add", "type", "veth"]).returncode
+
 
 def two_hosts(stack: ExitStack):
-    tools = all(map(shutil.which, ("unshare", "nsenter", "ip")))
-    if not tools or subprocess.run([*NAMESPACES, "ip", "link", "add", "type", "veth"]).returncode:
+    if not can_make_hosts():
         pytest.skip("needs iproute2, and the right to make network namespaces and veth pairs")
     first, second = Host("first", "10.77.0.1", stack), Host("second", "10.77.0.2", stack)
     first.run(f"ip link add wire type veth peer name wire netns {second.pid}")

@@ -25,10 +25,11 @@ x = [1, 2, 3, 4]
 y = [1, 2]
 [metrics]
 cost = { regex = 'cost (\\d+)' }
+size = { regex = 'size (\\d+)' }
 [objective]
 minimize = "cost"
 """
-_SCRIPT = 'echo "$3 $1 $2" >> ran.log; echo cost $(( ($1 - $3) * ($1 - $3) * 10 + $2 ))\n'
+_SCRIPT = 'echo "$3 $1 $2" >> ran.log; echo cost $(( ($1 - $3) * ($1 - $3) * 10 + $2 )) size $1\n'
 
 
 def install_valley(home):
@@ -57,19 +58,20 @@ def is_running(process):
 class LiveServer:
     def __init__(self, folder):
         self.home, self._errors = folder / "home", folder / "stderr.txt"
-        self._tokens = folder / "tokens.toml"
-        self._tokens.write_text("".join(f'{name} = "{token}"\n' for name, token in TOKENS.items()))
+        self.tokens = folder / "tokens.toml"
+        self.tokens.write_text("".join(f'{name} = "{token}"\n' for name, token in TOKENS.items()))
         install_valley(self.home)
         self.process, self.port = None, 0
 
-    def start(self, tls_cert=None, tls_key=None):
+    def start(self, *options, tls=(), prefix=()):
+        """`tls` is a certificate and its key. `prefix` is a command to start it under."""
         # Only the default runs unasked, however sure the models are.
-        options = ["--tokens", self._tokens, "--auto-from", "1"]
-        options += ["--tls-cert", tls_cert, "--tls-key", tls_key] if tls_cert else []
-        self._trust = ssl.create_default_context(cafile=tls_cert)
+        options = [*options, "--tokens", self.tokens, "--auto-from", "1"]
+        options += ["--tls-cert", tls[0], "--tls-key", tls[1]] if tls else []
+        self._trust = ssl.create_default_context(cafile=tls[0] if tls else None)
         with self._errors.open("w") as errors:
             self.process = subprocess.Popen(
-                [*AUTOTUNE, "serve", "--json", "--port", str(self.port), *options],
+                [*prefix, *AUTOTUNE, "serve", "--json", "--port", str(self.port), *options],
                 env={**os.environ, "AUTOTUNE_HOME": str(self.home)},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -84,8 +86,15 @@ class LiveServer:
 
     def client(self, name=None):
         headers = {"authorization": f"Bearer {TOKENS[name]}"} if name else {}
+        # A connection that is kept may be closed by the server just as it is used again.
+        limits = httpx.Limits(max_keepalive_connections=0)
         return httpx.Client(
-            base_url=self.url, headers=headers, verify=self._trust, timeout=300, trust_env=False
+            base_url=self.url,
+            headers=headers,
+            verify=self._trust,
+            timeout=300,
+            trust_env=False,
+            limits=limits,
         )
 
     def errors(self):

@@ -86,6 +86,7 @@ FLAGS = {
 ROUTES = {
     "get": "health workloads runs export table sessions sessions/{id} approvals audit fleet",
     "post": "predict decide ask import sessions sessions/{id}/cancel approvals/{id}",
+    "delete": "import",
 }
 
 

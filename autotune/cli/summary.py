@@ -1,7 +1,6 @@
 """Prints what a session found."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,21 +12,20 @@ from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.values import (
     Config,
     format_config,
-    format_count,
     format_metric,
     format_seconds,
     format_value,
     key_of,
 )
-from autotune.reports.frontier_words import against_baseline, frontier_verdict
-from autotune.reports.labels import verification
+from autotune.reports.frontier_words import against_baseline
+from autotune.reports.outcome import Outcome, describe_config, is_long, verification
 
 if TYPE_CHECKING:
     from autotune.session.result import Result
 
 _OTHER_ROWS = 4
 _OUTPUT_LINES = 20
-_MOST_KNOB_COLUMNS, _MOST_CONFIG_CHARACTERS = 8, 80
+_MOST_KNOB_COLUMNS = 8
 _MOST_METRIC_COLUMNS = 4
 _LEAST_IMPORTANCE, _LEAST_SPREAD = 0.05, 0.005
 
@@ -49,21 +47,9 @@ def print_runs(runs: Sequence[Run], metrics: Sequence[str], remarks: Sequence[st
     print_table([*knobs, *metrics, ""], rows)
 
 
-def _is_long(config: Config) -> bool:
-    return len(config) > _MOST_KNOB_COLUMNS or len(format_config(config)) > _MOST_CONFIG_CHARACTERS
-
-
-def describe_config(config: Config, default: Config | None) -> str:
-    """With many knobs, only what differs from the default."""
-    if default is None or not _is_long(default):
-        return format_config(config)
-    changed = {name: value for name, value in config.items() if key_of(value) != key_of(default.get(name))}
-    return format_config(changed) or "the default"
-
-
 def config_columns(runs: Sequence[Run], default: Config | None) -> tuple[list[str], list[list[str]]]:
     knobs = list(dict.fromkeys(name for run in runs for name in run.config))
-    if default is not None and _is_long(default):
+    if default is not None and is_long(default):
         return ["changes from the default"], [[describe_config(run.config, default)] for run in runs]
     if len(knobs) > _MOST_KNOB_COLUMNS:
         knobs = [name for name in knobs if len({key_of(run.config.get(name)) for run in runs}) > 1] or knobs
@@ -101,13 +87,10 @@ def print_result(result: "Result") -> None:
     elif result.best is not None:
         _print_leaders(result, result.best)
         say()
-    say(_verdict(result), style="bold")
-    failures = Counter(str(run.status) for run in result.runs if not run.ok)
-    counts = [f"{len(result.reused)} reused"] if result.reused else []
-    counts += [f"{count} {status}" for status, count in failures.items()]
-    tried = format_count(len(result.runs), "configuration") + (f" ({', '.join(counts)})" if counts else "")
-    reason = result.stop_reason.rstrip(".")
-    say(f"Measured {tried}; {'' if reason.startswith('stopped') else 'stopped: '}{reason}.")
+    outcome = Outcome.of(result)
+    can_go_on = result.best is not None and not result.confirmed
+    say(outcome.conclusion() + " Run the command again to go on." * can_go_on, style="bold")
+    say(outcome.search)
     shares = sorted(result.importance.items(), key=lambda item: -item[1])
     if mattered := [f"{knob} {share:.0%}" for knob, share in shares if share >= _LEAST_IMPORTANCE]:
         say(f"Knobs that mattered: {', '.join(mattered)}.")
@@ -189,36 +172,3 @@ def print_commands(commands: Sequence[str | None]) -> None:
         say()
         for number, command in enumerate(commands, 1):
             say(f"{number:>3}  {command}", style="cyan")
-
-
-def _verdict(result: "Result") -> str:
-    best, baseline, speedup, name = result.best, result.baseline, result.speedup, result.baseline_name
-    if best is None:
-        if (closest := result.closest) is None:
-            return "No configuration gave a valid result."
-        read = sorted(result.objective.names & closest.metrics.keys())
-        values = ", ".join(f"{metric} {format_metric(metric, closest.metrics[metric])}" for metric in read)
-        limits = " and ".join(result.objective.limits)
-        return f"No configuration meets {limits}. The closest is {format_config(closest.config)}: {values}."
-    if result.frontier:
-        return frontier_verdict(result.frontier, result.objective, baseline)
-    config = describe_config(best.config, result.default)
-    if not result.confirmed:
-        return f"Best so far, not confirmed: {config}. Run the command again to go on."
-    interval = (
-        f"95% interval {speedup.low:.2f} to {speedup.high:.2f}, from {result.pairs} interleaved pairs"
-        if speedup
-        else ""
-    )
-    if result.verdict == "no_difference":
-        closest_rival = f" Its closest rival: {speedup.estimate:.2f}x ({interval})." if speedup else ""
-        return f"No difference: nothing was measurably better than {name}, so keep it.{closest_rival}"
-    if baseline is None or not baseline.ok:
-        cause = "fails" if baseline and baseline.failed else "has no result"
-        return f"Best: {config}. There is no speed-up to give, because {name} {cause}."
-    if broken := result.objective.broken_limits(baseline):
-        return f"Best: {config}. {name.capitalize()} breaks {' and '.join(broken)}."
-    if speedup is None:
-        return f"Better than {name}, over {result.pairs} interleaved pairs."
-    better = "faster" if result.objective.metric == "seconds" else f"better in {result.objective.metric}"
-    return f"{speedup.estimate:.2f}x {better} than {name} ({interval})."

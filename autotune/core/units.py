@@ -125,6 +125,7 @@ def parse_quantity(text: str) -> tuple[float, Unit | None] | None:
     return None
 
 
+@lru_cache(maxsize=1024)
 def unit_of_name(name: str) -> Unit | None:
     """The unit that a metric's name ends with, as `time_ms`, `Memory (GiB)` and `mb_per_s` do."""
     if bracketed := re.search(r"[(\[](?:in )?([^()\[\]]+)[)\]]\s*$", name):

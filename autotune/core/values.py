@@ -64,17 +64,17 @@ def changed_knobs(start: Mapping[str, Any], other: Mapping[str, Any]) -> list[st
     return changed or [name for name in {**start, **other} if (name in start) != (name in other)]
 
 
-def format_seconds(seconds: float) -> str:
+def format_seconds(seconds: float, extra_digits: int = 0) -> str:
     for unit, size in (("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3)):
         if seconds >= size * (2 if size > 1 else 0.9995):
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds * 1e6:.3g} us"
+            return f"{seconds / size:.{3 + extra_digits}g} {unit}"
+    return f"{seconds * 1e6:.{3 + extra_digits}g} us"
 
 
-def format_metric(name: str, value: float) -> str:
+def format_metric(name: str, value: float, extra_digits: int = 0) -> str:
     if name == "seconds":
-        return format_seconds(value)
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return format_seconds(value, extra_digits)
+    return f"{value:,.{extra_digits}f}" if abs(value) >= 1000 else f"{value:.{4 + extra_digits}g}"
 
 
 def parse_duration(duration: str | float) -> float:

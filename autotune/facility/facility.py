@@ -135,6 +135,11 @@ class Facility:
         if options.start and options.mode != "tune":
             raise InputError("a starting configuration needs the mode 'tune'")
         start = job.space.complete(options.start)
+        objective = job.objective.changed(list(options.minimize), list(options.maximize), options.limits)
+        if options.mode != "sweep":
+            objective.require_one(f"the mode {options.mode!r}")
+        if job.workload:
+            objective.check_names(job.workload.metric_names, [*job.space.knobs, *job.job.inputs])
         with self._changing():
             if len(self.open_sessions()) >= MOST_OPEN_SESSIONS:
                 raise QueueFull(
@@ -146,7 +151,7 @@ class Facility:
                 actor,
                 session=session_id,
                 job=job.job.to_json(),
-                objective=job.objective.to_json(),
+                objective=objective.to_json(),
                 options=asdict(replace(options, start=start if options.start else {})),
                 policy=asdict(policy),
                 approved=approved,

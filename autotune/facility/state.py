@@ -1,5 +1,6 @@
 """Sessions and approvals. They are kept only in the audit log, so they cannot differ from it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from autotune.core.objective import Objective
 from autotune.core.values import Config, timestamp
 from autotune.facility.audit import Entry
 from autotune.facility.policy import ApprovalPolicy
+from autotune.reports.outcome import Outcome
 
 ApprovalState = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
 Ending = Literal["done", "cancelled", "expired", "failed"]
@@ -30,6 +32,7 @@ class Event(StrEnum):
     WITHDRAWN = "withdrawn"
     RUN_FINISHED = "run_finished"
     IMPORTED = "imported"
+    DELETED = "deleted"
     LEARNED = "learned"
 
 
@@ -43,6 +46,9 @@ class SessionOptions:
     seconds: float | None = None
     seed: int = 0
     fresh: bool = False
+    minimize: Sequence[str] = ()
+    maximize: Sequence[str] = ()
+    limits: Sequence[str] = ()
 
 
 @dataclass
@@ -105,6 +111,15 @@ class Session:
         return next((last for last in self.approvals[-1:] if last.recorded_state == "pending"), None)
 
     @property
+    def measured(self) -> int:
+        """The configurations that it ran itself; its other `runs` were stored before."""
+        return sum(not run["reused"] for run in self.runs)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return Outcome.from_json(self.job, self.objective, self.result) if self.result else None
+
+    @property
     def state(self) -> SessionState:
         if self.ending:
             return self.ending
@@ -120,7 +135,8 @@ class Session:
             **self.job.to_json(),
             "mode": self.options.mode,
             "budget": self.budget or self.options.budget,
-            "measured": len(self.runs),
+            "measured": self.measured,
+            "reused": len(self.runs) - self.measured,
             "objective": self.objective.to_json(),
             "approval": waiting_for.id if waiting_for else None,
             "requested_by": self.requested_by,

@@ -3,6 +3,7 @@
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError
@@ -13,24 +14,15 @@ from autotune.facility.facility import Facility, evidence_of
 from autotune.facility.policy import Level
 from autotune.facility.state import Approval, Event, Session
 from autotune.jobs.jobs import OpenJob
+from autotune.reports.commands import with_commands
+from autotune.reports.outcome import Outcome
 from autotune.session.request import Request
+from autotune.session.result import Result
 from autotune.session.watcher import Watcher
 
 _POLL_SECONDS = 0.1
 # Others hold a claim for a moment, to see whether the session is attended.
 _CLAIM_SECONDS = 5
-_RESULT_KEYS = (
-    "best",
-    "verdict",
-    "speedup",
-    "baseline",
-    "confirmed",
-    "stop_reason",
-    "command",
-    "verified",
-    "warnings",
-    "runner",
-)
 
 
 class Supervisor(Watcher):
@@ -42,9 +34,14 @@ class Supervisor(Watcher):
         self._logged = {key_of(run["config"]) for run in session.runs}
         # Whether it gave way to another session while it waited for a person.
         self.parked = False
+        self._job: OpenJob | None = None
 
     def started(self, job: OpenJob, budget: int) -> None:
-        self._budget = budget
+        self._job, self._budget = job, budget
+
+    def summary(self, result: Result) -> dict[str, Any]:
+        assert self._job is not None
+        return with_commands(Outcome.of(result), self._job).to_json() | {"runner": result.runner}
 
     def approve(self, move: Decision) -> bool:
         self._stop_if_cancelled()
@@ -127,8 +124,7 @@ def _run(facility: Facility, session: Session) -> None:
 
     supervisor, result, error = Supervisor(facility, session), None, None
     try:
-        outcome = run_session(request_for(session), supervisor).to_json()
-        result = {key: outcome[key] for key in _RESULT_KEYS}
+        result = supervisor.summary(run_session(request_for(session), supervisor))
     except KeyboardInterrupt:
         pass
     except AutotuneError as failure:

@@ -3,10 +3,12 @@
 from typing import Any
 
 from autotune.core.job import Job
-from autotune.core.values import format_config, format_metric
+from autotune.core.objective import Objective
+from autotune.core.values import format_config
 from autotune.facility.audit import Entry
 from autotune.facility.state import Event
-from autotune.reports.labels import verdict
+from autotune.reports.labels import figure
+from autotune.reports.outcome import Outcome
 
 
 def expectation(expected: dict[str, Any] | None) -> str:
@@ -17,11 +19,22 @@ def expectation(expected: dict[str, Any] | None) -> str:
     text = measurement(metric, expected["estimate"])
     if expected.get("low") in (None, expected.get("high")):
         return text
-    return f"{text} ({format_metric(metric, expected['low'])} to {format_metric(metric, expected['high'])})"
+    return f"{text} ({figure(metric, expected['low'])} to {figure(metric, expected['high'])})"
 
 
 def measurement(metric: str, value: float) -> str:
-    return ("" if metric == "seconds" else f"{metric} ") + format_metric(metric, value)
+    return ("" if metric == "seconds" else f"{metric} ") + figure(metric, value)
+
+
+def _found(entry: Entry) -> str:
+    if not (result := entry["result"]):
+        return ""
+    # Release 0.1 had the objective only in the session's first entry, so its gain cannot be put in words.
+    if "objective" not in result:
+        return format_config(result["best"]["config"]) if result["best"] else "no valid configuration"
+    return Outcome.from_json(
+        Job(**entry["job"]), Objective.from_json(result["objective"]), result
+    ).conclusion()
 
 
 def describe(entry: Entry) -> str:
@@ -36,8 +49,7 @@ def describe(entry: Entry) -> str:
         case Event.SESSION_STARTED:
             return "resumed" if entry["resumed"] else ""
         case Event.SESSION_ENDED:
-            outcome = entry["error"] or (verdict(entry["result"]) if entry["result"] else "")
-            return ": ".join(filter(None, [entry["state"], outcome]))
+            return ": ".join(filter(None, [entry["state"], entry["error"] or _found(entry)]))
         case Event.MOVE_ALLOWED:
             return f"{config}: {entry['reason']}"
         case Event.APPROVAL_REQUESTED:

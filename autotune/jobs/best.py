@@ -77,7 +77,7 @@ def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Evidence]:
     """The job's results, once it is known that there are some and that they have the objectives' metrics."""
     runs = by_config(job.observations())
     if not runs:
-        raise AutotuneError(_why_no_runs(job))
+        raise AutotuneError(why_no_runs(job))
     if not any(run.ok for run in runs):
         raise AutotuneError(
             f"all {len(runs)} recorded configurations of {job.job} failed; `autotune runs` says why"
@@ -103,14 +103,14 @@ def best_run(job: OpenJob, objective: Objective | None = None) -> Run:
         if objective.several
         else confirmed_finding(job, objective, runs)
     )
-    if best := finding.best if finding else _unconfirmed_best(runs, objective):
+    if best := finding.best if finding else unconfirmed_best(runs, objective):
         return best
     if (closest := objective.closest(runs)) is None:
         raise AutotuneError(f"no run of {job.job} that worked has {' and '.join(objective.metrics)}")
     raise NoRunWithinLimits(objective, closest)
 
 
-def _unconfirmed_best(runs: Sequence[Evidence], objective: Objective) -> Run | None:
+def unconfirmed_best(runs: Sequence[Evidence], objective: Objective) -> Run | None:
     # Another tool's repeats are taken as it gave them: by their median.
     if all(run.origin == "imported" for run in runs):
         return next(iter(objective.ranked(runs)), None)
@@ -168,7 +168,7 @@ def second_objective(objective: Objective, metrics: Collection[str], name: str |
     return Objective(name, maximize=bool(_RATE.search(name)))
 
 
-def _why_no_runs(job: OpenJob) -> str:
+def why_no_runs(job: OpenJob) -> str:
     others = [count.job for count in job.store.jobs(job.job.workload)]
     if job.job in others:
         return (

@@ -14,12 +14,14 @@ from autotune.workloads import catalog
 from autotune.workloads.workload import Workload
 
 
-def list_workloads(store: Store | None = None) -> list[dict[str, Any]]:
+def list_workloads(store: Store | None = None, *, latest: int | None = None) -> list[dict[str, Any]]:
+    """With `latest`, of those that are not installed only so many, which gained runs last."""
     store = store or Store()
     installed = {workload.name: workload for workload in catalog.installed_workloads()}
     records = {record.name: record for record in store.workloads()}
+    others = sorted(records.keys() - installed.keys(), key=store.last_change, reverse=True)
     listed = []
-    for name in sorted(installed.keys() | records.keys()):
+    for name in sorted([*installed, *others[:latest]]):
         workload: Workload | None = installed.get(name)
         if workload is None and (source := records[name].source):
             try:

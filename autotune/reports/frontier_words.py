@@ -36,7 +36,7 @@ def frontier_verdict(points: Sequence[Point], objective: Objective, baseline: Ru
     metrics = " against ".join(objective.metrics)
     if not points[0].confirmed:
         size = format_count(len(points), "point")
-        return f"The frontier so far, not confirmed: {size} of {metrics}. Run the command again to go on."
+        return f"The frontier so far, not confirmed: {size} of {metrics}."
     is_on_it = baseline is not None and any(point.run.config == baseline.config for point in points)
     if len(points) > 1:
         found = f"A confirmed frontier of {len(points)} points, trading {metrics}."

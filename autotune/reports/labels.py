@@ -1,8 +1,15 @@
-"""Times, metrics and verdicts in words."""
+"""Times, metrics and jobs in words."""
 
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Iterable
 
-from autotune.core.values import format_config
+from autotune.core.job import Job
+from autotune.core.units import SECONDS, unit_of_name
+from autotune.core.values import format_metric, format_value
+
+# Values that agree to seven digits or so are the same to any reader.
+_MOST_EXTRA_DIGITS = 3
 
 
 def clock(time: str | None) -> str:
@@ -14,21 +21,26 @@ def metric_name(metric: str) -> str:
     return "time" if metric == "seconds" else metric
 
 
-def verdict(result: dict[str, Any]) -> str:
-    if not result["best"]:
-        return "no valid configuration"
-    config, speedup = format_config(result["best"]["config"]), result["speedup"]
-    if not result["confirmed"]:
-        return f"{config} is the best so far; it was not confirmed"
-    if result["verdict"] == "no_difference":
-        return f"{config}: nothing was measurably better than the baseline"
-    if not speedup:
-        return f"{config} is best"
-    interval = f"{speedup['low']:.3g}x to {speedup['high']:.3g}x"
-    return f"{config} is {speedup['estimate']:.3g}x as good as the baseline (95% interval {interval})"
+def is_seconds(metric: str) -> bool:
+    return unit_of_name(metric) == SECONDS
 
 
-def verification(verified: bool) -> str:
-    if verified:
-        return "Output was verified against the reference."
-    return "No output was verified, so a wrong result would not have been noticed; `verify` compares it."
+def figure(metric: str, value: float) -> str:
+    return figures(metric, [value])[value]
+
+
+def figures(metric: str, values: Iterable[float]) -> dict[float, str]:
+    """The text of each value. Those that would read the same get more digits."""
+    name, alike = "seconds" if is_seconds(metric) else metric, set(values)
+    texts: dict[float, str] = {}
+    for extra_digits in range(_MOST_EXTRA_DIGITS + 1):
+        texts |= {value: format_metric(name, value, extra_digits) for value in alike}
+        counts = Counter(texts.values())
+        alike = {value for value in alike if counts[texts[value]] > 1}
+    return texts
+
+
+def file_stem(job: Job) -> str:
+    """Its key tells apart jobs whose names differ only in what a file name cannot hold."""
+    words = "-".join(map(format_value, [job.workload, *job.inputs.values(), job.machine]))
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', words).strip('-')[:100]}-{job.key[:6]}".lstrip("-")

@@ -9,10 +9,11 @@ from markupsafe import Markup, escape
 from autotune.core.values import format_value
 
 STYLE_SHEET = Path(__file__).with_name("style.css")
+SCRIPT = Path(__file__).with_name("copy.js")
 
 Tone = Literal["plain", "good", "warn", "bad"]
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys(("ok", "done", "approved", "session_approved", "familiar", "chosen"), "good"),
+    **dict.fromkeys(("done", "approved", "session_approved", "familiar", "chosen"), "good"),
     **dict.fromkeys(("waiting", "pending", "confirm", "approval_requested", "expired", "over_limit"), "warn"),
     **dict.fromkeys(("failed", "rejected", "escalate", "unfamiliar", "crashed", "timeout"), "bad"),
     **dict.fromkeys(("build_failed", "out_of_memory", "wrong_result"), "bad"),
@@ -23,16 +24,23 @@ def join(*parts: object) -> Markup:
     return Markup("").join(escape(part) for part in parts if part)
 
 
+def _with_code(text: object) -> object:
+    """Messages are written for the terminal too, with code in backticks."""
+    if isinstance(text, Markup) or len(parts := str(text).split("`")) % 2 == 0:
+        return text
+    return join(*(code(part) if number % 2 else part for number, part in enumerate(parts)))
+
+
 def heading(text: object) -> Markup:
     return Markup('<h3 class="at-heading">{}</h3>').format(text)
 
 
 def hint(text: object) -> Markup:
-    return Markup('<p class="at-hint">{}</p>').format(text)
+    return Markup('<p class="at-hint">{}</p>').format(_with_code(text))
 
 
 def notice(text: object, tone: Tone = "plain") -> Markup:
-    return Markup('<div class="at-notice at-{}" role="status">{}</div>').format(tone, text)
+    return Markup('<div class="at-notice at-{}" role="status">{}</div>').format(tone, _with_code(text))
 
 
 def empty(title: str, advice: object = "") -> Markup:
@@ -48,6 +56,23 @@ def code(text: object) -> Markup:
     return Markup('<code class="at-code">{}</code>').format(text)
 
 
+def copyable(label: str, text: str) -> Markup:
+    """Text to paste elsewhere, with its button. The page needs SCRIPT."""
+    return Markup(
+        '<div class="at-copyable"><span>{0}</span><code>{1}</code>'
+        '<button type="button" class="at-button" title="Copy to the clipboard">Copy</button></div>'
+    ).format(label, text)
+
+
+def download(label: str, address: str, file_name: str = "") -> Markup:
+    return Markup('<a class="at-button" href="{}" download="{}">{}</a>').format(address, file_name, label)
+
+
+def remarked(text: object, remark: object) -> Markup:
+    """A figure, with what it is in small type below."""
+    return unbroken(text) + (Markup('<small class="at-remark">{}</small>').format(remark) if remark else "")
+
+
 def badge(word: str) -> Markup:
     tone = _TONES.get(word, "plain")
     return Markup('<span class="at-badge at-{}">{}</span>').format(tone, word.replace("_", " "))
@@ -55,14 +80,16 @@ def badge(word: str) -> Markup:
 
 def chips(config: Mapping[str, Any], style: str = "") -> Markup:
     return Markup(" ").join(
-        Markup('<span class="at-chip {}">{}=<b>{}</b></span>').format(style, name, format_value(value))
+        Markup('<span class="at-chip {}">{}=<b>{}</b></span>').format(
+            style, name, format_value(value) or '""'
+        )
         for name, value in config.items()
     )
 
 
 def changes(config: Mapping[str, Any], origin: Mapping[str, Any], if_none: str = "the same") -> Markup:
     """Only the knobs that differ from `origin`."""
-    changed = {name: value for name, value in config.items() if origin.get(name) != value}
+    changed = {name: value for name, value in config.items() if name not in origin or origin[name] != value}
     return chips(changed, "at-changed") or Markup("<b>{}</b>").format(if_none)
 
 
@@ -88,15 +115,26 @@ def tiles(figures: Mapping[str, object]) -> Markup:
     return Markup('<dl class="at-tiles">{}</dl>').format(join(*cells))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+def table(headings: Sequence[object], rows: Iterable[Sequence[object]], *, of: int = 0) -> Markup:
+    """`of` is how many rows there are in all, where these are only some. Empty columns are left out."""
+    rows = list(rows)
+    kept = [n for n in range(len(headings)) if not rows or any(cells[n] not in (None, "") for cells in rows)]
+
     def row(tag: str, cells: Sequence[object]) -> Markup:
-        inner = (Markup("<{0}>{1}</{0}>").format(tag, "" if cell is None else cell) for cell in cells)
+        inner = (Markup("<{0}>{1}</{0}>").format(tag, "" if cells[n] is None else cells[n]) for n in kept)
         return Markup("<tr>{}</tr>").format(join(*inner))
 
-    return Markup('<div class="at-table"><table><thead>{}</thead><tbody>{}</tbody></table></div>').format(
-        row("th", headings), join(*(row("td", cells) for cells in rows))
+    body = [row("td", cells) for cells in rows]
+    template = Markup('<div class="at-table"><table><thead>{}</thead><tbody>{}</tbody></table></div>')
+    return join(
+        template.format(row("th", headings), join(*body)),
+        of > len(body) and hint(f"The first {len(body):,} of {of:,} are shown."),
     )
 
 
 def unbroken(text: object) -> Markup:
     return Markup('<span class="at-unbroken">{}</span>').format(text)
+
+
+def muted(text: object) -> Markup:
+    return Markup('<span class="at-muted">{}</span>').format(text)

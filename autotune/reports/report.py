@@ -1,7 +1,7 @@
 """One job's results as one HTML file that needs no network."""
 
-import re
-from contextlib import suppress
+import base64
+from dataclasses import replace
 from pathlib import Path
 
 from markupsafe import Markup
@@ -11,86 +11,112 @@ from plotly.offline import get_plotlyjs
 from autotune import __version__
 from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
-from autotune.core.values import format_value, timestamp
+from autotune.core.values import timestamp
+from autotune.formats.dispatch.table import SUFFIXES
+from autotune.jobs.best import why_no_runs
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.tables import stored_table
-from autotune.reports import markup, plots
-from autotune.reports.dispatch import dispatch_map, dispatch_summary
-from autotune.reports.labels import clock
-from autotune.reports.results import Results
+from autotune.reports import machines, markup, plots
+from autotune.reports.dispatch import DispatchMap, file_name
+from autotune.reports.labels import clock, file_stem
+from autotune.reports.results import Results, swept_objectives
 from autotune.reports.tradeoff import TradeOff
 from autotune.store.files import replacing
 
-_MOST_TRACES = 12
+_MOST_TRACES = 24
+_MACHINES_SIDE_BY_SIDE = 6
 _PAGE = Markup("""<!doctype html>
-<html lang="en">
+<html lang="en" class="at-report">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'unsafe-inline' 'unsafe-eval' data: blob:">
 <title>{title}</title>
-<style>
-body {{ max-width: 1100px; margin: 32px auto; padding: 0 20px; font: 15px/1.5 system-ui, sans-serif; }}
-h1 {{ margin: 0; font-size: 24px; overflow-wrap: anywhere; }}
-.plots {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)); gap: 8px; }}
-{style}
-</style>
+<style>{style}</style>
 <script>{plotly}</script>
+<script>{script}</script>
 <h1>{title}</h1>
 {body}
 </html>
 """)
 
 
-def _embedded(*figures: Figure | None) -> Markup:
+def _embedded(*figures: Figure | None, layout: str = "at-plots") -> Markup:
     options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
-    return markup.join(*(Markup(figure.to_html(**options)) for figure in figures if figure is not None))
+    drawn = markup.join(*(Markup(figure.to_html(**options)) for figure in figures if figure is not None))
+    return drawn and Markup('<div class="{}">{}</div>').format(layout, drawn)
+
+
+def _trade_off(results: Results) -> Markup | None:
+    """Where the frontier is not the result itself."""
+    trade_off = TradeOff.suggested(results.runs, results.objective)
+    if trade_off is None or results.objective.several or trade_off.is_incidental:
+        return None
+    return markup.join(
+        markup.heading("Trade-off"), _embedded(trade_off.plot(results.runs)), trade_off.table(results)
+    )
+
+
+def _machines(results: Results) -> Markup | None:
+    job, others = results.job, machines.other_machines(results.job)
+    if not results.outcome.best or not (rest := machines.results_on(job, others[: machines.MOST_MACHINES])):
+        return None
+    return markup.join(
+        markup.heading("Other machines"),
+        _embedded(machines.ranking_plot([results, *rest], [job.job.machine], len(others) + 1)),
+        machines.transfer_table([results, *rest][:_MACHINES_SIDE_BY_SIDE]),
+        len(rest) >= _MACHINES_SIDE_BY_SIDE
+        and markup.hint("The console's Compare tab has the other machines."),
+    )
 
 
 def _dispatch(job: OpenJob) -> Markup | None:
-    """None unless the workload has current runs of several inputs on this machine."""
-    jobs = (count.job for count in job.store.jobs(job.job.workload))
-    inputs = [
-        j.inputs for j in jobs if j.machine == job.job.machine and j.inputs.keys() == job.job.inputs.keys()
-    ]
-    if len(inputs) > 1:
-        with suppress(AutotuneError):
-            table = stored_table(job.workload or job.job.workload, None, [job.job.machine], store=job.store)
-            [rule] = table.rules.values()
-            if table.inputs and table.inputs.keys() <= job.job.inputs.keys():
-                return markup.join(dispatch_summary(rule), _embedded(dispatch_map(table, rule, inputs)))
-    return None
+    """None unless the workload has runs of several inputs on this machine."""
+    inputs = [c.job.inputs for c in job.store.jobs(job.job.workload) if c.job.machine == job.job.machine]
+    if len(inputs) < 2:
+        return None
+    heading = markup.heading("Dispatch table, over all inputs")
+    try:
+        table = stored_table(job.workload or job.job.workload, None, [job.job.machine], store=job.store)
+    except AutotuneError as error:
+        return heading + markup.hint(f"There is none: {error}.")
+    drawn = DispatchMap(table, inputs)
+    downloads = (
+        markup.download(
+            f"Download {suffix}",
+            f"data:text/plain;base64,{base64.b64encode(table.as_text(suffix).encode()).decode()}",
+            file_name(job.job, suffix),
+        )
+        for suffix in SUFFIXES
+    )
+    return markup.join(heading, drawn.summary(), *downloads, _embedded(drawn.plot()), drawn.details())
 
 
 def default_path(job: Job) -> Path:
-    words = "-".join(map(format_value, [job.workload, *job.inputs.values()]))
-    return Path(re.sub(r"\W+", "-", words).strip("-")[:100] + "-report.html")
+    return Path(f"{file_stem(job)}-report.html")
 
 
 def write_report(job: OpenJob, path: Path) -> int:
-    """Returns how many configurations it shows."""
-    results = Results(job)
+    """For the objective that it was last tuned for. Returns how many configurations it shows."""
+    results, *earlier = (Results(replace(job, objective=each)) for each in swept_objectives(job))
     if not results.runs:
-        raise AutotuneError(
-            f"nothing is recorded for {job.job}; run `autotune sweep` or `autotune import` first"
-        )
-    trade_off = TradeOff.suggested(results.runs, job.objective)
-    traced = [run for run in results.runs if run.power_trace][:_MOST_TRACES]
-    overview = _embedded(
-        results.progress(), results.heat_map(), results.importance_plot(), results.machines_plot()
-    )
+        raise AutotuneError(f"nothing is recorded to report: {why_no_runs(job)}")
+    traced = [run for run in results.runs if run.power_trace]
     body = markup.join(
-        markup.hint(
-            f"Objective: {job.objective}. Written by autotune {__version__} at {clock(timestamp())} UTC."
-        ),
-        results.summary(),
-        Markup('<div class="plots">{}</div>').format(overview),
-        _embedded(trade_off and trade_off.plot(results.runs), plots.power_traces(traced) if traced else None),
-        _dispatch(job),
-        markup.heading("Runs, best first"),
+        markup.hint(f"Written by autotune {__version__} at {clock(timestamp())} UTC."),
+        *(each.summary(f"For the {each.objective}") for each in [results, *earlier]),
+        _embedded(results.frontier_plot()),
+        _embedded(results.progress(), results.importance_plot()),
+        _embedded(results.heat_map(), layout="at-wide"),
         results.table(),
+        _trade_off(results),
+        traced and _embedded(plots.power_traces(traced[:_MOST_TRACES], len(traced)), layout="at-wide"),
+        _machines(results),
+        _dispatch(job),
     )
-    style, plotly = Markup(markup.STYLE_SHEET.read_text()), Markup(get_plotlyjs())
+    style, script = (Markup(file.read_text()) for file in (markup.STYLE_SHEET, markup.SCRIPT))
     with replacing(path) as temporary:
-        page = _PAGE.format(title=job.job, style=style, plotly=plotly, body=body)
+        page = _PAGE.format(
+            title=job.job, style=style, plotly=Markup(get_plotlyjs()), script=script, body=body
+        )
         temporary.write_text(page, encoding="utf-8", errors="replace")
     return len(results.runs)

@@ -1,4 +1,4 @@
-"""What was measured for one job, as the figures, plots and table that the console and the report show."""
+"""What is stored for one job, as the card, plots and table that the console and the report show."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,27 +7,48 @@ from functools import cached_property
 from markupsafe import Markup
 from plotly.graph_objects import Figure
 
-from autotune.core.errors import InputError, shorten
-from autotune.core.job import Job
+from autotune.core.errors import shorten
+from autotune.core.evidence import Evidence, by_config, summarise
+from autotune.core.finding import Finding, Point
 from autotune.core.objective import Objective
 from autotune.core.run import USAGE_METRICS, Run, Status
-from autotune.core.values import format_metric, format_value, key_of
-from autotune.jobs.best import best_run, confirmed_finding
-from autotune.jobs.jobs import OpenJob, open_job
+from autotune.core.values import INACTIVE, Config, format_value, key_of
+from autotune.jobs.best import confirmed_finding, unconfirmed_best
+from autotune.jobs.data_files import data_file_warnings
+from autotune.jobs.frontier import recorded_frontier
+from autotune.jobs.jobs import OpenJob
+from autotune.jobs.searches import stop_reasons
+from autotune.jobs.verdicts import last_verdict
 from autotune.reports import markup, plots
-from autotune.reports.assurance import assurance
-from autotune.reports.labels import metric_name
+from autotune.reports.card import outcome_parts
+from autotune.reports.commands import with_commands
+from autotune.reports.labels import figures, metric_name
+from autotune.reports.outcome import Outcome, point_of, tally_of
 
 _MOST_ROWS = 200
 _MOST_METRIC_COLUMNS = 5
-_MOST_MACHINES = 32
+
+
+def swept_objectives(job: OpenJob) -> list[Objective]:
+    """Those that it was tuned for, the latest first; or else its own."""
+    verdict = last_verdict(job)
+    # Release 0.1 noted only the last.
+    last = [verdict.objective] if verdict and verdict.fingerprint == job.fingerprint else []
+    return list({each.key: each for each in [*stop_reasons(job), *last]}.values()) or [job.objective]
 
 
 class Results:
+    """For the job's objective."""
+
     def __init__(self, job: OpenJob) -> None:
         self.job, self.objective = job, job.objective
-        self.runs = job.runs()
+        self.runs = by_config(job.observations())
         self.ranked = job.objective.ranked(self.runs)
+        self._by_key = {key_of(run.config): run for run in self.runs}
+
+    def like(self, run: Run) -> Evidence | None:
+        """This job's result for the same configuration."""
+        return self._by_key.get(key_of(run.config))
 
     @cached_property
     def importance(self) -> dict[str, float]:
@@ -43,35 +64,65 @@ class Results:
 
         return sorted(self.job.space.knobs, key=weight, reverse=True)
 
-    def summary(self) -> Markup:
-        metric, failed = self.objective.metric, sum(run.failed for run in self.runs)
-        counts = {"Configurations measured": f"{len(self.runs):,}", "Failed": f"{failed:,}"}
-        if not self.ranked:
-            problem = markup.notice(f"No run is valid for the objective: {self.objective}.", "warn")
-            return markup.join(problem, markup.tiles(counts))
-        best, default = best_run(self.job), self._default_run()
-        finding = confirmed_finding(self.job, self.objective, self.runs)
-        line = self.job.launch_line(best.config)
-        figures = {
-            f"Best {metric_name(metric)}": format_metric(metric, best.metrics[metric]),
-            "The default": default and format_metric(metric, default.metrics[metric]),
-            "Limits": " and ".join(self.objective.limits),
-        }
-        return markup.card(
-            markup.heading(f"Best for {self.job.job}"),
-            markup.chips(best.config),
-            markup.tiles({**figures, **counts}),
-            assurance(finding.to_json()) if finding else markup.hint("Not confirmed by re-timing."),
-            line and markup.code(line),
+    @cached_property
+    def outcome(self) -> Outcome:
+        job, objective = self.job, self.objective
+        reasons = {each.key: reason for each, reason in stop_reasons(job).items()}
+        outcome = Outcome(
+            job.job,
+            objective,
+            default=job.space.default if job.workload else None,
+            tally=tally_of(self.runs),
+            stop_reason=reasons.get(objective.key, ""),
+            imported=all(run.origin == "imported" for run in self.runs),
+            warnings=data_file_warnings(job),
+        )
+        finding = (recorded_frontier if objective.several else confirmed_finding)(job, objective, self.runs)
+        found = self._found(outcome, finding) if finding and finding.best else self._unconfirmed(outcome)
+        return with_commands(found, job)
+
+    def _found(self, outcome: Outcome, finding: Finding) -> Outcome:
+        def point(run: Run) -> Point:
+            """Only the sum of its runs was stored with the finding."""
+            own = known.observations if (known := self.like(run)) else ()
+            timed = tuple(each for each in own if each.id in finding.timed)
+            return Point.of(replace(summarise([run]), observations=timed or own), self.objective.metrics)
+
+        started_elsewhere = finding.baseline and finding.baseline.config != self.job.space.default
+        return replace(
+            outcome,
+            verdict=finding.verdict,
+            confirmed=finding.confirmed,
+            best=point(finding.best) if finding.best else None,
+            baseline=point(finding.baseline) if finding.baseline else None,
+            baseline_name="the start" if started_elsewhere else "the default",
+            frontier=finding.frontier,
+            speedup=finding.speedup,
+            pairs=finding.pairs,
+            verified=finding.verified,
+            warnings=[*finding.warnings, *outcome.warnings],
         )
 
-    def _default_run(self) -> Run | None:
-        if self.job.workload is None:
-            return None
-        default = self.job.space.default
-        return next(
-            (run for run in self.runs if run.config == default and self.objective.measured(run)), None
+    def _unconfirmed(self, outcome: Outcome) -> Outcome:
+        objective = self.objective
+        if (best := unconfirmed_best(self.runs, objective)) is None:
+            closest = objective.closest(self.runs)
+            return replace(
+                outcome, verdict="no_valid_config", closest=point_of(closest, []) if closest else None
+            )
+        name, baseline = "the default", self._by_key.get(key_of(outcome.default))
+        if baseline is None:
+            name, baseline = "the median configuration", self.ranked[len(self.ranked) // 2]
+        return replace(
+            outcome,
+            best=point_of(best, objective.metrics),
+            baseline=Point.of(baseline, objective.metrics),
+            baseline_name=name,
+            warnings=[*best.warnings, *outcome.warnings],
         )
+
+    def summary(self, title: str = "") -> Markup:
+        return markup.card(markup.heading(title or f"Best for {self.job.job}"), outcome_parts(self.outcome))
 
     def progress(self) -> Figure:
         return plots.progress(self.runs, self.objective)
@@ -82,62 +133,59 @@ class Results:
         return plots.heat_map(self.runs, self.objective, across or "", None if down == across else down)
 
     def importance_plot(self) -> Figure | None:
-        return plots.importance(self.importance) if any(self.importance.values()) else None
+        return (
+            plots.importance(self.importance)
+            if any(self.importance.values()) and len(self.knobs) > 1
+            else None
+        )
 
-    def machines_plot(self) -> Figure | None:
-        """None unless the same inputs were measured on another machine too."""
-        job = self.job.job
-        others = [count.job for count in self.job.store.jobs(job.workload) if count.job.inputs == job.inputs]
-        best = {
-            other.machine: ranked[0]
-            for other in others[:_MOST_MACHINES]
-            if (ranked := self.objective.ranked(self._runs_of(other)))
-        }
-        return plots.machines(best, self.objective, job.machine) if len(best) > 1 else None
-
-    def _runs_of(self, other: Job) -> list[Run]:
-        if other == self.job.job:
-            return self.runs
-        if self.job.workload is None:
-            return replace(self.job, job=other).runs()
-        try:
-            # That machine's means give it a space of its own.
-            return open_job(self.job.workload, other.inputs, other.machine, store=self.job.store).runs()
-        except InputError:
-            return []
+    def frontier_plot(self) -> Figure | None:
+        """Of the first two objectives, where there are several."""
+        if not (front := [point.run for point in self.outcome.frontier]):
+            return None
+        return plots.frontier(self.runs, front, self.objective)
 
     def table(self) -> Markup:
         accepted = {run.id for run in self.ranked}
-        return runs_table(
-            [*self.ranked, *(run for run in self.runs if run.id not in accepted)], self.objective
+        runs = [*self.ranked, *(run for run in self.runs if run.id not in accepted)]
+        return markup.join(
+            markup.heading("Configurations, best first"),
+            markup.hint(
+                "Each figure is the median of all of a configuration's runs, and the spread is their "
+                "relative standard deviation. Runs from different times compare less surely than pairs do."
+            ),
+            _runs_table(runs, self.objective, [point.run.config for point in self.outcome.points]),
         )
 
 
-def _value(run: Run, metric: str) -> str:
-    text = format_metric(metric, run.metrics[metric])
-    return f"stopped at {text}" if run.status == Status.PRUNED else text
-
-
-def runs_table(runs: Sequence[Run], objective: Objective, metrics: Sequence[str] = ()) -> Markup:
-    """The first of `runs`, with these metrics, or else the objective's and a few more."""
+def _runs_table(runs: Sequence[Evidence], objective: Objective, chosen: Sequence[Config]) -> Markup:
+    """With the objective's metrics, and a few more."""
     shown = runs[:_MOST_ROWS]
     knobs = list(dict.fromkeys(knob for run in shown for knob in run.config))
-    if not metrics:
-        recorded = dict.fromkeys(name for run in shown for name in run.metrics)
-        recorded = {name: None for name in recorded if name in objective.names or name not in USAGE_METRICS}
-        wanted = sorted(recorded, key=lambda name: (name != objective.metric, name not in objective.names))
-        metrics = wanted[:_MOST_METRIC_COLUMNS]
+    recorded = dict.fromkeys([*objective.metrics, *(name for run in shown for name in run.metrics)])
+    wanted = [name for name in recorded if name in objective.names]
+    wanted += [name for name in recorded if name not in (*wanted, *USAGE_METRICS)]
+    first, *others = metrics = wanted[: max(_MOST_METRIC_COLUMNS, len(objective.names))]
+    texts = {m: figures(m, (run.metrics[m] for run in shown if m in run.metrics)) for m in metrics}
 
-    def row(run: Run) -> list[object]:
-        broken = objective.broken_limits(run) if run.ok else []
+    def value(run: Run, metric: str) -> Markup | None:
+        if metric not in run.metrics:
+            return None
+        return markup.unbroken(
+            "stopped at " * (run.status == Status.PRUNED) + texts[metric][run.metrics[metric]]
+        )
+
+    def row(run: Evidence) -> list[object]:
+        broken, spread = objective.broken_limits(run) if run.ok else [], run.spread(first)
         return [
-            *(format_value(run.config.get(knob, "")) for knob in knobs),
-            *(markup.unbroken(_value(run, m)) if m in run.metrics else "" for m in metrics),
-            markup.join(
-                markup.badge("over_limit" if broken else run.status),
-                f" breaks {broken[0]}" if broken else f" {shorten(run.reason)}",
-            ),
+            markup.badge("over_limit" if broken else "chosen" if run.config in chosen else run.status),
+            value(run, first),
+            None if spread is None else f"{spread:.1%}",
+            run.sample_count or None,
+            *(format_value(run.config[k]) if k in run.config else markup.muted(INACTIVE) for k in knobs),
+            *(value(run, metric) for metric in others),
+            f"breaks {broken[0]}" if broken else shorten(run.reason),
         ]
 
-    rest = len(runs) > len(shown) and markup.hint(f"The first {len(shown)} of {len(runs):,} are shown.")
-    return markup.join(markup.table([*knobs, *map(metric_name, metrics), "status"], map(row, shown)), rest)
+    headings = ["status", metric_name(first), "spread", "samples", *knobs, *map(metric_name, others), "why"]
+    return markup.table(headings, map(row, shown), of=len(runs))

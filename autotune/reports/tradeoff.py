@@ -3,20 +3,24 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from markupsafe import Markup
 from plotly.graph_objects import Figure
 
 from autotune.core.expressions import expression
-from autotune.core.objective import Objective, comparison_sides
-from autotune.core.run import Run
+from autotune.core.objective import AnyRun, Objective, comparison_sides
+from autotune.core.run import USAGE_METRICS, Run
 from autotune.formats.vocabulary import more_is_better
-from autotune.jobs.best import frontier
+from autotune.jobs.frontier import unconfirmed_frontier
 from autotune.reports import plots
+from autotune.reports.card import MOST_POINTS, frontier_table
+from autotune.reports.commands import shell_command
+from autotune.reports.results import Results
 
 # What to show first, when the objective does not say.
 _COSTS = (r"(energy|joules)_per_token", "throughput|per_sec", "joules", "^seconds$", "")
-_LATENCIES = (r"median_itl", r"itl|tpot|ttft|latency", "seconds", "watts", "")
+_LATENCIES = (r"median_itl", r"itl|tpot|ttft|latency", "^seconds$", "watts", "")
 
 
 def metrics_of(runs: Sequence[Run]) -> list[str]:
@@ -24,7 +28,9 @@ def metrics_of(runs: Sequence[Run]) -> list[str]:
 
 
 def _direction(metric: str, stated: Objective) -> bool:
-    return stated.maximize if metric == stated.metric else bool(more_is_better(metric))
+    return next(
+        (goal.maximize for goal in stated.goals if goal.metric == metric), bool(more_is_better(metric))
+    )
 
 
 def _first_match(patterns: Sequence[str], names: Sequence[str]) -> str:
@@ -45,6 +51,9 @@ class TradeOff:
         names = metrics_of(runs)
         if len(names) < 2:
             return None
+        if stated.several and {*stated.metrics} <= {*names}:
+            return cls(stated.metric, stated.metrics[1], None, stated)
+        names.sort(key=lambda name: name in USAGE_METRICS)
         says_little = stated.metric not in names or (stated.metric == "seconds" and not stated.limits)
         metric = _first_match(_COSTS, names) if says_little else stated.metric
         names.remove(metric)
@@ -54,6 +63,10 @@ class TradeOff:
                     if name in names and _direction(name, stated) == (name == sides[1]):
                         return cls(metric, name, float(bound), stated)
         return cls(metric, _first_match(_LATENCIES, names), None, stated)
+
+    @property
+    def is_incidental(self) -> bool:
+        return self.limited in USAGE_METRICS and self.limit is None
 
     @property
     def against(self) -> Objective:
@@ -67,8 +80,20 @@ class TradeOff:
             limits.append(f"{self.limited} {'>=' if self.against.maximize else '<='} {self.limit:.12g}")
         return Objective(self.metric, _direction(self.metric, self.stated), tuple(limits))
 
-    def frontier(self, runs: Sequence[Run]) -> list[Run]:
-        return frontier(runs, Objective(self.metric, self.objective.maximize), self.against)
+    @property
+    def both(self) -> Objective:
+        """Without limits, which do not cut the frontier."""
+        first = Objective(self.metric, self.objective.maximize)
+        return first if self.limited == self.metric else Objective.of([first, self.against])
+
+    def chosen(self, runs: Sequence[AnyRun]) -> AnyRun | None:
+        return next(iter(replace(self.both, limits=self.objective.limits).ranked(runs)), None)
 
     def plot(self, runs: Sequence[Run]) -> Figure:
-        return plots.frontier(runs, self.frontier(runs), self.objective, self.against, self.limit)
+        front = self.both.frontier(runs)
+        return plots.frontier(runs, front, self.both, self.chosen(runs), self.limit)
+
+    def table(self, results: Results) -> Markup:
+        points = unconfirmed_frontier(results.runs, self.both)
+        commands = [shell_command(results.job, point.run.config) for point in points[:MOST_POINTS]]
+        return frontier_table(points, commands, replace(self.both, limits=self.objective.limits))

@@ -14,6 +14,7 @@ from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
 from autotune.jobs.frontier import unconfirmed_frontier
 from autotune.jobs.jobs import RunnableJob
+from autotune.jobs.searches import note_stop_reason
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict, standing_finding
 from autotune.session.confirm import Confirmation, Refused
@@ -90,11 +91,13 @@ class Session:
         try:
             with nullcontext() if self._earlier else noting_data_files(self._job):
                 reason = self._search.run()
+            note_stop_reason(self._job, reason)
             finding = (
                 standing_finding(self._job, self._measuring.observations, self._baseline) or self._confirm()
             )
         except KeyboardInterrupt:
             interrupted, reason = True, "interrupted"
+            note_stop_reason(self._job, reason)
         except RunnerLost as error:
             raise RunnerLost(f"{error}. {self._progress()}") from None
         finally:

@@ -104,6 +104,11 @@ class Store:
         """A cheap token that changes whenever the workload gains runs."""
         return digest_of(self._folder(workload).revision())
 
+    def last_change(self, workload: str | None = None) -> int:
+        """When a writer last began or finished with the workload, or with any, in nanoseconds; else 0."""
+        folders = (self.root / "runs").glob("*/") if workload is None else [self._folder(workload).path]
+        return max((folder.stat().st_mtime_ns for folder in folders if folder.exists()), default=0)
+
     def workloads(self) -> list[WorkloadRecord]:
         return sorted(
             map(WorkloadRecord.from_json, self.documents("workloads")), key=lambda record: record.name

@@ -4,23 +4,51 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from markupsafe import Markup
 from starlette.responses import RedirectResponse, Response
 
 from autotune.facility.audit import Actor
+from autotune.models.history import stamp
 from autotune.reports import markup
 from autotune.session.request import DEMO
 
 from ..schemas import SessionBody
 from ..service import Service
-from . import approvals, audit, evaluation, explorer, fleet, machine, playground, results, serving, sessions
+from . import (
+    approvals,
+    audit,
+    compare,
+    dispatch,
+    evaluation,
+    explorer,
+    fleet,
+    machine,
+    playground,
+    results,
+    serving,
+    sessions,
+)
 from .events import in_browser, listen
 from .page import Page, Updates, Values
 from .picker import Picker
 
-_TABS = (playground, sessions, approvals, results, serving, fleet, evaluation, explorer, audit, machine)
+_TABS = [playground, sessions, approvals, results, serving, dispatch, compare]
+_TABS += [fleet, evaluation, explorer, audit, machine]
 _POLL_SECONDS = 1.0
+# Keeps the tab and the job in the address, as `picker.address_of` writes them. Gradio's own keys stay.
+_NOTE_PLACE = """(tab, workload, inputs, machine, settled) => {
+  if (!tab || workload !== settled) return;
+  const address = new URL(location);
+  for (const [key, value] of Object.entries({ tab, workload, inputs, machine })) {
+    address.searchParams.delete(key);
+    if (value) address.searchParams.set(key, value);
+  }
+  history.replaceState(null, "", address);
+  document.title = `${tab}: ${workload} - autotune`;
+}"""
+# On a narrow screen the sidebar would cover what a link leads to.
+_UNCOVER = "() => ({ __type__: 'update', open: innerWidth > 768 })"
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">'
     '<rect width="32" height="32" rx="7" fill="#4f63d2"/>'
@@ -49,7 +77,7 @@ def _theme() -> gr.themes.Base:
 
 def _build(service: Service) -> gr.Blocks:
     with gr.Blocks(title="autotune", analytics_enabled=False, fill_width=True) as blocks:
-        with gr.Sidebar(width=290):
+        with gr.Sidebar(width=270) as sidebar:
             gr.HTML(_BRAND)
             picker = Picker(service)
             name = gr.Textbox(label="Your name", info="For the audit log", max_lines=1, elem_id="at-name")
@@ -60,6 +88,8 @@ def _build(service: Service) -> gr.Blocks:
                     if tab is playground:
                         welcome = _offer_demo(page, tabs)
                     tab.build(page)
+        in_browser(blocks.load, _UNCOVER, outputs=[sidebar])
+        _keep_place(page, blocks, tabs)
         _keep_current(page, blocks, welcome)
     return blocks
 
@@ -76,7 +106,7 @@ def _offer_demo(page: Page, tabs: gr.Tabs) -> gr.Row:
         )
         job = page.service.start_session(asked, by).job
         return {
-            **page.picker.choose(job.workload, job.inputs, job.machine),
+            **page.picker.show(job),
             tabs: gr.Tabs(selected=sessions.TITLE),
             page.open_tab: sessions.TITLE,
         }
@@ -85,45 +115,58 @@ def _offer_demo(page: Page, tabs: gr.Tabs) -> gr.Row:
     return welcome
 
 
-def _keep_current(page: Page, blocks: gr.Blocks, welcome: gr.Row) -> None:
-    service, queue_tab = page.service, page.tabs[approvals.TITLE]
+def _keep_place(page: Page, blocks: gr.Blocks, tabs: gr.Tabs) -> None:
+    picker, name = page.picker, page.name
 
     def arrive(request: gr.Request) -> Updates:
-        updates = page.picker.choose()
+        query = dict(request.query_params)
+        titles = {title.lower(): title for title in page.tabs}
+        tab = titles.get(query.get("tab", "").lower(), playground.TITLE)
+        updates = picker.choose(query.get("workload"), query.get("inputs"), query.get("machine"))
         if token_name := request.request and request.request.user:
-            updates[page.name] = gr.update(value=token_name, label="Signed in as", info="", interactive=False)
-        return updates
+            updates[name] = gr.update(value=token_name, label="Signed in as", info="", interactive=False)
+        return {**updates, tabs: gr.Tabs(selected=tab), page.open_tab: tab}
+
+    listen(blocks.load, arrive, outputs=[*picker.outputs, name, tabs, page.open_tab])
+    in_browser(
+        [page.open_tab.change, *picker.changes], _NOTE_PLACE, [page.open_tab, *picker.fields, picker.settled]
+    )
+    in_browser(blocks.load, "(name) => name || localStorage.autotuneName || ''", [name], [name])
+    in_browser(name.change, "(name) => { localStorage.autotuneName = name }", [name])
+
+
+def _keep_current(page: Page, blocks: gr.Blocks, welcome: gr.Row) -> None:
+    facility, store, picker = page.service.facility, page.service.store, page.picker
+    queue_tab = page.tabs[approvals.TITLE]
 
     def poll(values: Values) -> Any:
-        revision = str(service.facility.revision)
-        if revision == values[page.revision]:
+        revision, milestone = str(facility.revision), f"{store.last_change()} {stamp(store.home / 'plugins')}"
+        if (revision, milestone) == (values[page.revision], values[page.milestone]):
             return gr.skip()
-        waiting = len(service.facility.approvals("pending"))
-        label = f"{approvals.TITLE} ({waiting})" if waiting else approvals.TITLE
+        waiting = len(facility.approvals("pending"))
+        has_grown = values[page.milestone] not in ("", milestone)
         return {
+            **(picker.refreshed(values[picker.settled]) if has_grown else {}),
             page.revision: revision,
-            page.milestone: str(sum(bool(session.ending) for session in service.facility.sessions())),
-            queue_tab: gr.update(label=label),
-            welcome: gr.update(visible=not (service.store.workloads() or service.facility.open_sessions())),
+            page.milestone: milestone,
+            queue_tab: gr.update(label=f"{approvals.TITLE} ({waiting})" if waiting else approvals.TITLE),
+            welcome: gr.update(visible=not (store.last_change() or facility.open_sessions())),
         }
 
-    listen(blocks.load, arrive, outputs=[*page.picker.outputs, page.name])
     listen(
         [blocks.load, gr.Timer(_POLL_SECONDS).tick],
         poll,
-        [page.revision],
-        [page.revision, page.milestone, queue_tab, welcome],
+        [page.revision, page.milestone, picker.settled],
+        [page.revision, page.milestone, queue_tab, welcome, *picker.fields],
         trigger_mode="once",
     )
-    in_browser(blocks.load, "(name) => name || localStorage.autotuneName || ''", [page.name], [page.name])
-    in_browser(page.name.change, "(name) => { localStorage.autotuneName = name }", [page.name])
 
 
 def mount_console(app: FastAPI, service: Service) -> FastAPI:
     @app.get("/", include_in_schema=False)
     @app.get("/ui", include_in_schema=False)
-    async def lead_to_console() -> Response:
-        return RedirectResponse("/ui/")
+    async def lead_to_console(request: Request) -> Response:
+        return RedirectResponse(f"/ui/?{request.url.query}".removesuffix("?"))
 
     @app.get("/favicon.ico", include_in_schema=False)
     async def icon() -> Response:
@@ -134,7 +177,7 @@ def mount_console(app: FastAPI, service: Service) -> FastAPI:
     async def manifest() -> dict[str, str]:
         return {"name": "autotune", "start_url": "/ui/"}
 
-    blocks = _build(service)
+    blocks, scripts = _build(service), (markup.SCRIPT, Path(__file__).with_name("page.js"))
     # No event uses Gradio's queue, whose thousand polls a second would disturb timed runs.
     blocks._queue.sleep_when_free = blocks._queue.progress_update_sleep_when_free = 60
     return gr.mount_gradio_app(
@@ -143,7 +186,7 @@ def mount_console(app: FastAPI, service: Service) -> FastAPI:
         path="/ui",
         theme=_theme(),
         css_paths=[markup.STYLE_SHEET, Path(__file__).with_name("console.css")],
-        head=f"<script>{Path(__file__).with_name('busy.js').read_text()}</script>",
+        head="".join(f"<script>{file.read_text()}</script>" for file in scripts),
         footer_links=[],
         **dict.fromkeys(("ssr_mode", "run_history", "enable_monitoring", "mcp_server", "pwa"), False),
     )

@@ -60,7 +60,9 @@ def _history(decided: list[Approval]) -> Markup:
         for a in reversed(decided[-_MOST_LISTED:])
     ]
     headings = ["Time (UTC)", "Job", "Move", "Outcome", "By", "Note"]
-    return markup.join(rows and markup.heading("Latest decisions") + markup.table(headings, rows))
+    return markup.join(
+        rows and markup.heading("Latest decisions") + markup.table(headings, rows, of=len(decided))
+    )
 
 
 def build(page: Page) -> None:

@@ -6,11 +6,16 @@ from autotune.facility.wording import describe
 from autotune.reports import markup
 from autotune.reports.labels import clock
 
-from .page import Nothing, Page, Updates, Values, View
+from .page import Page, Updates, Values, View
+from .refusals import Nothing
 
 TITLE = "Audit"
 _MOST_LISTED = 300
-_FOOTNOTE = markup.hint("Newest first. " + markup.code("autotune audit --json") + " adds the evidence.")
+_FOOTNOTE = markup.hint(
+    f"The latest {_MOST_LISTED} at most, newest first. "
+    + markup.code("autotune audit --json")
+    + " adds the evidence."
+)
 
 
 def build(page: Page) -> None:
@@ -21,7 +26,7 @@ def build(page: Page) -> None:
 
     def draw(values: Values) -> Updates:
         latest = page.service.facility.audit(_MOST_LISTED, runs=values[with_runs])
-        if not latest:
+        if not latest and values[with_runs]:
             raise Nothing(
                 "The audit log is empty", "Every session, decision, run and upload is recorded here."
             )
@@ -39,4 +44,4 @@ def build(page: Page) -> None:
         table = markup.table(["Time (UTC)", "By", "Via", "Event", "Session", "Details"], rows)
         return {entries: table + _FOOTNOTE}
 
-    view.draw_with(draw, [entries], inputs=[with_runs], follows=[page.revision.change, with_runs.input])
+    view.draw_with(draw, [entries], controls=[with_runs], follows=[page.revision.change])

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from autotune.core.values import format_count
 from autotune.facility.audit import Actor
 from autotune.learning.replay import last_replays
-from autotune.reports import markup, plots
+from autotune.reports import drawing, markup
 
 from .events import show_meanwhile
 from .page import Page, Updates, Values, View, new_plot, plot_or_hide
@@ -37,12 +37,16 @@ def _scores(evaluation: dict[str, Any] | None) -> Markup:
     if not evaluation or not any(map(evaluation.get, _SYSTEMS)):
         advice = "Retrain scores the models on jobs that are held out. It needs several jobs of one workload."
         return markup.empty("No held-out scores yet", advice)
-    parts = [markup.hint(f"On {evaluation['jobs']:,} held-out jobs, at {_when(evaluation['time'])}.")]
+    parts = [markup.hint(f"From {format_count(evaluation['jobs'], 'job')}, at {_when(evaluation['time'])}.")]
     for key, name in _SYSTEMS.items():
         if scores := evaluation.get(key):
             known = ((label, form, scores.get(figure)) for figure, (label, form) in _FIGURES.items())
             figures = {label: form.format(value) for label, form, value in known if value is not None}
-            parts.append(markup.heading(name) + markup.tiles(figures))
+            if key == "system1":
+                basis = f"On {format_count(scores['jobs'], 'job')}, each predicted without its own runs."
+            else:
+                basis = f"On {format_count(evaluation['held_out_jobs'], 'held-out job')}."
+            parts.append(markup.heading(name) + markup.hint(basis) + markup.tiles(figures))
     return markup.join(*parts)
 
 
@@ -63,11 +67,11 @@ def _reliability(evaluation: dict[str, Any] | None) -> go.Figure | None:
     if not lines:
         return None
     ideal = go.Scatter(
-        x=[0, 1], y=[0, 1], name="ideal", mode="lines", line={"color": plots.GREY, "dash": "dot"}
+        x=[0, 1], y=[0, 1], name="ideal", mode="lines", line={"color": drawing.GREY, "dash": "dot"}
     )
     axis = {"tickformat": ".0%", "range": [-0.04, 1.05]}
-    return plots.figure(
-        "Reliability (larger points hold more decisions)", *lines, ideal, height=400
+    return drawing.new_plot(
+        "Reliability", *lines, ideal, remark="Larger points hold more decisions.", height=400
     ).update_layout(
         xaxis={"title_text": "stated confidence", **axis},
         yaxis={"title_text": "how often it was right", **axis},
@@ -81,11 +85,11 @@ def _replay_name(replay: dict[str, Any]) -> str:
 
 def _curves(replay: dict[str, Any]) -> go.Figure:
     lines = [
-        go.Scatter(x=list(range(1, len(curve) + 1)), y=curve, name=plots.label(name), mode="lines")
+        go.Scatter(x=list(range(1, len(curve) + 1)), y=curve, name=drawing.label(name), mode="lines")
         for name, curve in replay["curves"].items()
     ]
-    title = f"Replay of {_replay_name(replay)}: mean of {format_count(replay['seeds'], 'seed')}"
-    return plots.figure(title, *lines, height=400).update_layout(
+    remark = f"{_replay_name(replay)}: mean of {format_count(replay['seeds'], 'seed')}"
+    return drawing.new_plot("Replay", *lines, remark=remark, height=400).update_layout(
         xaxis_title_text="runs",
         yaxis={"title_text": "best found, against the best", "ticksuffix": "%"},
         showlegend=True,
@@ -125,7 +129,7 @@ def build(page: Page) -> None:
         page.service.learn(by)
         return {message: markup.notice("Retrained on everything recorded.", "good")}
 
-    outputs = [scores, reliability, which, no_replay, curves]
-    view.draw_with(draw, outputs, inputs=[which], follows=[which.input, page.revision.change])
+    outputs = [scores, reliability, no_replay, curves]
+    view.draw_with(draw, outputs, controls=[which], follows=[page.revision.change])
     show_meanwhile(retrain.click, message, "Retraining...")
     page.act(retrain.click, learn, message)

@@ -28,7 +28,7 @@ def listen(
 
 
 def in_browser(triggers: Any, script: str, inputs: Iterable[Any] = (), outputs: Iterable[Any] = ()) -> Any:
-    return gr.on(triggers, None, list(inputs), list(outputs), js=script)
+    return gr.on(triggers, None, list(inputs), list(outputs), js=script, trigger_mode="multiple")
 
 
 def show_meanwhile(triggers: Any, output: gr.HTML, text: str) -> None:

@@ -7,18 +7,36 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.subplots import make_subplots
 
-from autotune.core.errors import AutotuneError, shorten
+from autotune.core.decision import Decision
+from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
 from autotune.core.values import Config, format_config
-from autotune.reports import markup, plots
+from autotune.facility.wording import expectation
+from autotune.reports import drawing, markup
 
-from .events import listen
 from .knobs import KnobForm
-from .page import Page, Updates, Values, View, new_plot, plot_or_hide, problem
+from .page import Page, Updates, Values, View, new_plot, plot_or_hide
+from .refusals import problem
 
 TITLE = "Model explorer"
 _MOST_JOBS = 20
 _MOST_MOVES = 16
+
+
+def _grounds(pick: Decision, config: Config, measured: int) -> Markup:
+    outweighed = (
+        f"The ensemble and the jobs below know only other jobs. This job's own {measured:,} measured "
+        "configurations outweigh them, so they may prefer another."
+    )
+    return markup.card(
+        markup.heading("Why System 1 picks this"),
+        markup.chips(pick.config),
+        markup.bullets(
+            [*pick.reasons, *(f"it expects {text}" for text in [expectation(pick.expected)] if text)]
+        ),
+        measured and markup.hint(outweighed),
+        config != pick.config and markup.notice("What follows is about your configuration, not the pick."),
+    )
 
 
 def _members(members: list[dict[str, Any]], config: Config) -> Markup:
@@ -51,7 +69,9 @@ def _jobs(jobs: list[dict[str, Any]], config: Config) -> Markup:
         for job in sorted(jobs, key=lambda job: -job["weight"])[:_MOST_JOBS]
     )
     return markup.table(
-        ["Job", "Runs", "Weight", "This configuration's speed there", "The best there differs in"], rows
+        ["Job", "Runs", "Weight", "This configuration's speed there", "The best there differs in"],
+        rows,
+        of=len(jobs),
     )
 
 
@@ -60,65 +80,68 @@ def _layers(model: dict[str, Any], config: Config) -> go.Figure:
     changes = (
         {k: v for k, v in option.items() if config.get(k) != v} for option in model["options"][:_MOST_MOVES]
     )
-    moves = [plots.label(shorten(format_config(change), 32) or "stop") for change in changes]
+    moves = [drawing.label(shorten(format_config(change), 32) or "stop") for change in changes]
     layers = model["layers"]
     panels = make_subplots(
         cols=len(layers),
         shared_yaxes=True,
         horizontal_spacing=0.015,
-        subplot_titles=[plots.label(layer["name"]) for layer in layers],
+        subplot_titles=[drawing.label(layer["name"]) for layer in layers],
         column_widths=[len(layer["activations"][0]) + 6 for layer in layers],
     )
     for column, layer in enumerate(layers, 1):
         rows = layer["activations"][:_MOST_MOVES]
         units = model["inputs"] if column == 1 and len(model["inputs"]) == len(rows[0]) else None
-        shades = [[0, plots.RED], [0.5, "#f4f5f9"], [1, plots.ACCENT]]
+        shades = [[0, drawing.RED], [0.5, "#f4f5f9"], [1, drawing.ACCENT]]
         heat = go.Heatmap(
             z=rows, x=units, y=moves, zmid=0, colorscale=shades, showscale=False, xgap=1, ygap=1
         )
         panels.add_trace(heat.update(hovertemplate="%{y}<br>%{x}: %{z:.3f}<extra></extra>"), 1, column)
-    title = "Activations for each move (blue is positive, red negative)"
-    made = plots.figure(title, base=panels.update_layout(template="none"), height=100 + 26 * len(moves))
+    remark = f"{len(moves)} of {len(model['options'])} moves. Blue is positive, red negative."
+    made = drawing.new_plot(
+        "Activations for each move",
+        remark=remark,
+        base=panels.update_layout(template="none"),
+        height=120 + 26 * len(moves),
+    )
     made.update_annotations(font_size=12).update_xaxes(visible=False)
-    return made.update_yaxes(autorange="reversed", showgrid=False).update_layout(margin_b=24)
+    return made.update_yaxes(autorange="reversed", showgrid=False).update_layout(margin={"t": 88, "b": 24})
 
 
 def build(page: Page) -> None:
     view = View(page, TITLE)
     with view.body:
-        gr.HTML(
-            markup.hint("How the models see one configuration of this job. It starts as System 1's pick.")
-        )
+        grounds = gr.HTML()
+        gr.HTML(markup.hint("How the models see one configuration of this job. It starts as the pick."))
         knobs = KnobForm()
         parts = gr.HTML()
-        layers = new_plot()
+        layers = new_plot(wide=True)
 
-    def explained(explanation: dict[str, Any], config: Config) -> Updates:
+    def draw(values: Values) -> Updates:
+        job = page.picker.open(values)
+        tuner = job.tuner()
+        pick = tuner.predict()
+        config, form = knobs.settled(values, job, pick.config)
+        try:
+            config = job.space.complete(config)
+        except InputError as error:
+            return {**form, parts: problem(error), layers: plot_or_hide(None)}
+        explanation = tuner.explain(config)
         model = explanation["step_model"]
-        untrained = markup.empty("The step model is not trained", "Press Retrain on the Evaluation tab.")
         sections = markup.join(
             markup.heading("System 1's ensemble"),
             _members(explanation["members"], config),
             markup.heading("Recorded jobs"),
             _jobs(explanation["jobs"], config),
             markup.heading("The step model's layers"),
-            not model and untrained,
+            not model
+            and markup.empty("The step model is not trained", "Press Retrain on the Evaluation tab."),
         )
-        return {parts: sections, layers: plot_or_hide(_layers(model, config) if model else None)}
+        return {
+            **form,
+            grounds: _grounds(pick, config, len(tuner.runs)),
+            parts: sections,
+            layers: plot_or_hide(_layers(model, config) if model else None),
+        }
 
-    def draw(values: Values) -> Updates:
-        job = page.picker.open(values)
-        tuner = job.tuner()
-        config = tuner.predict().config
-        return {**knobs.showing(job.space, config), **explained(tuner.explain(config), config)}
-
-    def redraw(values: Values) -> Updates:
-        try:
-            job = page.picker.open(values)
-            config = job.space.complete(knobs.config(values))
-            return explained(job.tuner().explain(config), config)
-        except AutotuneError as error:
-            return {parts: problem(error), layers: plot_or_hide(None)}
-
-    view.draw_with(draw, [*knobs.outputs, parts, layers], of_job=True)
-    listen(knobs.chosen.change, redraw, [*page.picker.fields, knobs.chosen], [parts, layers])
+    view.draw_with(draw, [grounds, parts, layers], controls=[knobs.box], of_job=True)

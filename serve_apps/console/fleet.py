@@ -52,7 +52,7 @@ def _tasks(tasks: list[dict[str, Any]]) -> Markup:
         ]
         for task in reversed(tasks)
     )
-    return markup.table(["Task", "Job", "Machine", "Configuration", "State", ""], rows)
+    return markup.table(["Task", "Job", "Machine", "Configuration", "State", "Remark"], rows)
 
 
 def _placement(task: dict[str, Any]) -> Markup:
@@ -91,5 +91,7 @@ def build(page: Page) -> None:
     def choose(event: gr.EventData) -> str:
         return str(event.id)
 
-    view.draw_with(draw, [content], inputs=[shown], follows=[refresh.click, shown.change])
+    view.draw_with(
+        draw, [content], inputs=[shown], follows=[refresh.click, shown.change, page.milestone.change]
+    )
     listen(content.click, choose, outputs=[shown])

@@ -1,60 +1,76 @@
 """A form with one field for each knob of the chosen job."""
 
 import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from markupsafe import Markup
 
 from autotune.core.errors import InputError
 from autotune.core.knobs import Choice, Knob
-from autotune.core.space import Space
 from autotune.core.values import Config, format_value
-from autotune.reports import markup
+from autotune.jobs.jobs import OpenJob
 
-from .events import hidden_text
-from .page import Values
+from .page import Updates, Values
 
 _MOST_LISTED = 200
-# Keeps the form's values, as JSON, in the event that the hidden field copies.
-_SEND_CHANGES = """element.addEventListener("change", (event) => {
-  event.stopPropagation();
-  const fields = [...element.querySelectorAll("[data-knob]")];
-  const chosen = element.parentElement.closest(".at-knobs").querySelector("textarea, input:not([data-knob])");
-  chosen.value = JSON.stringify(Object.fromEntries(fields.map((field) => [field.dataset.knob, field.value])));
-  chosen.dispatchEvent(new Event("input", { bubbles: true }));
-});"""
 
 
-def _field(name: str, knob: Knob, value: Any) -> Markup:
+def _field(name: str, knob: Knob, config: Config) -> dict[str, Any]:
+    """An inactive knob has no value."""
+    options = None
     if isinstance(knob, Choice) and knob.size <= _MOST_LISTED:
-        options = (
-            Markup('<option value="{0}"{1}>{0}</option>').format(
-                format_value(item), " selected" * (item == value)
-            )
-            for item in (sorted(knob.values) if knob.numeric else knob.values)
-        )
-        control = Markup('<select data-knob="{}">{}</select>').format(name, markup.join(*options))
-    else:
-        control = Markup('<input data-knob="{}" value="{}">').format(name, format_value(value))
-    span = "" if isinstance(knob, Choice) else f" ({knob.low:g} to {knob.high:g})"
-    return Markup("<label><span>{}{}</span>{}</label>").format(name, span, control)
+        options = list(map(format_value, sorted(knob.values) if knob.numeric else knob.values))
+    return {
+        "name": name,
+        "span": "" if isinstance(knob, Choice) else f" ({knob.low:g} to {knob.high:g})",
+        "options": options,
+        "value": format_value(config[name]) if name in config else None,
+    }
 
 
 class KnobForm:
+    """`box` holds what is shown, and nothing else is sent. See knobs.js."""
+
     def __init__(self) -> None:
-        with gr.Column(elem_classes="at-knobs"):
-            self._form = gr.HTML(js_on_load=_SEND_CHANGES)
-            self.chosen = hidden_text()
-        self.outputs = [self._form, self.chosen]
+        self.box = gr.HTML(
+            json.dumps({"job": None, "fields": []}),
+            html_template='<div class="at-form"></div>',
+            js_on_load=Path(__file__).with_name("knobs.js").read_text(),
+        )
 
-    def showing(self, space: Space, config: Config) -> dict[Any, Any]:
-        fields = (_field(name, knob, config[name]) for name, knob in space.knobs.items() if knob.size > 1)
-        form = Markup('<div class="at-form">{}</div>').format(markup.join(*fields))
-        return {self._form: form, self.chosen: json.dumps(config)}
-
-    def config(self, values: Values) -> Config:
+    def _given(self, values: Values, job: OpenJob) -> Config | None:
+        """The active knobs' values, as text; None while the form is another job's."""
         try:
-            return dict(json.loads(values[self.chosen] or "{}"))
-        except (ValueError, TypeError):
-            raise InputError("the configuration must be a JSON object") from None
+            state = json.loads(values[self.box])
+            shown = {field["name"]: field["value"] for field in state["fields"] if field["value"] is not None}
+            return shown if state["job"] == job.job.key else None
+        except (ValueError, TypeError, KeyError):
+            raise InputError("the knobs could not be read; reload the page") from None
+
+    def settled(self, values: Values, job: OpenJob, first: Config) -> tuple[Config, Updates]:
+        """What the form holds, starting from `first`; and its update, where the active knobs have changed."""
+        given = self._given(values, job)
+        config = first if given is None else _active(job, given)
+        knobs = {
+            name: knob
+            for name, knob in job.space.knobs.items()
+            if knob.size > 1 or name in job.space.optional
+        }
+        if given is not None and given.keys() == knobs.keys() & config.keys():
+            return config, {}
+        fields = [_field(name, knob, config) for name, knob in knobs.items()]
+        return config, {self.box: json.dumps({"job": job.job.key, "fields": fields})}
+
+
+def _active(job: OpenJob, given: Config) -> Config:
+    """A value that is not valid stays as typed, so that whoever uses it says what is wrong."""
+    valid = {}
+    for name in given.keys() & job.space.knobs.keys():
+        with suppress(InputError):
+            valid[name] = job.space.knobs[name].coerce(given[name])
+    active = job.space.active(
+        {name: job.space.defaults[name] for name in job.space.knobs if name in given} | valid
+    )
+    return {name: value if name in valid else given.get(name, value) for name, value in active.items()}

@@ -8,6 +8,8 @@ from autotune import __version__
 from autotune.core.errors import shorten
 from autotune.core.job import Machine
 from autotune.core.values import format_seconds
+from autotune.jobs.listing import list_workloads
+from autotune.jobs.names import known_names
 from autotune.measure.machine import this_machine
 from autotune.reports import markup
 
@@ -15,6 +17,8 @@ from ..settings import Settings
 from .page import Page, Updates, Values, View
 
 TITLE = "Machine"
+# Each costs a read of its runs. The sidebar offers them all.
+_MOST_RECORDED = 20
 
 
 def accelerators(machine: Machine) -> str:
@@ -53,6 +57,7 @@ def build(page: Page) -> None:
         content = gr.HTML()
 
     def draw(_: Values) -> Updates:
+        store = page.service.store
         rows = (
             [
                 item["name"],
@@ -61,9 +66,13 @@ def build(page: Page) -> None:
                 shorten(", ".join(item["knobs"]), 60),
                 f"{item['runs']:,}",
             ]
-            for item in sorted(page.service.workloads(), key=lambda item: not item["runs"])
+            for item in sorted(
+                list_workloads(store, latest=_MOST_RECORDED), key=lambda item: not item["runs"]
+            )
         )
-        workloads = markup.table(["Workload", "Description", "Kind", "Knobs", "Runs"], rows)
+        workloads = markup.table(
+            ["Workload", "Description", "Kind", "Knobs", "Runs"], rows, of=len(known_names(store))
+        )
         sections = (
             _hardware(this_machine()),
             _server(page.service.settings),
@@ -72,4 +81,4 @@ def build(page: Page) -> None:
         )
         return {content: markup.join(*sections)}
 
-    view.draw_with(draw, [content])
+    view.draw_with(draw, [content], follows=[page.milestone.change])

@@ -14,10 +14,10 @@ from autotune.core.errors import AutotuneError
 from autotune.facility.audit import Actor
 from autotune.reports import markup
 
-from ..api import describe_problem
 from ..service import Service, actor
 from .events import hidden_text, in_browser, listen
 from .picker import Picker
+from .refusals import Nothing, problem
 
 Values = Mapping[Any, Any]
 Updates = dict[Any, Any]
@@ -25,44 +25,46 @@ Updates = dict[Any, Any]
 # Sends what a clicked element holds in its data- attributes to the handlers of `click`.
 _SEND_CLICKS = """element.addEventListener("click", (event) => {
   const button = event.target.closest("button[data-id]");
-  if (button) trigger("click", { ...button.dataset });
+  if (!button || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
+  trigger("click", { ...button.dataset });
 });"""
-
-
-class Nothing(Exception):
-    """A tab has nothing to show. The arguments are those of `markup.empty`."""
-
-
-def problem(error: AutotuneError | ValidationError) -> Markup:
-    text = describe_problem(error.errors()[0]) if isinstance(error, ValidationError) else str(error)
-    return markup.notice(text, "bad")
 
 
 def plot_or_hide(figure: Figure | None) -> Any:
     return gr.update(value=figure, visible=figure is not None)
 
 
-def new_plot() -> gr.Plot:
-    return gr.Plot(show_label=False, min_width=400)
+def new_plot(*, wide: bool = False) -> gr.Plot:
+    return gr.Plot(show_label=False, min_width=400, elem_classes=["at-wide"] * wide)
+
+
+def keep_or_first(value: Any, choices: Sequence[str], but: str | None = None) -> tuple[Any, dict[str, Any]]:
+    """A drop-down's value and its update. A valid value is not sent back: by then it may be old."""
+    if value in choices:
+        return value, gr.update(choices=list(choices))
+    first = next((choice for choice in choices if choice != but), but)
+    return first, gr.update(choices=list(choices), value=first)
 
 
 def clickable_html() -> gr.HTML:
     return gr.HTML(js_on_load=_SEND_CLICKS)
 
 
-def button(label: str, item: str, action: str = "", style: str = "") -> Markup:
-    """For `clickable_html`."""
-    template = Markup('<button class="at-button {}" data-id="{}" data-action="{}">{}</button>')
-    return template.format(style, item, action, label)
+def button(label: str, item: str, action: str = "", style: str = "", confirm: str = "") -> Markup:
+    """For `clickable_html`. `confirm` is a question to ask first."""
+    template = Markup(
+        '<button class="at-button {}" data-id="{}" data-action="{}" data-confirm="{}">{}</button>'
+    )
+    return template.format(style, item, action, confirm, label)
 
 
 class Page:
     def __init__(self, service: Service, picker: Picker, name: gr.Textbox) -> None:
         self.service, self.picker, self.name = service, picker, name
-        self.open_tab = hidden_text("Playground")
+        self.open_tab = hidden_text()
         # Changes whenever the audit log does.
         self.revision = hidden_text()
-        # Changes when a session ends or a file is imported. Redrawing more often would disturb the timings.
+        # Changes when a sweep or an import begins or ends. Redrawing at each run would disturb the timings.
         self.milestone = hidden_text()
         self.tabs: dict[str, gr.Tab] = {}
 
@@ -125,6 +127,8 @@ class View:
 
     def __init__(self, page: Page, title: str) -> None:
         self._page, self._title = page, title
+        # Changes whenever it is to be drawn.
+        self._request = hidden_text()
         self.message = gr.HTML(elem_classes="at-message")
         self.body = gr.Column(visible=False)
 
@@ -133,14 +137,18 @@ class View:
         draw: Callable[[Values], Updates],
         outputs: Iterable[Any],
         *,
+        controls: Sequence[Any] = (),
         inputs: Iterable[Any] = (),
         follows: Sequence[Any] = (),
         of_job: bool = False,
     ) -> None:
-        """Draws when the tab is opened and, while it is open, when the job changes or `follows` fire."""
-        page = self._page
+        """Draws when the tab is opened and, while it is open, when the job, `controls` or `follows` change.
 
-        def always(values: Values) -> Updates:
+        All of those go through one listener, so a slow answer to an earlier state cannot come last.
+        """
+        page, picker = self._page, self._page.picker
+
+        def handle(values: Values) -> Updates:
             try:
                 return {**draw(values), self.message: "", self.body: gr.update(visible=True)}
             except Nothing as nothing:
@@ -149,11 +157,20 @@ class View:
                 message = problem(error)
             return {self.message: message, self.body: gr.update(visible=False)}
 
-        def if_open(values: Values) -> Any:
-            return always(values) if values[page.open_tab] == self._title else gr.skip()
-
-        inputs = [page.open_tab, *inputs, *(page.picker.fields if of_job else ())]
-        outputs = [self.message, self.body, *outputs]
-        listen(page.tabs[self._title].select, always, inputs, outputs)
-        if follows := [*follows, *(page.picker.changes if of_job else ())]:
-            listen(follows, if_open, inputs, outputs)
+        # A text field's `input` can come before its value. Others' `change` would also follow each draw.
+        edits = (box.change if isinstance(box, gr.Textbox | gr.Number) else box.input for box in controls)
+        triggers = [page.open_tab.change, *follows, *edits]
+        is_due = f"tab === {self._title!r}" + " && (workload ?? '') === settled" * of_job
+        in_browser(
+            [*triggers, *(picker.changes if of_job else ())],
+            f"(tab, workload, settled, last) => {is_due} ? String(Math.random()) : last",
+            [page.open_tab, picker.workload, picker.settled, self._request],
+            [self._request],
+        )
+        inputs = [*controls, *inputs, *(picker.fields if of_job else ())]
+        listen(
+            self._request.change,
+            handle,
+            [self._request, *inputs],
+            [self.message, self.body, *controls, *outputs],
+        )

@@ -1,4 +1,4 @@
-"""The sidebar: which job the tabs show, and who is looking."""
+"""The sidebar: which job the tabs show."""
 
 import shlex
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any
 import gradio as gr
 
 from autotune.core.errors import AutotuneError, InputError
+from autotune.core.job import Job
 from autotune.core.values import format_value
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.names import find_workload, known_names
@@ -29,10 +30,17 @@ def parse_pairs(text: str | None) -> dict[str, str]:
     try:
         words = shlex.split(text or "")
     except ValueError as error:
-        raise InputError(f"inputs: {str(error).lower()}") from None
+        raise InputError(f"--input: {str(error).lower()}") from None
     if not all("=" in word for word in words):
-        raise InputError("write each input as NAME=VALUE, like size=2048")
-    return dict(word.split("=", 1) for word in words)
+        raise InputError("write each of the --input as NAME=VALUE, like size=2048")
+    if len(pairs := dict(word.split("=", 1) for word in words)) < len(words):
+        raise InputError("--input names one input twice")
+    return pairs
+
+
+def address_of(job: Job, tab: str) -> dict[str, str]:
+    """The query of a link to this tab and job."""
+    return {"tab": tab, "workload": job.workload, "inputs": pairs_text(job.inputs), "machine": job.machine}
 
 
 class Picker:
@@ -41,17 +49,15 @@ class Picker:
     def __init__(self, service: Service) -> None:
         self._service = service
         self.workload = gr.Dropdown([], label="Workload", allow_custom_value=True)
-        self.inputs = gr.Dropdown(
-            [], label="Inputs", info="Choose, or type NAME=VALUE", allow_custom_value=True
-        )
+        self.inputs = gr.Dropdown([], label="Inputs", allow_custom_value=True)
         self.machine = gr.Dropdown([], label="Machine", allow_custom_value=True)
         self.about = gr.HTML()
-        # Changes once the inputs and the machine have followed the workload.
+        # The workload that the inputs and the machine belong to.
         self.settled = hidden_text()
         self.fields = [self.workload, self.inputs, self.machine]
         self.outputs = [*self.fields, self.about, self.settled]
-        self.changes = [self.settled.change, self.inputs.change, self.machine.change]
-        listen(self.workload.change, self._follow, [self.workload, self.settled], self.outputs)
+        self.changes = [self.settled.change, *(field.change for field in self.fields)]
+        listen(self.workload.change, self._follow, [self.workload, self.machine, self.settled], self.outputs)
 
     def job(self, values: Mapping[Any, Any]) -> dict[str, Any]:
         """The fields of a JobBody."""
@@ -62,44 +68,69 @@ class Picker:
         return self._service.open(JobBody(**self.job(values)))
 
     def _follow(self, values: Mapping[Any, Any]) -> Any:
-        name = str(values[self.workload] or "")
-        return gr.skip() if name == values[self.settled] else self.choose(name)
+        if (name := str(values[self.workload] or "")) == values[self.settled]:
+            return gr.skip()
+        # The workload is left as it is: by now it may be another.
+        return {box: update for box, update in self.choose(name).items() if box is not self.workload}
+
+    def show(self, job: Job) -> dict[Any, Any]:
+        return self.choose(job.workload, pairs_text(job.inputs), job.machine)
 
     def choose(
-        self, name: str | None = None, inputs: Mapping[str, Any] | None = None, machine: str | None = None
+        self, name: str | None, inputs: str | None = None, machine: str | None = None
     ) -> dict[Any, Any]:
-        """Shows a job of this workload: the fullest, unless the inputs and the machine are given."""
-        store = self._service.store
-        recorded = {record.name: store.jobs(record.name) for record in store.workloads()}
-        totals = {known: sum(count.runs for count in recorded.get(known, ())) for known in known_names(store)}
-        names = sorted(totals, key=lambda known: not totals[known])
-        if name is None:
-            name, inputs, machine = self._first_choice(totals)
-        here = this_machine().name
-        jobs = [c.job for c in sorted(recorded.get(name, ()), key=lambda c: (c.job.machine != here, -c.runs))]
-        description, declared = self._declared(name)
-        listed = [*([inputs] if inputs is not None else []), *(job.inputs for job in jobs), *declared]
-        texts = list(dict.fromkeys(map(pairs_text, listed)))[:_MOST_CHOICES]
-        machines = list(dict.fromkeys(filter(None, [machine, *(job.machine for job in jobs), here])))
+        """What is not given is that of the workload's fullest job, and the workload is the latest used."""
+        if not name:
+            return self.show(job) if (job := self._first_job()) else self.choose(self._recorded_names()[0])
+        jobs, (description, declared) = self._jobs(name), self._declared(name)
+        fitting = [job for job in jobs if machine in (None, job.machine)]
+        if inputs is None:
+            inputs = pairs_text(next(iter([*(job.inputs for job in fitting[:1] or jobs[:1]), *declared]), {}))
+        if machine is None:
+            ran_on = (job.machine for job in jobs if pairs_text(job.inputs) == inputs)
+            machine = next(ran_on, jobs[0].machine if jobs else this_machine().name)
+        chosen = {self.workload: name, self.inputs: inputs, self.machine: machine}
+        updates = {
+            box: update | {"value": chosen[box]} for box, update in self._choices(jobs, declared).items()
+        }
+        updates[self.inputs]["visible"] = bool(inputs or any(declared) or any(job.inputs for job in jobs))
+        return {**updates, self.about: markup.hint(description), self.settled: name}
+
+    def refreshed(self, name: str) -> dict[Any, Any]:
+        """With what has been recorded since. What is chosen stays."""
+        return self._choices(self._jobs(name), self._declared(name)[1])
+
+    def _choices(self, jobs: list[Job], declared: list[dict[str, Any]]) -> dict[Any, Any]:
+        listed = [*declared, *(job.inputs for job in jobs[:_MOST_CHOICES])]
+        texts = sorted(set(map(pairs_text, listed)), key=lambda text: (len(text), text))
+        offered = (
+            "Choose" if len(jobs) <= _MOST_CHOICES else f"Choose from {len(texts)} of {len(jobs):,} jobs"
+        )
+        names = dict.fromkeys([*self._recorded_names(), *known_names(self._service.store)])
+        machines = dict.fromkeys([*(job.machine for job in jobs), this_machine().name])
         return {
-            self.workload: gr.update(choices=names, value=name),
-            self.inputs: gr.update(
-                choices=sorted(texts, key=lambda text: (len(text), text)),
-                value=[*texts, ""][0],
-                visible=any(texts),
-            ),
-            self.machine: gr.update(choices=machines, value=machines[0]),
-            self.about: markup.hint(description),
-            self.settled: name,
+            self.workload: gr.update(choices=list(names)),
+            self.inputs: gr.update(choices=texts, info=f"{offered}, or type NAME=VALUE"),
+            self.machine: gr.update(choices=list(machines)),
         }
 
-    def _first_choice(self, totals: Mapping[str, int]) -> tuple[str, Mapping[str, Any] | None, str | None]:
+    def _jobs(self, name: str) -> list[Job]:
+        """This machine's first, then the fullest."""
+        here, counts = this_machine().name, self._service.store.jobs(name)
+        return [c.job for c in sorted(counts, key=lambda c: (c.job.machine != here, -c.runs))]
+
+    def _recorded_names(self) -> list[str]:
+        """The one that gained runs last comes first."""
+        store = self._service.store
+        return sorted((record.name for record in store.workloads()), key=store.last_change, reverse=True)
+
+    def _first_job(self) -> Job | None:
+        """The last session's, unless another workload has gained runs since."""
+        names = self._recorded_names()
         for session in self._service.facility.sessions()[-1:]:
-            if session.job.workload in totals:
-                return session.job.workload, session.job.inputs, session.job.machine
-        if any(totals.values()):
-            return max(totals, key=totals.__getitem__), None, None
-        return str(DEMO.target), DEMO.inputs, None
+            if not session.ending or names[:1] == [session.job.workload]:
+                return session.job
+        return None if names else Job(str(DEMO.target), dict(DEMO.inputs), this_machine().name)
 
     def _declared(self, name: str) -> tuple[str, list[dict[str, Any]]]:
         """The spec's description, and its default and example inputs."""

@@ -1,21 +1,26 @@
 """Playground: System 1's pick, System 2's moves, and questions. It runs nothing."""
 
+import json
 from typing import Any
 
 import gradio as gr
 from markupsafe import Markup
 
 from autotune.core.decision import Decision
+from autotune.core.errors import InputError
 from autotune.core.values import Config
 from autotune.facility.policy import ApprovalPolicy, Level
 from autotune.facility.wording import expectation
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup
+from autotune.reports.card import what_to_run
+from autotune.reports.commands import shell_command
 
 from ..schemas import AskBody
-from .events import show_meanwhile
+from .events import in_browser, show_meanwhile
 from .knobs import KnobForm
 from .page import Page, Updates, Values, View
+from .refusals import problem
 
 TITLE = "Playground"
 _MOST_OPTIONS = 8
@@ -34,7 +39,6 @@ def _pick(job: OpenJob, pick: Decision, policy: ApprovalPolicy) -> Markup:
         "Failure risk": None if pick.failure_risk is None else f"{pick.failure_risk:.0%}",
         "In a session": _IN_A_SESSION[policy.judge(pick)[0]],
     }
-    line = job.launch_line(pick.config)
     rows = [
         [markup.changes(other["config"], pick.config), markup.unbroken(expectation(other.get("expected")))]
         for other in pick.runners_up[:_MOST_OPTIONS]
@@ -43,10 +47,12 @@ def _pick(job: OpenJob, pick: Decision, policy: ApprovalPolicy) -> Markup:
         markup.heading(
             markup.join("System 1's pick ", markup.badge("familiar" if pick.familiar else "unfamiliar"))
         ),
+        job.objective.several
+        and markup.hint(f"This tab looks at {job.objective.metric} alone. Results has the frontier."),
         markup.chips(pick.config),
         markup.tiles(figures),
         markup.bullets(pick.reasons),
-        line and markup.code(line),
+        what_to_run(pick.config, shell_command(job, pick.config)),
         rows and markup.table(["Runners-up differ in", "Expected"], rows),
     )
 
@@ -58,18 +64,21 @@ def _moves(decision: Decision, origin: Config) -> Markup:
         for o in options[:_MOST_OPTIONS]
     ]
     return markup.join(
-        markup.table(["Move", "Chance that it is right"], rows), markup.bullets(decision.reasons)
+        markup.table(["Move", "Chance that it is right"], rows, of=len(options)),
+        markup.bullets(decision.reasons),
     )
 
 
-def _answer(answer: dict[str, Any]) -> Markup:
+def _answer(answer: dict[str, Any], asked: AskBody) -> Markup:
     figures = {
         "Answer": answer["answer"],
         "Confidence": None if answer["answer"] == "unclear" else f"{answer['confidence']:.0%}",
         "Source": answer["source"],
     }
     return markup.join(
-        markup.tiles(figures), Markup('<p class="at-lines">{}</p>').format(answer["explanation"])
+        markup.tiles(figures),
+        Markup('<p class="at-lines">{}</p>').format(answer["explanation"]),
+        markup.hint(f"For “{asked.question}”, asked of {asked.workload} from " + markup.chips(asked.config)),
     )
 
 
@@ -96,29 +105,27 @@ def build(page: Page) -> None:
                     max_lines=1,
                 )
                 send = gr.Button("Ask", variant="primary", scale=0, min_width=90)
-            answer = gr.HTML()
+            answer = gr.HTML(_BEFORE_ASKING)
 
     def draw(values: Values) -> Updates:
         job = picker.open(values)
         tuner = job.tuner()
-        return {
-            pick: _pick(job, tuner.predict(), service.settings.policy),
-            moves: _moves(tuner.decide(job.space.default), job.space.default),
-            answer: _BEFORE_ASKING,
-            **knobs.showing(job.space, job.space.default),
-        }
-
-    def decide(values: Values) -> Markup:
-        job = picker.open(values)
-        origin = job.space.complete(knobs.config(values))
-        return _moves(job.tuner().decide(origin), origin)
+        config, form = knobs.settled(values, job, job.space.default)
+        try:
+            origin = job.space.complete(config)
+            advice = _moves(tuner.decide(origin), origin)
+        except InputError as error:
+            advice = problem(error)
+        return {**form, pick: _pick(job, tuner.predict(), service.settings.policy), moves: advice}
 
     def ask(values: Values) -> Markup:
-        asked = AskBody(**picker.job(values), question=values[question] or "", config=knobs.config(values))
-        return _answer(service.ask(asked))
+        job = picker.open(values)
+        config, _ = knobs.settled(values, job, job.space.default)
+        asked = AskBody(**picker.job(values), question=(values[question] or "").strip(), config=config)
+        return _answer(service.ask(asked), asked)
 
-    view.draw_with(draw, [pick, moves, answer, *knobs.outputs], follows=[again.click], of_job=True)
-    page.fill(knobs.chosen.change, decide, moves, [knobs.chosen])
+    view.draw_with(draw, [pick, moves], controls=[knobs.box], follows=[again.click], of_job=True)
+    in_browser([knobs.box.input, *picker.changes], f"() => {json.dumps(_BEFORE_ASKING)}", outputs=[answer])
     asking = [question.submit, send.click]
     show_meanwhile(asking, answer, "Thinking. The first question takes longer: it loads a model.")
-    page.fill(asking, ask, answer, [knobs.chosen, question])
+    page.fill(asking, ask, answer, [knobs.box, question])

@@ -1,7 +1,7 @@
-"""Results: a job's runs and plots, and files in and out."""
+"""Results: a job's card, plots and runs, and files in and out."""
 
-import time
-from pathlib import Path
+from dataclasses import replace
+from typing import Any
 from urllib.parse import urlencode
 
 import gradio as gr
@@ -9,72 +9,85 @@ from markupsafe import Markup
 
 from autotune.core.job import Job
 from autotune.core.values import format_value
+from autotune.facility.audit import Actor
+from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup
-from autotune.reports.results import Results
+from autotune.reports.results import Results, swept_objectives
 
-from .events import listen
-from .page import Nothing, Page, Updates, Values, View, new_plot, plot_or_hide
+from . import importing
+from .page import Page, Updates, Values, View, button, clickable_html, keep_or_first, new_plot, plot_or_hide
+from .refusals import no_runs
 
 TITLE = "Results"
-# The file goes to /v1/import, so that Gradio's own file routes can stay closed.
-_UPLOAD_FORM = Markup("""<form class="at-card">
-<h3 class="at-heading">Import runs</h3>
-<p class="at-hint">Any file that <code class="at-code">autotune import</code> reads, up to 64 MiB.</p>
-<div class="at-form">
-<label><span>File</span><input type="file" name="file" required></label>
-<label><span>As workload</span><input name="workload" placeholder="named by the file"></label>
-<label><span>On machine</span><input name="machine" placeholder="named by the file"></label>
-<button class="at-button at-primary">Import</button>
-</div>
-<div class="at-notice" role="status" hidden></div>
-</form>""")
 
 
-def _downloads(job: Job) -> Markup:
+def _files(results: Results) -> Markup:
+    job = results.job.job
     inputs = [f"{name}={format_value(value)}" for name, value in job.inputs.items()]
     query = urlencode({"workload": job.workload, "machine": job.machine, "input": inputs}, doseq=True)
-    link = Markup('<a class="at-button" href="/v1/export?{}&amp;format={}" download>Download {}</a>')
-    return markup.join(*(link.format(query, name.lower(), name) for name in ("CSV", "Parquet", "T4")))
+    links = (
+        markup.download(f"Download {name}", f"/v1/export?{query}&format={name.lower()}")
+        for name in ("CSV", "Parquet", "T4")
+    )
+    imported = any(run.origin == "imported" for each in results.runs for run in each.observations)
+    question = f"Delete every imported run of {job.workload} on {job.machine}, whatever its inputs?"
+    delete = button("Delete imported runs", job.workload, job.machine, "at-danger", confirm=question)
+    return markup.join(*links, imported and delete)
+
+
+class ObjectiveChoice:
+    """Among those that the job was tuned for. It shows only where there are several."""
+
+    def __init__(self) -> None:
+        self.box = gr.Dropdown([], label="Tuned for", allow_custom_value=True, visible=False)
+
+    def apply(self, values: Values, job: OpenJob) -> tuple[OpenJob, Updates]:
+        objectives = {str(each): each for each in swept_objectives(job)}
+        name, update = keep_or_first(values[self.box], list(objectives))
+        return replace(job, objective=objectives[name]), {self.box: update | {"visible": len(objectives) > 1}}
 
 
 def build(page: Page) -> None:
-    picker = page.picker
+    message = gr.HTML(elem_classes="at-message")
     view = View(page, TITLE)
     with view.body:
+        objective = ObjectiveChoice()
         summary = gr.HTML()
+        frontier = new_plot()
+        with gr.Row():
+            progress, importance = new_plot(), new_plot()
         with gr.Row():
             across = gr.Dropdown([], label="Heat map: across", allow_custom_value=True)
             down = gr.Dropdown([], label="Heat map: down", allow_custom_value=True)
-        heat_map = new_plot()
-        with gr.Row():
-            progress, importance, machines = new_plot(), new_plot(), new_plot()
-        runs = gr.HTML()
-    upload = gr.HTML(_UPLOAD_FORM, js_on_load=Path(__file__).with_name("upload.js").read_text())
+        heat_map = new_plot(wide=True)
+        runs = clickable_html()
+    importing.build(page, message)
 
     def draw(values: Values) -> Updates:
-        results = Results(picker.open(values))
+        job, chosen = objective.apply(values, page.picker.open(values))
+        results = Results(job)
         if not results.runs:
-            advice = "Start a session for it on the Sessions tab, or import a file below."
-            raise Nothing(f"Nothing is recorded for {results.job.job}", advice)
-        knobs = results.knobs
-        first, second = (values[box] if values[box] in knobs else None for box in (across, down))
-        if first is None:
-            first, second = [*knobs, None][:2]
+            raise no_runs(job, TITLE)
+        first, first_update = keep_or_first(values[across], results.knobs)
+        second, second_update = keep_or_first(values[down], results.knobs, but=first)
         return {
+            **chosen,
             summary: results.summary(),
-            across: gr.update(choices=knobs, value=first),
-            down: gr.update(choices=knobs, value=second),
-            heat_map: results.heat_map(first, second),
+            frontier: plot_or_hide(results.frontier_plot()),
             progress: results.progress(),
             importance: plot_or_hide(results.importance_plot()),
-            machines: plot_or_hide(results.machines_plot()),
-            runs: markup.heading("Runs, best first") + results.table() + _downloads(results.job.job),
+            across: first_update | {"visible": len(results.knobs) > 1},
+            down: second_update | {"visible": len(results.knobs) > 1},
+            heat_map: results.heat_map(first, second),
+            runs: results.table() + _files(results),
         }
 
-    def show_import(event: gr.EventData) -> Updates:
-        return {**picker.choose(str(event.workload)), page.milestone: str(time.time())}
+    def delete(_: Values, by: Actor, clicked: dict[str, Any]) -> Updates:
+        job = Job(str(clicked.get("id")), {}, str(clicked.get("action")))
+        removed = page.service.delete_imported(job.workload, {}, job.machine, by)
+        return {message: markup.notice(f"Deleted {removed:,} imported runs of {job}.", "good")}
 
-    outputs = [summary, across, down, heat_map, progress, importance, machines, runs]
-    follows = [across.input, down.input, page.milestone.change]
-    view.draw_with(draw, outputs, inputs=[across, down], follows=follows, of_job=True)
-    listen(upload.upload, show_import, outputs=[*picker.outputs, page.milestone])
+    controls = [objective.box, across, down]
+    outputs = [summary, frontier, progress, importance, heat_map, runs]
+    view.draw_with(draw, outputs, controls=controls, follows=[page.milestone.change], of_job=True)
+    page.act(runs.click, delete, message)

@@ -2,47 +2,46 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import gradio as gr
 from markupsafe import Markup
 
 from autotune.core.errors import InputError
-from autotune.core.run import Run
-from autotune.core.values import format_config, format_metric
-from autotune.jobs.jobs import OpenJob
+from autotune.core.values import format_config
 from autotune.reports import markup, plots
-from autotune.reports.labels import metric_name
-from autotune.reports.results import runs_table
+from autotune.reports.card import point_tiles, what_to_run
+from autotune.reports.commands import shell_command
+from autotune.reports.outcome import point_of
+from autotune.reports.results import Results, swept_objectives
 from autotune.reports.tradeoff import TradeOff, metrics_of
 
 from .events import hidden_text
-from .page import Nothing, Page, Updates, Values, View, new_plot, plot_or_hide
+from .page import Page, Updates, Values, View, new_plot, plot_or_hide
+from .refusals import Nothing, no_runs, problem
 
 TITLE = "Serving"
 _TRACES_AT_FIRST = 6
-_MOST_TRACES = 12
 _HOW_TO_FILL = (
     "This tab needs runs with several metrics, such as latency, throughput and energy. Sweep vllm or "
     "llama-server, or import an ML.ENERGY file on the Results tab, and choose it on the left."
 )
 
 
-def _choice(job: OpenJob, runs: list[Run], trade_off: TradeOff) -> Markup:
-    objective = trade_off.objective
-    ranked = objective.ranked(runs)
-    run = ranked[0] if ranked else objective.closest(runs)
-    if run is None:
+def _choice(results: Results, trade_off: TradeOff) -> Markup:
+    objective, chosen = trade_off.objective, trade_off.chosen(results.runs)
+    closest = objective.closest(results.runs)
+    if (run := chosen or (closest and results.like(closest))) is None:
         return Markup("")
-    names = [name for name in (trade_off.metric, trade_off.limited) if name in run.metrics]
-    line = job.launch_line(run.config)
+    metrics = trade_off.both.metrics
     return markup.card(
         markup.heading(f"For the {objective}"),
-        markup.hint(job.job),
-        not ranked
+        markup.hint(f"{results.job.job}. It is chosen from the stored runs, and was not re-timed for this."),
+        not chosen
         and markup.notice("No recorded configuration meets the limit. This one is closest.", "warn"),
         markup.chips(run.config),
-        markup.tiles({metric_name(name): format_metric(name, run.metrics[name]) for name in names}),
-        line and markup.code(line),
+        point_tiles({"": point_of(run, metrics)}, metrics),
+        what_to_run(run.config, shell_command(results.job, run.config)),
     )
 
 
@@ -52,13 +51,13 @@ def _limit(text: str | None) -> float | None:
     except ValueError:
         limit = math.nan
     if limit is not None and not math.isfinite(limit):
-        raise InputError("the limit must be a number, like 50")
+        raise InputError("“Limit on it” must be a number, like 50.")
     return limit
 
 
 def build(page: Page) -> None:
-    # The job that the controls were set up for.
-    set_up_for = hidden_text()
+    # The workload that the metrics and the limit were chosen for, and the job that the traces were.
+    limit_for, traces_for = hidden_text(), hidden_text()
     view = View(page, TITLE)
     with view.body:
         with gr.Row():
@@ -69,51 +68,55 @@ def build(page: Page) -> None:
         frontier = new_plot()
         table = gr.HTML()
         traced = gr.Dropdown([], label="Power traces", multiselect=True, allow_custom_value=True)
-        power = new_plot()
+        power = new_plot(wide=True)
+
+    def draw_traces(values: Values, results: Results) -> Updates:
+        traces = {format_config(run.config): run for run in results.runs if run.power_trace}
+        chosen = [name for name in values[traced] or () if name in traces]
+        if not chosen and values[traces_for] != results.job.job.key:
+            chosen = list(traces)[:: math.ceil(len(traces) / _TRACES_AT_FIRST) or 1]
+        change: dict[str, Any] = {} if chosen == values[traced] else {"value": chosen}
+        drawn = plots.power_traces([traces[name] for name in chosen], len(traces)) if chosen else None
+        return {
+            traces_for: results.job.job.key,
+            traced: gr.update(choices=list(traces), visible=bool(traces), **change),
+            power: plot_or_hide(drawn),
+        }
 
     def draw(values: Values) -> Updates:
         job = page.picker.open(values)
-        runs = job.runs()
-        trade_off, names = TradeOff.suggested(runs, job.objective), metrics_of(runs)
-        if trade_off is None:
-            raise Nothing(
-                f"{job.job.workload} has no trade-off to show",
-                _HOW_TO_FILL,
+        results = Results(job := replace(job, objective=swept_objectives(job)[0]))
+        if not results.runs:
+            raise no_runs(job, TITLE)
+        if (suggested := TradeOff.suggested(results.runs, job.objective)) is None:
+            raise Nothing(f"{job.job.workload} has no trade-off to show", _HOW_TO_FILL)
+        names, updates = metrics_of(results.runs), draw_traces(values, results)
+        shown = {metric: values[metric], limited: values[limited], limit: values[limit]}
+        if values[limit_for] != job.job.workload or not {shown[metric], shown[limited]} <= set(names):
+            stated = "" if suggested.limit is None else f"{suggested.limit:.12g}"
+            shown = {metric: suggested.metric, limited: suggested.limited, limit: stated}
+            updates |= {limit: stated, limit_for: job.job.workload}
+        for box in (metric, limited):
+            updates[box] = gr.update(
+                choices=names, **({} if values[box] == shown[box] else {"value": shown[box]})
             )
-        traces = {format_config(run.config): run for run in runs if run.power_trace}
-        if values[set_up_for] == job.job.key and {values[metric], values[limited]} <= set(names):
-            chosen = [name for name in values[traced] or () if name in traces][:_MOST_TRACES]
-            trade_off = replace(trade_off, metric=values[metric], limited=values[limited], limit=None)
-            controls = {}
-        else:
-            chosen = list(traces)[:: math.ceil(len(traces) / _TRACES_AT_FIRST) or 1]
-            controls = {
-                set_up_for: job.job.key,
-                metric: gr.update(choices=names, value=trade_off.metric),
-                limited: gr.update(choices=names, value=trade_off.limited),
-                limit: "" if trade_off.limit is None else f"{trade_off.limit:g}",
-                traced: gr.update(choices=list(traces), value=chosen, visible=bool(traces)),
-            }
         try:
-            trade_off = trade_off if controls else replace(trade_off, limit=_limit(values[limit]))
+            trade_off = TradeOff(shown[metric], shown[limited], _limit(shown[limit]), job.objective)
         except InputError as error:
-            return {choice: markup.notice(error, "bad")}
-        front = sorted(trade_off.frontier(runs), key=trade_off.against.loss)
-        shown = list(dict.fromkeys([trade_off.metric, trade_off.limited]))
+            return {**updates, choice: problem(error), frontier: plot_or_hide(None), table: ""}
         return {
-            **controls,
-            choice: _choice(job, runs, trade_off),
-            frontier: trade_off.plot(runs),
-            table: markup.join(
-                markup.heading("The frontier"),
-                runs_table(front, trade_off.objective, shown),
-                not traces and markup.hint("These runs have no power traces."),
-            ),
-            power: plot_or_hide(plots.power_traces([traces[name] for name in chosen]) if chosen else None),
+            **updates,
+            choice: _choice(results, trade_off),
+            frontier: plot_or_hide(trade_off.plot(results.runs)),
+            table: markup.heading("The frontier's points") + trade_off.table(results),
         }
 
-    settings = [set_up_for, metric, limited, limit, traced]
-    follows = [metric.input, limited.input, limit.change, traced.input, page.milestone.change]
+    notes = [limit_for, traces_for]
     view.draw_with(
-        draw, [*settings, choice, frontier, table, power], inputs=settings, follows=follows, of_job=True
+        draw,
+        [*notes, choice, frontier, table, power],
+        controls=[metric, limited, limit, traced],
+        inputs=notes,
+        follows=[page.milestone.change],
+        of_job=True,
     )

@@ -1,32 +1,27 @@
-// Gradio runs this with `element` and `trigger` in scope.
+// Gradio runs this with `element` and `trigger` in scope. The server puts the answer into words.
 element.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
-  const file = form.elements.file.files[0];
-  const say = (text, tone) =>
-    Object.assign(form.querySelector("[role=status]"), {
-      textContent: text,
-      className: `at-notice at-${tone}`,
-      hidden: false,
-    });
-  const fields = {
-    file_name: file.name,
-    workload: form.elements.workload.value,
-    machine: form.elements.machine.value,
-    by: document.querySelector("#at-name input").value,
-  };
-  const query = new URLSearchParams(Object.entries(fields).filter(([, value]) => value.trim()));
-  say(`Importing ${file.name}...`, "plain");
-  try {
-    const response = await fetch(`${location.origin}/v1/import?${query}`, { method: "POST", body: file });
-    const answer = await response.json();
-    if (!response.ok) return say(answer.error, "bad");
-    const workloads = Object.keys(answer.workloads);
-    const { warnings } = answer.files[0];
-    const outcome = `Imported ${answer.added} new runs of ${workloads.join(", ")}.`;
-    say([outcome, ...warnings].join(" "), warnings.length ? "warn" : "good");
-    if (workloads.length) trigger("upload", { workload: workloads[0] });
-  } catch (error) {
-    say(`The upload failed: ${error.message}`, "bad");
+  const query = new URLSearchParams();
+  const files = new FormData();
+  for (const [name, value] of [...new FormData(form), ["by", document.querySelector("#at-name input").value]]) {
+    if (value instanceof File) value.name && files.append(name, value);
+    else for (const part of name === "input" ? value.split(",") : [value]) part.trim() && query.append(name, part.trim());
   }
+  const status = form.querySelector("[role=status]");
+  Object.assign(status, { textContent: "Importing...", className: "at-notice at-plain", hidden: false });
+  let answer;
+  try {
+    const response = await fetch(`${location.origin}/v1/import?${query}`, { method: "POST", body: files });
+    answer = await response.json();
+  } catch (error) {
+    answer = { error: `The upload failed: ${error.message}` };
+  }
+  status.hidden = true;
+  // As text, since a request to Gradio may hold no object with a `path`.
+  trigger("upload", { answer: JSON.stringify(answer) });
+  if (answer.error) return;
+  // Or "Replace" and the names would hold for the next file too.
+  form.reset();
+  window.scrollTo(0, 0);
 });

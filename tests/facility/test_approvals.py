@@ -9,8 +9,10 @@ import pytest
 from commandline import autotune, autotune_json
 from live_server import install_valley, until
 
+from autotune.bundled.serve_apps.console.sessions import session_card
 from autotune.core.decision import Decision
 from autotune.core.errors import InputError
+from autotune.core.run import Run
 from autotune.facility.audit import SERVER, Actor
 from autotune.facility.facility import Conflict, Facility
 from autotune.facility.policy import ApprovalPolicy
@@ -123,6 +125,14 @@ def test_of_simultaneous_approvers_in_different_processes_exactly_one_wins(facil
     assert [racer.exitcode for racer in racers] == [0, 0, 0]
     assert [entry["approval"] for entry in entries if entry["event"] in ("approved", "rejected")] == ids
     assert [entry["number"] for entry in entries] == list(range(1, len(entries) + 1))
+
+
+def test_a_session_that_only_found_stored_runs_says_that_it_measured_nothing(facility):
+    session = submit(facility)
+    Supervisor(facility, session).measured(Run(session.job, {"x": 1, "y": 1}, metrics={"cost": 1}), True)
+    facility.end(session, "done")
+    assert (session.to_json()["measured"], session.to_json()["reused"]) == (0, 1)
+    assert "measured no new configuration" in session_card(session)
 
 
 def test_a_torn_line_loses_nothing_and_a_newer_format_is_refused(facility, home):

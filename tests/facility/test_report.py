@@ -9,9 +9,13 @@ from commandline import autotune, autotune_json
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
+from autotune.formats.exporting import export_runs
 from autotune.formats.importing import import_file
 from autotune.jobs.jobs import open_job
 from autotune.reports import plots
+from autotune.reports.labels import figures
+from autotune.reports.report import default_path
+from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff
 from autotune.store.store import Store
 
@@ -77,10 +81,43 @@ def test_the_report_draws_offline_and_keeps_text_as_text(tmp_path):
     with browser_page() as page:
         page.goto(path.as_uri())
         titles = page.locator(".gtitle").all_text_contents()
-        assert {"Best so far", "Knob importance", "Best time on each machine"} <= set(titles)
+        for title in ("Best so far", "Knob importance", "Best time on each machine"):
+            assert any(text.startswith(title) for text in titles)
+        assert "How each machine's best does on the others" in page.content()
         assert HOSTILE in page.locator("h1").text_content()
         assert page.locator("img, a[href=x], .main-svg a").count() == 0
         assert (page.urls, page.errors) == ([path.as_uri()], [])
+
+
+def test_figures_that_would_read_the_same_get_more_digits():
+    texts = figures("seconds", [0.12341, 0.12349, 0.5])
+    assert texts == {0.12341: "123.4 ms", 0.12349: "123.5 ms", 0.5: "500 ms"}
+    assert figures("cpu_seconds", [0.03835]) == {0.03835: "38.4 ms"}
+
+
+def test_no_two_jobs_share_a_reports_name():
+    jobs = [
+        Job("w", {"n": 1}, "a"),
+        Job("w", {"n": 1}, "b"),
+        Job("w", {"m": 1}, "a"),
+        Job("w/", {"n": 1}, "a"),
+    ]
+    assert len(set(map(default_path, jobs))) == 4
+
+
+def test_tables_and_plots_say_that_a_knob_was_inactive():
+    job = Job("w", {}, "rack")
+    Store().add_all([run(3, job, solver="cg"), *(run(2, job, solver="sor", omega=w) for w in (1.5, 1.9))])
+    results = Results(open_job("w", machine="rack"))
+    assert results.heat_map("omega", "solver").layout.xaxis.ticktext == ("1.5", "1.9", "inactive")
+    assert results.table().count("inactive") == 1
+
+
+def test_a_download_has_the_numbers_as_they_were_written(tmp_path):
+    (tmp_path / "runs.csv").write_text("x,time_ms\n1,580.3\n2,0.123456789012345678\n")
+    import_file(tmp_path / "runs.csv", store := Store())
+    export_runs(store.runs("runs"), tmp_path / "out.csv")
+    assert ",0.5803," in (text := (tmp_path / "out.csv").read_text()) and ",0.0001234567890123456" in text
 
 
 def test_a_job_with_no_runs_gets_no_report(tmp_path):

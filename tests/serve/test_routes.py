@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from commandline import autotune
+from commandline import autotune, autotune_json
 from live_server import until
 
 from autotune.core.job import Job
@@ -81,6 +81,27 @@ def test_only_approved_moves_run_and_of_simultaneous_approvers_one_wins(server):
     assert all(config in allowed for config in server.ran(4))
     stored = server.get("/v1/runs", workload="valley", input="centre=4")
     assert {run["id"] for run in stored} == {entry["run"] for entry in entries if "run" in entry}
+
+
+@pytest.mark.parametrize(("mode", "centre", "start"), [("plan", 6, {}), ("tune", 7, {"x": 1, "y": 2})])
+def test_plan_and_tune_sessions_end_with_a_confirmed_gain(server, mode, centre, start):
+    session_id = server.start_session(centre, mode=mode, config=start, approved=True)
+    session = server.session_when(session_id, "done")
+    assert (session["mode"], session["verdict"], session["confirmed"]) == (mode, "better", True)
+    assert session["best"]["metrics"]["cost"] < session["baseline"]["metrics"]["cost"]
+    assert session["baseline"]["config"] == (start or {"x": 1, "y": 1})
+    assert session["baseline_name"] == ("the start" if start else "the default")
+
+
+def test_a_sweep_on_the_command_line_shares_the_store_with_the_server(server, monkeypatch):
+    monkeypatch.setenv("AUTOTUNE_HOME", str(server.home))
+    job = {"workload": "valley", "inputs": {"centre": 5}}
+    server.post("/v1/predict", **job)
+    swept = autotune_json("sweep", "valley", "-i", "centre=5", "--exhaustive", "--runner", "local")
+    pick = server.post("/v1/predict", **job)
+    assert pick["config"] == swept["best"]["config"] == {"x": 4, "y": 1}
+    assert "it is the best of the 8 measured for this job" in pick["reasons"]
+    assert len(server.get("/v1/runs", workload="valley", input="centre=5")) == len(server.ran(5))
 
 
 def test_every_process_listens_and_connects_on_loopback_only(server):

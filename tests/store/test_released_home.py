@@ -8,10 +8,12 @@ import pytest
 import autotune
 from autotune.api import upkeep
 from autotune.facility.facility import Facility
+from autotune.facility.wording import describe
 from autotune.fleet.fleet import fleet_status
 from autotune.jobs.jobs import open_job
 from autotune.jobs.listing import describe_store
 from autotune.models.learned import load_learned
+from autotune.reports.card import outcome_parts
 from autotune.session.request import Request
 from autotune.session.watcher import Watcher
 from autotune.store.store import Store
@@ -36,6 +38,8 @@ def test_runs_models_audit_log_and_queue_open():
     assert open_job("history", {"n": 100}).tuner().predict().config == {"tile": 8, "threads": 2}
     facility = Facility()
     assert facility.sessions()[0].state == "done" and len(facility.audit(99)) == 10
+    assert "Copy" in outcome_parts(facility.sessions()[0].outcome)
+    assert any(describe(entry).startswith("done: ") for entry in facility.audit(99))
     assert [approval.config for approval in facility.approvals()] == [{"level": 3}]
     assert [(task["workload"], task["state"]) for task in fleet_status()["tasks"]] == [("pack", "queued")]
 

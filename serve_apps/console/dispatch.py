@@ -1,0 +1,84 @@
+"""Dispatch: which configuration serves which inputs on the chosen machine, and the table as a file."""
+
+from urllib.parse import urlencode
+
+import gradio as gr
+
+from autotune.formats.dispatch.table import MOST_CONFIGS, SUFFIXES
+from autotune.reports import markup
+from autotune.reports.dispatch import DispatchMap, file_name
+
+from ..api import MOST_TABLE_CONFIGS
+from .events import hidden_text, in_browser, show_meanwhile
+from .page import Page, Updates, Values, View, keep_or_first, new_plot, plot_or_hide
+from .refusals import Nothing, no_runs
+
+TITLE = "Dispatch"
+# Fitting a table to more inputs takes many seconds of a machine that may be timing runs, so it is asked for.
+_MOST_INPUTS_UNASKED = 200
+
+
+def build(page: Page) -> None:
+    # The workload whose table was asked for.
+    asked = hidden_text()
+    view = View(page, TITLE)
+    with view.body:
+        summary = gr.HTML()
+        fit = gr.Button("Fit the table", variant="primary", elem_classes="at-fit", visible=False)
+        with gr.Row():
+            most = gr.Number(MOST_CONFIGS, label="Most configurations in it", precision=0)
+            across = gr.Dropdown([], label="Map: across", allow_custom_value=True)
+            up = gr.Dropdown([], label="Map: up", allow_custom_value=True)
+        picture = new_plot()
+        details = gr.HTML()
+
+    def without_table(text: object, offer: bool = False) -> Updates:
+        hidden = dict.fromkeys([across, up, picture], gr.update(visible=False))
+        return {**hidden, summary: text, details: "", fit: gr.update(visible=offer)}
+
+    def draw(values: Values) -> Updates:
+        job = page.picker.open(values)
+        workload, machine, limit = job.job.workload, job.job.machine, values[most]
+        inputs = [count.job.inputs for count in job.store.jobs(workload) if count.job.machine == machine]
+        if not inputs:
+            raise no_runs(job, TITLE)
+        if len(inputs) < 2:
+            advice = markup.join(
+                "A dispatch table picks a configuration for each input. Tune other inputs too, as ",
+                markup.code("autotune sweep JOB --inputs FILE"),
+                " does.",
+            )
+            raise Nothing(f"{workload} has runs of only one input on {machine}", advice)
+        heading = markup.heading(f"Dispatch table of {workload} on {machine}, over all inputs")
+        if not (isinstance(limit, int) and 1 <= limit <= MOST_TABLE_CONFIGS):
+            complaint = f"“{most.label}” must be from 1 to {MOST_TABLE_CONFIGS}."
+            return without_table(markup.notice(complaint, "bad"))
+        if len(inputs) > _MOST_INPUTS_UNASKED and values[asked] != workload:
+            return without_table(heading + markup.hint(f"{len(inputs):,} inputs take a while to fit."), True)
+        drawn = DispatchMap(page.service.table(workload, {}, machine, limit), inputs)
+        first, first_update = keep_or_first(values[across], drawn.axes)
+        second, second_update = keep_or_first(values[up], drawn.axes, but=first)
+        query = urlencode({"workload": workload, "machine": machine, "most_configs": limit})
+        links = (
+            markup.download(f"Download {end}", f"/v1/table?{query}&format={end[1:]}", file_name(job.job, end))
+            for end in SUFFIXES
+        )
+        return {
+            summary: markup.join(heading, drawn.summary(), *links),
+            fit: gr.update(visible=False),
+            across: first_update | {"visible": len(drawn.axes) > 1},
+            up: second_update | {"visible": len(drawn.axes) > 1},
+            picture: plot_or_hide(drawn.plot(first, second)),
+            details: drawn.details(),
+        }
+
+    show_meanwhile(fit.click, summary, "Fitting the table...")
+    in_browser(fit.click, "(name) => name", [page.picker.workload], [asked])
+    view.draw_with(
+        draw,
+        [summary, fit, picture, details],
+        controls=[most, across, up],
+        inputs=[asked],
+        follows=[asked.change, page.milestone.change],
+        of_job=True,
+    )
