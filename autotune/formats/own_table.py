@@ -1,6 +1,7 @@
 """The table that `export` writes as CSV or Parquet, and that imports again without loss of meaning."""
 
 import csv
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,10 @@ def _columns(runs: Sequence[Run], objectives: Mapping[str, Objective]) -> dict[s
             for name in names
         }
 
-    goals = {name: f"{'maximize' if o.maximize else 'minimize'} {o.metric}" for name, o in objectives.items()}
+    goals = {
+        name: "; ".join(f"{'maximize' if goal.maximize else 'minimize'} {goal.metric}" for goal in each.goals)
+        for name, each in objectives.items()
+    }
     return {
         "workload": [run.job.workload for run in runs],
         "machine": [run.job.machine for run in runs],
@@ -194,10 +198,11 @@ def read_own_table(table: Table, recorded: Recorded) -> None:
 
 
 def _objective(goal: str, limits: Any) -> Objective:
-    direction, _, metric = (goal or "minimize seconds").replace("\xa0", " ").partition(" ")
-    if direction.lower() not in ("minimize", "maximize") or not metric:
+    parts = re.split(r"; (?=m(?:in|ax)imize )", (goal or "minimize seconds").replace("\xa0", " "), flags=re.I)
+    goals = [(direction.lower(), metric) for direction, _, metric in (part.partition(" ") for part in parts)]
+    if any(direction not in ("minimize", "maximize") or not metric for direction, metric in goals):
         raise InputError(f"the objective {goal!r} should read like 'minimize seconds'")
     written = tuple(map(str, limits)) if isinstance(limits, list) else ()
     for limit in written:
         expression(limit)
-    return Objective(metric, direction.lower() == "maximize", written)
+    return Objective.of([Objective(metric, direction == "maximize", written) for direction, metric in goals])

@@ -81,6 +81,7 @@ def test_a_brief_runs_energy_is_right_and_is_found_with_the_gpus_hidden(cluster,
 @pytest.mark.skipif(len(allowed_cores()) < 2, reason="needs two cores")
 def test_small_trials_run_side_by_side_though_a_large_one_takes_every_gpu(runner, tmp_path):
     # No small trial ends until another GPU has had one. A GPU that is given out twice fails its `mkdir`.
+    # `verify` makes the large one run first: queued between the small ones, it would keep them apart.
     (tmp_path / "job.sh").write_text(
         "set -e; test $HIP_VISIBLE_DEVICES = $CUDA_VISIBLE_DEVICES\n"
         "own=$(echo $CUDA_VISIBLE_DEVICES | tr , ' ')\n"
@@ -90,7 +91,7 @@ def test_small_trials_run_side_by_side_though_a_large_one_takes_every_gpu(runner
     (tmp_path / "job.toml").write_text(
         "run = 'sh job.sh {n} {x}'\nrepeats = 1\ntimeout = 60\nknobs = { n = [4, 1], x = [1, 2] }\n"
         "constraints = ['n == 1 or x == 1']\nresources = { gpus = 'n' }\n"
-        "metrics = { one = { regex = '1' } }\nobjective = { maximize = 'one' }"
+        "metrics = { one = { regex = '1' } }\nobjective = { maximize = 'one' }\nverify.regex = '1'"
     )
     result = autotune_json("sweep", "job.toml", "--exhaustive", *runner)
     assert [(run["status"], run["failures"]) for run in result["runs"]] == [("ok", 0)] * 3

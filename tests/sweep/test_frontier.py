@@ -14,6 +14,8 @@ from commandline import autotune_json
 import autotune
 from autotune.api.upkeep import check, check_baseline
 from autotune.core.errors import InputError
+from autotune.formats.exporting import export_runs
+from autotune.formats.reading import read_file
 from autotune.jobs.jobs import open_job
 from autotune.jobs.suggestions import suggest, tell
 from autotune.session.request import Request
@@ -117,6 +119,14 @@ def test_an_interrupted_sweep_gives_the_frontier_so_far_and_resumes(both):
     assert points(first) == [1, 2, 4] and not first.confirmed and not first["frontier"][0]["confirmed"]
     again = run_on(runner := bench(), both(), exhaustive=True)
     assert again.confirmed and points(again) == [1, 2, 4] and len(runner.orders) == 6
+
+
+@pytest.mark.parametrize("name", ["runs.csv", "runs.parquet"])
+def test_an_export_keeps_every_objective(both, tmp_path, name):
+    job = both()
+    run_on(bench(), job, budget=2)
+    export_runs(job.runs(), tmp_path / name, objectives={"job": job.objective})
+    assert [each.objective for each in read_file(tmp_path / name).workloads] == [job.objective]
 
 
 def test_a_metric_is_named_once(job):
