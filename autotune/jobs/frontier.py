@@ -41,22 +41,19 @@ def _verdict_for(job: OpenJob, objective: Objective) -> StoredVerdict | None:
     """One for the same metrics will do, unless it had limits that no longer apply."""
     last = last_verdict(job)
     for each in (objective, job.objective, *([last.objective] if last else [])):
-        applies = replace(each, limits=objective.limits) == objective and {*each.limits} <= {
-            *objective.limits
-        }
-        if applies and (stored := current_verdict(job, each)):
+        same_metrics = replace(each, limits=objective.limits) == objective
+        if same_metrics and {*each.limits} <= {*objective.limits} and (stored := current_verdict(job, each)):
             return stored
     return None
 
 
 def _still_standing(stored: StoredVerdict, objective: Objective, runs: Sequence[Evidence]) -> list[Point]:
-    later = {key_of(run.config): run for run in runs if run.timestamp > stored.timestamp}
+    latest = {key_of(run.config): run for run in runs}
 
     def stands(point: Point) -> bool:
-        allowed = any(run.config == point.run.config for run in runs)
-        return allowed and all(
-            map(objective.accepts, (point.run, later.get(key_of(point.run.config), point.run)))
-        )
+        if (run := latest.get(key_of(point.run.config))) is None or not objective.accepts(point.run):
+            return False
+        return run.timestamp <= stored.timestamp or objective.accepts(run)
 
     def hides(point: Point, run: Run) -> bool:
         beaten = all(map(operator.le, objective.losses(point.run), objective.losses(run)))
