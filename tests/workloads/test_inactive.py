@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from autotune.bundled import ROOT
 from autotune.core.errors import InputError
 from autotune.core.job import Machine
 from autotune.core.values import INACTIVE
@@ -84,6 +85,17 @@ def test_variables_files_derived_names_and_resources_follow_an_inactive_knob(tmp
     (tmp_path / "conf.in").write_text("method = {solver} {omega}\n")
     with pytest.raises(InputError, match="a line of its own"):
         workload_of(tmp_path, run="solve", files={"conf": "conf.in"})
+
+
+def test_the_gcc_example_starts_at_plain_o2():
+    workload = Workload.from_file(ROOT / "configs" / "examples" / "gcc-flags.toml")
+    inputs = workload.default_inputs
+    trial = make_trial(
+        workload, workload.space(inputs, MACHINE).default, inputs, Place(MACHINE, Path("/work"))
+    )
+    assert len(workload.flags) >= 30 and not trial.warnings
+    assert not any("unroll" in word or "-fno-" in word for word in trial.build.argv)
+    assert trial.build.argv[-5:-2] == ("--param", "max-inline-insns-auto=15", "photo.c")
 
 
 def test_flags_spread_and_reach_the_build():
