@@ -1,8 +1,7 @@
 """The Tuner as a Ray Tune searcher."""
 
-import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,8 @@ from ray.tune.search import Searcher
 from ray.tune.utils.util import flatten_dict, merge_dicts, unflatten_dict
 
 from autotune.cluster import ray_hooks, tune_space
-from autotune.cluster.early_stops import EarlyStops
-from autotune.cluster.trial_results import MEASURED, OVER_LIMIT
+from autotune.cluster.early_stops import STEP, Curve, EarlyStops, forecast
+from autotune.cluster.endings import Ending, ending_of, finite
 from autotune.cluster.tune_space import param_space as param_space
 from autotune.core.errors import InputError, naming
 from autotune.core.objective import Objective
@@ -24,15 +23,6 @@ from autotune.workloads.catalog import Target
 
 if TYPE_CHECKING:
     from autotune.search.tuner import Tuner
-
-
-@dataclass(frozen=True)
-class _Ending:
-    config: Config
-    value: float | None
-    status: Status
-    # Those of any further objectives, and those that the limits read.
-    metrics: dict[str, float] = field(default_factory=dict)
 
 
 class DualProcessSearcher(Searcher):
@@ -73,12 +63,13 @@ class DualProcessSearcher(Searcher):
         self._tree: dict[str, Any] = {}
         self._fixed: dict[str, Any] = {}
         self._running: dict[str, Config] = {}
-        self._endings: list[_Ending] = []
+        self._endings: list[Ending] = []
         # From `add_evaluated_point`, as they were given.
-        self._evaluated: list[_Ending] = []
+        self._evaluated: list[Ending] = []
         self._stops = EarlyStops()
+        self._curves: dict[str, Curve] = {}
         # Trials that Tune stopped, each with its last step, until it shows whether that was early.
-        self._undecided: list[tuple[_Ending, int]] = []
+        self._undecided: list[tuple[Ending, int]] = []
         self._built: Tuner | None = None
         if isinstance(space, Mapping):
             self._take_domains(space, lists_are_choices=True)
@@ -170,10 +161,24 @@ class DualProcessSearcher(Searcher):
                 self._built.reserve(config)
         return self._built
 
-    def _observe(self, ending: _Ending) -> None:
+    def _observe(self, ending: Ending) -> None:
         tuner = self._tuner
         value = {} if ending.value is None else {tuner.objective.metric: ending.value}
         tuner.observe(Run(tuner.job, ending.config, ending.status, ending.metrics | value))
+        self._learn_from_curve(ending)
+
+    def _learn_from_curve(self, ending: Ending) -> None:
+        """A bound alone would make all that a scheduler stops look alike. The forecast is not stored."""
+        tuner, goal = self._tuner, self._tuner.objective
+        if ending.status != Status.PRUNED or goal.several:
+            return
+        whole = [
+            each.curve
+            for each in (*self._evaluated, *self._endings)
+            if each.status == Status.OK and each.curve
+        ]
+        if (value := forecast(ending.curve, whole, maximize=goal.maximize)) is not None:
+            tuner.observe(Run(tuner.job, ending.config, metrics=ending.metrics | {goal.metric: value}))
 
     def add_evaluated_point(
         self,
@@ -185,14 +190,16 @@ class DualProcessSearcher(Searcher):
     ) -> None:
         """It guides the search and is not suggested, but it is not stored."""
         given = intermediate_values[-1] if value is None and intermediate_values else value
-        number, *others = map(_finite, given if isinstance(given, list | tuple) else [given])
+        number, *others = map(finite, given if isinstance(given, list | tuple) else [given])
         failed = error or None in (number, *others)
         status = Status.PRUNED if pruned else Status.CRASHED if failed else Status.OK
         names = self._objective().metrics[1:] if others or isinstance(self._metric, list) else []
         if len(names) != len(others) and not failed:
             raise InputError(f"give one value for each objective, not {value!r}")
         metrics = {name: n for name, n in zip(names, others, strict=False) if n is not None}
-        ending = _Ending(dict(parameters), None if error else number, status, metrics)
+        steps = enumerate(map(finite, intermediate_values or ()), 1)
+        curve = {step: reported for step, reported in steps if reported is not None}
+        ending = Ending(dict(parameters), None if error else number, status, metrics, curve)
         if self._space is not None:
             config = self._config_of(parameters, whole=True)
             if self._built is not None:
@@ -213,6 +220,11 @@ class DualProcessSearcher(Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         self._stops.went_on(trial_id, result)
+        self._follow(trial_id, flatten_dict(result))
+
+    def _follow(self, trial_id: str, result: Mapping[str, Any]) -> None:
+        if STEP in result and (value := finite(result.get(self._objective().metric))) is not None:
+            self._curves.setdefault(trial_id, {})[result[STEP]] = value
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -221,7 +233,9 @@ class DualProcessSearcher(Searcher):
             return
         objective, flat = self._tuner.objective, {} if error else flatten_dict(result or {})
         del self._running[trial_id]
-        ending, step = _ending(config, flat, objective), self._stops.ended(trial_id, flat)
+        ending, step = ending_of(config, flat, objective), self._stops.ended(trial_id, flat)
+        self._follow(trial_id, flat)
+        ending = replace(ending, curve=self._curves.pop(trial_id, {}))
         may_cut = ray_hooks.may_cut_trials_short(objective)
         if step is not None and ending.status == Status.OK and may_cut is not False:
             self._undecided.append((ending, step))
@@ -238,10 +252,11 @@ class DualProcessSearcher(Searcher):
             else:
                 self._tell(replace(ending, status=Status.PRUNED) if early else ending)
 
-    def _tell(self, ending: _Ending) -> None:
+    def _tell(self, ending: Ending) -> None:
         values = [ending.value, *map(ending.metrics.get, self._tuner.objective.metrics[1:])]
         self._tuner.tell(ending.config, values, metrics=ending.metrics, status=ending.status)
         self._endings.append(ending)
+        self._learn_from_curve(ending)
 
     def __getstate__(self) -> dict[str, Any]:
         # Tune pickles its searcher with the experiment; the Tuner is rebuilt from the results.
@@ -260,31 +275,11 @@ class DualProcessSearcher(Searcher):
         self.__setstate__(cloudpickle.loads(Path(checkpoint_path).read_bytes()))
 
 
-def _finite(value: Any) -> float | None:
-    try:
-        # Also from a NumPy or torch scalar.
-        return float(value) if math.isfinite(value) else None
-    except (TypeError, ValueError):
-        return None
-
-
-def _ending(config: Config, result: Mapping[str, Any], objective: Objective) -> _Ending:
-    """The status is read where `autotune.trainable` gives one."""
-    said = result.get("status")
-    prefix = f"{MEASURED}/" if said == OVER_LIMIT else ""
-    numbers = {name: _finite(result.get(prefix + name)) for name in objective.names}
-    value = numbers.pop(objective.metric)
-    if value is None or None in map(numbers.get, objective.metrics[1:]):
-        failure = Status(said) if said in list(Status) and said != Status.OK else Status.CRASHED
-        return _Ending(config, None, failure)
-    return _Ending(config, value, Status.OK, {name: n for name, n in numbers.items() if n is not None})
-
-
 def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
     """From the state that release 0.1 pickled."""
     state = dict(state)
     state["_endings"] = [
-        _Ending(config, value, Status.CRASHED if value is None else Status.OK)
+        Ending(config, value, Status.CRASHED if value is None else Status.OK)
         for config, value in state.pop("_finished")
     ]
     if space := state["_space"]:
@@ -295,5 +290,6 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
         "_evaluated": [],
         "_stops": EarlyStops(),
         "_undecided": [],
+        "_curves": {},
     }
     return state | added | {"_tree": unflatten_dict(state["_fixed"])}

@@ -7,6 +7,7 @@ import pytest
 from ray import tune
 
 import autotune
+from autotune.cluster.early_stops import forecast
 from autotune.jobs.jobs import open_job
 from autotune.store.store import Store
 
@@ -171,3 +172,25 @@ def test_lists_of_metric_and_mode_are_several_objectives():
     assert searcher.suggest("d") == searcher.FINISHED
     assert Store().workload("w").objective.metrics == ["loss", "rate"]
     assert {run.config["x"]: run.ok for run in Store().runs("w")} == {1: True, 2: True, 3: False}
+
+
+def test_a_stopped_trial_is_judged_against_whole_ones_at_the_same_step():
+    whole = [{1: 8.0, 2: 4.0, 3: 2.0}, {1: 4.0, 2: 2.0, 3: 1.0}]
+    assert forecast({1: 12.0}, whole, maximize=False) == 3
+    assert forecast({1: 9.0, 2: 1.0}, whole, maximize=False) == 1
+    assert forecast({1: -5.0}, [{1: -3.0, 2: 1.0}], maximize=True) == -1
+    assert forecast({1: 12.0}, [], maximize=False) is None
+
+
+def test_stopped_trials_lead_the_search_and_are_stored_as_pruned():
+    first = [{"x": x} for x in (99, 0, 10, 20, 28, 45, 55, 70, 85)]
+    searcher = searching({"x": tune.randint(0, 100)}, workload="w", points_to_evaluate=first)
+    for trial in "abcdefghi":
+        final = 10 if (x := searcher.suggest(trial)["x"]) == 99 else 8 + abs(x - 36)
+        if x == 99:
+            searcher.on_trial_result(trial, {"loss": 9 * final, "training_iteration": 1})
+        searcher.on_trial_complete(
+            trial, {"loss": final * (1 if x == 99 else 9), "training_iteration": 1 + (x == 99)}
+        )
+    assert any(28 < searcher.suggest(trial)["x"] < 45 for trial in "jkl")
+    assert [run.status for run in Store().runs("w")] == ["ok", *["pruned"] * 8]
