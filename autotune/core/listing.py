@@ -1,6 +1,6 @@
 """Configurations that are given one by one. They need not all have the same knobs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,16 @@ class Listing:
         """The knobs that some configurations lack."""
         shapes = list(self._by_shape) or [frozenset[str]()]
         return frozenset.union(*shapes) - frozenset.intersection(*shapes)
+
+    def closest(self, values: Config, keep: Collection[str], usual: Config) -> Config | None:
+        """Of those that agree: one with the knobs in `keep`, then the others, that adds least to `usual`."""
+
+        def remoteness(config: Config) -> tuple[int, ...]:
+            added = [name for name in config if name not in values]
+            unusual = sum(config[name] != usual[name] for name in added)
+            return len(set(keep) - config.keys()), len(values.keys() - config.keys()), unusual, len(added)
+
+        return values if values in self else min(self.agreeing(values), key=remoteness, default=None)
 
     def agreeing(self, values: Mapping[str, Any]) -> Iterator[Config]:
         """Those that have these values for whichever of these knobs they have."""

@@ -2,25 +2,20 @@
 
 import copy
 import itertools
-import math
 import random
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from autotune.core.conditions import Conditions
+from autotune.core.enumeration import MOST_LISTED as MOST_LISTED
+from autotune.core.enumeration import Enumeration
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.knobs import Choice, Knob, condition_of, make_knob, with_condition
 from autotune.core.limits import MOST_KNOBS
 from autotune.core.listing import Listing
 from autotune.core.rules import Rule
-from autotune.core.solver import Group, groups_of
-from autotune.core.values import Config, format_config, key_of, plain
-
-# A space with more valid configurations is sampled instead of listed.
-MOST_LISTED = 100_000
-# Drawing again finds a configuration sooner than the solver does, unless it takes more tries than this.
-_SAMPLE_TRIES = 200
+from autotune.core.values import Config, format_config, plain
 
 
 class Space:
@@ -53,6 +48,7 @@ class Space:
         stated = {name: when for name, each in knobs.items() if (when := condition_of(each)) is not None}
         self.conditions = Conditions(stated, self.knobs, self.constants)
         self._rules = [Rule(text, self.knobs, self.constants, self.conditions) for text in self.constraints]
+        self._enumeration = Enumeration(self.knobs, self.conditions, self._rules)
         self._explicit: Listing | None = None
         self._stated_default = self._coerce_values(default or {})
 
@@ -98,7 +94,7 @@ class Space:
         """How many configurations there are before constraints; infinite with a continuous knob."""
         if self._explicit is not None:
             return len(self._explicit.configs)
-        return self.conditions.count(self.knobs, {})
+        return self._enumeration.grid_size
 
     @cached_property
     def listed(self) -> list[Config] | None:
@@ -108,44 +104,7 @@ class Space:
         """
         if self._explicit is not None:
             return list(filter(self._obeys_rules, self._explicit.configs))
-        if not all(rule.holds({}) for rule in self._rules if not rule.knobs):
-            return []
-        if self.grid_size > MOST_LISTED:
-            return self._solved()
-        configs = filter(self._obeys_rules, self.conditions.grid(self.knobs, {}))
-        return self._in_order(configs) if self.optional else list(configs)
-
-    @cached_property
-    def _groups(self) -> list[Group]:
-        return groups_of(self.knobs, self._rules, MOST_LISTED)
-
-    @cached_property
-    def _free(self) -> dict[str, Knob]:
-        ruled = {name for rule in self._rules for name in rule.knobs}
-        return {name: knob for name, knob in self.knobs.items() if name not in ruled}
-
-    def _solved(self) -> list[Config] | None:
-        free, conditions = self._free, self.conditions
-        size = math.prod(float(knob.size) for name, knob in free.items() if name not in conditions.stated)
-        if size > MOST_LISTED:
-            return None
-        if [] in (solutions := [group.listed for group in self._groups]):
-            return []
-        parts = [_distinct(map(conditions.active, part or ())) for part in solutions]
-        if None in solutions or size * math.prod(map(len, parts)) > MOST_LISTED:
-            return None
-        ruled = list(map(_joined, itertools.product(*parts)))
-        counts = itertools.accumulate(conditions.count(free, given) for given in ruled)
-        if self.optional & free.keys() and any(count > MOST_LISTED for count in counts):
-            return None
-        return self._in_order(config for given in ruled for config in conditions.grid(free, given))
-
-    def _in_order(self, configs: Iterable[Config]) -> list[Config]:
-        """As the knobs and their values were given."""
-        choices = {name: knob for name, knob in self.knobs.items() if isinstance(knob, Choice)}
-        places = {name: {repr(v): i for i, v in enumerate(knob.values)} for name, knob in choices.items()}
-        ordered = ({name: config[name] for name in self.knobs if name in config} for config in configs)
-        return sorted(ordered, key=lambda c: [places[n][repr(v)] if n in places else v for n, v in c.items()])
+        return self._enumeration.listed
 
     def active(self, values: Mapping[str, Any], keep: Collection[str] = ()) -> Config:
         """The knobs that are active under these values, as a form would show them. It may break a constraint.
@@ -156,15 +115,8 @@ class Space:
         full = {name: values.get(name, value) for name, value in self.defaults.items()}
         if self._explicit is None or not self.optional:
             return self.conditions.active(full)
-
-        def remoteness(row: Config) -> tuple[int, ...]:
-            added = [name for name in row if name not in values]
-            unusual = sum(row[name] != full[name] for name in added)
-            return len(set(keep) - row.keys()), len(values.keys() - row.keys()), unusual, len(added)
-
-        lacking = self.optional - values.keys()
-        given = {name: value for name, value in full.items() if name not in lacking}
-        return dict(min(self._explicit.agreeing(given), key=remoteness, default=given))
+        given = {name: value for name, value in full.items() if name in values or name not in self.optional}
+        return dict(self._explicit.closest(given, keep, full) or given)
 
     @cached_property
     def defaults(self) -> Config:
@@ -199,7 +151,7 @@ class Space:
 
     @property
     def _is_empty(self) -> bool:
-        return self.listed == [] or any(group.listed == [] for group in self._groups)
+        return self.listed == [] or self._enumeration.has_an_unsolvable_rule
 
     def _with_values(self, values: Config) -> "Space":
         stated = self.conditions.stated
@@ -275,22 +227,7 @@ class Space:
         """Up to `count` distinct valid configurations."""
         if self.listed is not None:
             return [dict(config) for config in rng.sample(self.listed, min(count, len(self.listed)))]
-        return _distinct(map(self.conditions.active, itertools.islice(self._samples(rng), count)))
-
-    def _samples(self, rng: random.Random) -> Iterator[Config]:
-        """Valid values for all knobs. A broken rule's knobs are drawn again, until that proves too slow."""
-        config: Config = {}
-        redraw: Iterable[str] = self.knobs
-        failures = 0
-        while failures < _SAMPLE_TRIES:
-            config = config | {name: self.knobs[name].sample(rng) for name in redraw}
-            broken = next((rule for rule in self._rules if not rule.holds(config)), None)
-            redraw, failures = (broken.reads, failures + 1) if broken else (self.knobs, 0)
-            if broken is None:
-                yield config
-        for parts in zip(*(group.samples(rng) for group in self._groups), strict=False):
-            values = _joined([*parts, {name: knob.sample(rng) for name, knob in self._free.items()}])
-            yield {name: values[name] for name in self.knobs}
+        return self._enumeration.sample(rng, count)
 
     def neighbours(self, config: Mapping[str, Any]) -> list[Config]:
         """Valid configurations that differ in one knob, by one step if its values are ordered.
@@ -334,11 +271,3 @@ class Space:
 
     def __repr__(self) -> str:
         return f"Space({self.to_json()['knobs']}, constraints={list(self.constraints)})"
-
-
-def _joined(parts: Iterable[Config]) -> Config:
-    return {name: value for part in parts for name, value in part.items()}
-
-
-def _distinct(configs: Iterable[Config]) -> list[Config]:
-    return list({key_of(config): config for config in configs}.values())

@@ -126,6 +126,10 @@ class Trial:
     scratch: str
     env: dict[str, str] = field(default_factory=dict)
     build: Build | None = None
+    # Those of the next trials, which run beside its own on these cores; and how many cores builds may have.
+    builds_ahead: tuple[Build, ...] = ()
+    build_cores: tuple[int, ...] = ()
+    build_width: int = 1
     # Written into the scratch folder whenever it is emptied, by name.
     files: dict[str, str] = field(default_factory=dict)
     # Runs untimed before each repeat of a command, and before a server starts.
@@ -183,6 +187,8 @@ class Outcome:
     units: dict[str, str] = field(default_factory=dict)
     # What it reported while it ran.
     progress: tuple[float, ...] = ()
+    # How many builds like its own are worth running at once; 0 if it built nothing.
+    builds_at_once: int = 0
 
 
 class TrialFailed(Exception):

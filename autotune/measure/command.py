@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from autotune.core.run import Status
-from autotune.core.trial import Build, Check, Command, Outcome, SetupFault, Trial, TrialFailed
+from autotune.core.trial import Check, Command, Outcome, SetupFault, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.measure import logs, repeats, results, usage
 from autotune.measure.energy import meter_for, with_energy
@@ -60,13 +60,12 @@ class _Watch:
 def _run(
     argv: tuple[str, ...],
     log: Path,
-    env: dict[str, str] | None = None,
     stdin: BinaryIO | None = None,
     tree: usage.TreeMeter | None = None,
 ) -> _Exit:
     began = time.perf_counter()
     try:
-        process = processes.start(argv, log, env, stdin)
+        process = processes.start(argv, log, stdin=stdin)
     except (OSError, IndexError) as error:
         log.write_text(
             f"cannot start {''.join(argv[:1])}: {getattr(error, 'strerror', 'the command is empty')}"
@@ -80,25 +79,6 @@ def _run(
     if tree:
         tree.ended(used.ru_maxrss)
     return _Exit(process.returncode, seconds)
-
-
-def ensure_built(build: Build, trial: Trial, watchdog: Watchdog) -> None:
-    stamp, log = Path(build.stamp_file), logs.log_path(trial.scratch)
-    if stamp.is_file() and stamp.read_text() == build.key:
-        return
-    shutil.rmtree(stamp.parent, ignore_errors=True)
-    stamp.parent.mkdir(parents=True)
-    watchdog.arm(
-        trial.timeout, f"the build did not end within the timeout of {format_seconds(trial.timeout)}"
-    )
-    code = _run(build.argv, log, {**os.environ, **build.env}).code
-    processes.kill_descendants()
-    if code:
-        output = logs.tail(log)
-        errors = [line.strip() for line in output.splitlines() if "error" in line.lower()]
-        reason = failure_of_exit(code, errors[0] if errors else output).outcome.reason
-        raise TrialFailed(Status.BUILD_FAILED, reason, output)
-    stamp.write_text(build.key)
 
 
 def empty_scratch(trial: Trial) -> None:

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.core.errors import AutotuneError
 from autotune.core.evidence import Flakiness, Observations, summarise
@@ -18,6 +18,8 @@ from autotune.session.watcher import Watcher
 _POLL_SECONDS = 0.2
 # A configuration that takes its node down this often is to blame after all.
 _MOST_LOSSES = 3
+# Each configuration that is chosen ahead of the results before it is chosen a little worse.
+_MOST_BUILT_AT_ONCE = 4
 
 
 class OutOfTime(Exception):
@@ -56,6 +58,8 @@ class Dispatch:
         self._orders: dict[str, Order] = {}
         self._losses: Counter[str] = Counter()
         self._said_busy = False
+        # On a runner with room for one trial, so many orders are gathered, to be built at once.
+        self._batch, self._is_gathering, self._has_one_place = 1, False, True
         # By `time.monotonic`; and the seconds before it that are kept for what comes after.
         self.deadline, self.held_back = math.inf, 0.0
         self.confirming = False
@@ -66,6 +70,9 @@ class Dispatch:
         return bool(self._waiting or self._running or self._blame.suspects)
 
     def has_room(self) -> bool:
+        self._is_gathering |= self._batch > 1 and self._has_one_place and not self.busy
+        if self._is_gathering:
+            return len(self._waiting) < self._batch
         self._start_waiting()
         return bool(self._open_nodes())
 
@@ -86,6 +93,7 @@ class Dispatch:
             raise KeyboardInterrupt
         if time.monotonic() >= self.deadline - self.held_back:
             raise OutOfTime
+        self._is_gathering = False
         self._start_waiting()
         if released := self._investigate():
             return released
@@ -110,10 +118,13 @@ class Dispatch:
         for waiting in list(self._waiting):
             if (node := self._node_for(waiting)) is not None:
                 self._waiting.remove(waiting)
-                self._running[id(waiting.order)] = waiting
+                others = self._waiting if self._has_one_place and not self.confirming else ()
+                ahead = tuple(each.order.config for each in others[: self._batch - 1])
+                self._running[id(order := replace(waiting.order, ahead=ahead))] = waiting
                 if not waiting.order.reference:
                     self._watcher.running(waiting.order.config, self.confirming)
-                self._runner.start(waiting.order, node)
+                self._runner.start(order, node)
+                self._has_one_place &= len(self._runner.nodes()) == 1 and not self._runner.idle_nodes()
 
     def _investigate(self) -> list[Attempt]:
         """Sends a control to each suspect that ordinary trials will not clear."""
@@ -137,6 +148,7 @@ class Dispatch:
         if (outcome := done.outcome or self._after_loss(done)) is None:
             self._waiting.append(sent)
             return []
+        self._batch = min(outcome.builds_at_once, _MOST_BUILT_AT_ONCE) or self._batch
         worked = outcome.worked and self._attempt(done, outcome.worked)
         attempt = self._attempt(done, outcome)
         if worked and worked.run.ok:

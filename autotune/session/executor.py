@@ -26,7 +26,7 @@ from autotune.measure.process.handle import Keeper
 from autotune.session.runner import Order
 from autotune.session.sites import Sites
 from autotune.workloads.sources import Parcel
-from autotune.workloads.trials import Place, make_trial
+from autotune.workloads.trials import Place, builds_apart, make_trial
 from autotune.workloads.workload import POWER_METRICS
 
 _ENERGY_METRICS = {*POWER_METRICS, "joules_per_token"}
@@ -129,16 +129,21 @@ class Executor:
             )
         share = max(1, job.machine.cores * need.gpus // job.machine.gpus) if job.leases_gpus else job.cores
         count = share if order.reference else min(share, need.cpus or share)
+        later = (make_trial(self._workload, config, inputs, place).build for config in order.ahead)
+        ahead = tuple(filter(None, later))
         with self._lease_gpus(need.gpus) as gpus:
             if gpus is None:
                 return None
-            with self._claims.claim(count) as cores:
+            with self._claims.claim(share if ahead else count) as cores:
                 neuron_ids = self._neuron_cores[: need.neuron_cores]
                 env = platform_variables(job.machine) | device_variables(self._workload, gpus, neuron_ids)
                 trial = replace(
                     trial,
                     env=env | trial.env,
-                    cores=cores,
+                    cores=cores[:count],
+                    builds_ahead=ahead,
+                    build_cores=cores,
+                    build_width=share if builds_apart(self._workload) and len(hosts) == 1 else 1,
                     gpu_ids=gpus,
                     neuron_ids=neuron_ids,
                     unreserved_gpu_ids=self._unreserved,

@@ -224,11 +224,7 @@ class Measuring:
             self._log.save_document(*self._units_document, self._units)
         if outcome.progress:
             self._progress[key_of(config)] = outcome.progress
-        measured = {
-            name: value
-            for name, value in vars(outcome).items()
-            if name not in ("result", "setup_fault", "units", "worked", "progress")
-        }
+        measured = {name: value for name, value in vars(outcome).items() if name in Run.__dataclass_fields__}
         return Run(
             self._job.job,
             config,

@@ -28,6 +28,8 @@ class Order:
     # In place of those of the runner's own job, which must need at least as much of the machine.
     inputs: Inputs | None = None
     pace: Pace | None = None
+    # The configurations that will run next in the same place, and may be built beside this one.
+    ahead: tuple[Config, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from autotune.workloads import inactive
 # Other braces, as in JSON or awk, are plain text.
 _PLACEHOLDER = re.compile(r"\{\{(?P<escaped>\*?[^\W\d]\w*)\}\}|\{(?P<spread>\*?)(?P<name>[^\W\d]\w*)\}")
 _SHELL_SYNTAX = {"|", "||", "&&", ">", ">>", "<", "2>", "2>&1"}
+# Placeholders whose values are known only on the node that runs the trial.
+PLACE_NAMES = ("build_dir", "trial_dir", "work_dir", "python", "port", "nodes", "hosts", "hostfile", "head")
 
 Template = str | Sequence[str]
 

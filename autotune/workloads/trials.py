@@ -16,9 +16,9 @@ from autotune.core.values import INACTIVE, Config, Inputs, digest_of, format_val
 from autotune.workloads import config_files, templates
 from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
-from autotune.workloads.templates import Template
+from autotune.workloads.templates import PLACE_NAMES, Template
 from autotune.workloads.unused import without_effect
-from autotune.workloads.workload import PLACE_NAMES, Workload, value_or
+from autotune.workloads.workload import Workload, value_or
 
 # Variables that build tools read by convention.
 _BUILD_VARIABLE = re.compile(r"\w*FLAGS|CC|CXX|FC|CMAKE_\w+|CARGO_\w+")
@@ -185,6 +185,13 @@ def _build(workload: Workload, values: Mapping[str, Any], work: Path) -> Build:
 
 def builds_in_place(workload: Workload) -> bool:
     return bool(workload.spec.build) and "build_dir" not in templates.names_in(workload.spec.build or "")
+
+
+def builds_apart(workload: Workload) -> bool:
+    """Whether its builds differ, and name no folder to write in but their own."""
+    read = templates.names_in([str(workload.spec.build), *workload.spec.env.values()])
+    is_own = not builds_in_place(workload) and not read & {"trial_dir", "work_dir"}
+    return is_own and bool(read & workload.varying)
 
 
 def writes_in_its_folder(workload: Workload) -> bool:

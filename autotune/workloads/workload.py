@@ -2,7 +2,6 @@
 
 import ast
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,18 +19,16 @@ from autotune.core.space import Space
 from autotune.core.trial import Resources
 from autotune.core.values import INACTIVE, Config, Inputs
 from autotune.files.text import read_text
-from autotune.workloads import config_files, templates
+from autotune.workloads import templates
+from autotune.workloads.checks import check_names
 from autotune.workloads.inputs import checked_input
 from autotune.workloads.schema import Input
-from autotune.workloads.servers import SERVER_METRICS, server_formulas, server_templates
+from autotune.workloads.servers import SERVER_METRICS, server_templates
 from autotune.workloads.spec import Spec, parse_spec, read_spec_table
 from autotune.workloads.templates import Flags, flag_text
 
-# Placeholders whose values are known only on the node that runs the trial.
-PLACE_NAMES = ("build_dir", "trial_dir", "work_dir", "python", "port", "nodes", "hosts", "hostfile", "head")
 POWER_METRICS = ("joules", "mean_watts", "peak_watts")
 FLAGS_ON = "flags_on"
-_MACHINE_NAMES = tuple(Machine("", 1).variables)
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Workload:
     def from_table(cls, table: Mapping[str, Any], folder: Path, origin: str, **rest: Any) -> "Workload":
         with naming(origin):
             workload = cls(parse_spec(table), folder, origin, **rest)
-            workload._check_names()
+            check_names(workload)
         return workload
 
     @classmethod
@@ -232,78 +229,6 @@ class Workload:
         found |= {"setup": spec.setup, "teardown": spec.teardown}
         found |= server_templates(spec, self.file_templates.values())
         return ((key, text) for key, text in found.items() if text is not None)
-
-    def _check_names(self) -> None:
-        spec = self.spec
-        for name in [*spec.knobs, *spec.inputs, *spec.derived]:
-            if sum(name in names for names in (spec.knobs, spec.inputs, spec.derived)) > 1:
-                raise InputError(f"{name!r} is in more than one of [knobs], [inputs] and [derived]; keep one")
-        known = [*spec.knobs, *spec.inputs, *_MACHINE_NAMES]
-        for name, text in spec.derived.items():
-            with naming(f"derived.{name}"):
-                expression(text).check_names(known)
-            known.append(name)
-        formulas = [("constraints", text) for text in spec.constraints] + [("ranks", spec.ranks or "1")]
-        formulas += [(f"resources.{key}", text) for key, text in spec.resources if text is not None]
-        formulas += (
-            [("verify.rtol", spec.verify.rtol or "0"), ("verify.atol", spec.verify.atol)]
-            if spec.verify
-            else []
-        )
-        for key, text in formulas + server_formulas(spec):
-            with naming(key):
-                expression(text).check_names(known)
-        for key, template in self.templates():
-            with naming(key):
-                templates.check_names(template, [*known, *self.varying.difference(known), *PLACE_NAMES])
-                if key in ("run", "build") or key.endswith(".command"):
-                    if not spec.shell:
-                        templates.check_needs_no_shell(template)
-                    elif not template:
-                        raise InputError("the command is empty")
-        for name, flag in self.flags.items():
-            with naming(f"knobs.{name}"):
-                templates.split(str(flag))
-        self._check_list_inputs()
-        self._check_setup_and_files()
-        for name in spec.env:
-            if not name or "=" in name:
-                raise InputError(f"env: {name!r} cannot be the name of a variable")
-        for table, names in (
-            ("default", spec.default),
-            ("aliases", [key.split("=")[0] for key in spec.aliases]),
-        ):
-            for name in names:
-                if name not in spec.knobs:
-                    raise InputError(f"{table}: {unknown_name('knob', name, spec.knobs)}")
-        with naming("objective"):
-            self.objective.check_names(self.metric_names, [*spec.knobs, *spec.inputs])
-
-    def _check_setup_and_files(self) -> None:
-        spec = self.spec
-        varying = {*self.varying, *PLACE_NAMES} - {"work_dir", "python"} - spec.inputs.keys()
-        for key, template in (("setup", spec.setup), ("teardown", spec.teardown)):
-            if names := sorted(templates.names_in(template or "") & varying):
-                raise InputError(
-                    f"{key}: it runs once for all trials, so {{{names[0]}}} has no value; use `prepare`"
-                )
-        conditions = {name: condition_of(knob) for name, knob in spec.knobs.items()}
-        for text in self.file_templates.values():
-            config_files.check_lines(text, conditions)
-            for name in config_files.names_in(text):
-                for value in spec.knobs[name] if isinstance(spec.knobs.get(name), list) else ():
-                    config_files.one_line(name, value)
-
-    def _check_list_inputs(self) -> None:
-        """A list is one value, for a function or `{*name}`. It is easily taken for values to sweep over."""
-        texts = " ".join(str(text) for _, text in self.templates())
-        for name, item in self.spec.inputs.items():
-            if isinstance(item.default, list) and re.search(rf"(?<!{{){{{name}}}", texts):
-                raise InputError(
-                    f"inputs.{name}: an input has one value, not a list. To tune it, move it to [knobs]; "
-                    f"to choose with --input, write {name} = {{ default = ..., choices = [...] }}; "
-                    f"to pass every item, write {{*{name}}} in the command"
-                )
 
 
 def value_or(otherwise: Any, text: str, variables: Mapping[str, Any]) -> Any:

@@ -42,7 +42,7 @@ def test_the_solver_lists_exactly_what_trying_everything_does(left, comparison, 
         "m": ["p", "q"],
     }
     space = Space(knobs, [f"a != 99 and {left} {comparison} {right}", "b != 1"])
-    assert space._solved() == space.listed
+    assert space._enumeration._solved() == space.listed
 
 
 @pytest.mark.parametrize("comparison", ["<=", "=="])

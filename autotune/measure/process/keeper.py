@@ -20,7 +20,8 @@ from pathlib import Path
 from autotune.core.run import Status
 from autotune.core.trial import Command, Function, Outcome, SetupFault, Site, Trial
 from autotune.measure import logs
-from autotune.measure.command import empty_scratch, ensure_built, measure_command, prepare
+from autotune.measure.builds import ensure_built
+from autotune.measure.command import empty_scratch, measure_command, prepare
 from autotune.measure.faults import with_blame
 from autotune.measure.function import measure_function
 from autotune.measure.leftovers import FirstTimes
@@ -43,9 +44,12 @@ def _work(trial: Trial, watchdog: Watchdog, owner: Connection) -> Outcome:
     for stream in (1, 2):
         os.dup2(log, stream)
     environment.enter(trial)
-    if trial.build:
-        ensure_built(trial.build, trial, watchdog)
+    builds_at_once = ensure_built(trial.build, trial, watchdog) if trial.build else 0
     environment.apply_variables(trial)
+    return replace(_measure(trial, watchdog), builds_at_once=builds_at_once)
+
+
+def _measure(trial: Trial, watchdog: Watchdog) -> Outcome:
     if isinstance(trial.program, Command):
         return measure_command(trial, trial.program, watchdog)
     if isinstance(trial.program, Function):
