@@ -8,7 +8,7 @@ from dataclasses import replace
 from autotune.core.errors import InputError
 from autotune.core.evidence import Evidence, current_runs, summarise
 from autotune.core.finding import Finding
-from autotune.core.run import Run
+from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
@@ -39,6 +39,9 @@ def resume(
     """Adds to the job's current series, or begins a new one. Without `recall`, only new runs are judged."""
     stored = current_runs(job.store.runs(job.job.workload, [job.job]), job.fingerprint)
     series, earlier = stored[0].series if stored else 0, [run for run in stored if run.config in job.space]
+    # Release 0.1 did not measure these, so an objective that reads them runs its configurations again.
+    needed = job.objective.names.intersection(USAGE_METRICS)
+    earlier = [run for run in earlier if not run.ok or needed <= run.metrics.keys()]
     # Where nothing ever worked, the user has since mended something that no fingerprint sees.
     if stored and (fresh or not any(run.ok for run in stored)):
         series, earlier = series + 1, []
