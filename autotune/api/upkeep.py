@@ -10,7 +10,7 @@ from autotune.core.errors import InputError, unknown_name
 from autotune.jobs.fitting import objection
 from autotune.measure.machine import usable_machine
 from autotune.session.baseline import BaselineFile
-from autotune.session.check import Checked, recheck, staleness
+from autotune.session.check import Checked, as_tuned, recheck, staleness
 from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.result import Result
@@ -64,7 +64,7 @@ def check(request: Request, watcher: Watcher) -> Checked:
             return Checked("stale", f"the hardware changed: on {job.machine.name} the job {lack}")
         if stale := staleness(job):
             return stale
-    with job_and_runner(request, job_on, watcher) as (job, runner):
+    with job_and_runner(request, lambda *on: as_tuned(job_on(*on)), watcher) as (job, runner):
         measuring = resume(job, runner, watcher, recall=False)
         try:
             checked = staleness(job) or recheck(job, measuring)
@@ -77,8 +77,8 @@ def check(request: Request, watcher: Watcher) -> Checked:
 def check_baseline(request: Request, path: Path, watcher: Watcher, *, update: bool) -> Checked:
     """Its runs are not stored: they are judged by the file's result, which may be one of other code."""
     request.refuse_tune_runner()
-    baseline = BaselineFile(path, update=update)
-    with job_and_runner(request, job_maker(request), watcher) as (job, runner):
+    baseline, job_on = BaselineFile(path, update=update), job_maker(request)
+    with job_and_runner(request, lambda *on: baseline.as_kept(job_on(*on)), watcher) as (job, runner):
         measuring = Measuring(job, runner, MemoryLog(), watcher)
         checked = baseline.check(job, measuring)
         verified, warnings = measuring.reference.expected is not None, warnings_of(measuring, None)

@@ -21,6 +21,7 @@ from autotune.cli.common import (
     say,
 )
 from autotune.core.errors import InputError, shorten
+from autotune.core.run import USAGE_METRICS
 from autotune.core.values import Config, format_config, format_metric
 
 if TYPE_CHECKING:
@@ -120,10 +121,10 @@ def best(
 
 def _show_frontier(job: "OpenJob", objective: "Objective", json_output: bool) -> None:
     from autotune.cli.summary import print_cautions, print_commands, print_frontier
-    from autotune.core.evidence import by_config
+    from autotune.jobs.best import recorded_runs
     from autotune.jobs.frontier import recorded_frontier
 
-    found = recorded_frontier(job, objective, by_config(job.observations()))
+    found = recorded_frontier(job, objective, recorded_runs(job, objective))
     commands = [job.launch_line(point.run.config) for point in found.frontier]
     if json_output:
         points = [point.to_json(command) for point, command in zip(found.frontier, commands, strict=True)]
@@ -197,7 +198,8 @@ def runs(
     shown = found if everything else found[-_RUNS_SHOWN:]
     rows = []
     for run in shown:
-        values = [f"{name} {format_metric(name, value)}" for name, value in list(run.metrics.items())[:3]]
+        names = [name for name in run.metrics if name not in USAGE_METRICS] or list(run.metrics)
+        values = [f"{name} {format_metric(name, run.metrics[name])}" for name in names[:3]]
         result = (
             ", ".join(values).removeprefix("seconds ")
             if run.ok

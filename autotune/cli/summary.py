@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from autotune.cli.common import print_table, say
@@ -47,8 +48,18 @@ def print_runs(runs: Sequence[Run], metrics: Sequence[str], remarks: Sequence[st
     print_table([*knobs, *metrics, ""], rows)
 
 
+def _knobs_of(runs: Sequence[Run]) -> list[str]:
+    """A knob that the first runs lack comes after the one that it follows in its own configuration."""
+    knobs: list[str] = []
+    for run in runs:
+        for before, name in pairwise([None, *run.config]):
+            if name is not None and name not in knobs:
+                knobs.insert(0 if before is None else knobs.index(before) + 1, name)
+    return knobs
+
+
 def config_columns(runs: Sequence[Run], default: Config | None) -> tuple[list[str], list[list[str]]]:
-    knobs = list(dict.fromkeys(name for run in runs for name in run.config))
+    knobs = _knobs_of(runs)
     if default is not None and is_long(default):
         return ["changes from the default"], [[describe_config(run.config, default)] for run in runs]
     if len(knobs) > _MOST_KNOB_COLUMNS:

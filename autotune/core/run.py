@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal
@@ -39,7 +40,8 @@ class Run:
     samples: tuple[float, ...] = ()
     # Any of: cores_busy (CPU seconds per second), cpu_use (share of the cores given), peak_memory_gb,
     # device_busy and communication_share (shares of the time), noise (relative spread of the samples),
-    # cold_seconds (what the first repeat took more), cost_seconds (all the time that the measurement took).
+    # cold_seconds (what the first repeat took more), cost_seconds (all the time that the measurement took),
+    # rough_memory (1 if its memory was read too seldom to choose by).
     telemetry: dict[str, float] = field(default_factory=dict)
     # Why it failed, and the end of what it printed.
     reason: str = ""
@@ -68,6 +70,12 @@ class Run:
     @property
     def failed(self) -> bool:
         return self.status not in (Status.OK, Status.PRUNED)
+
+    def answers(self, names: Collection[str]) -> bool:
+        """Whether it measured those of `USAGE_METRICS` among the names well enough. Release 0.1 had none."""
+        if "peak_memory_gb" in names and "rough_memory" in self.telemetry:
+            return False
+        return not self.ok or all(name in self.metrics for name in USAGE_METRICS if name in names)
 
     def to_json(self) -> dict[str, Any]:
         values = {item.name: getattr(self, item.name) for item in fields(Run) if item.name != "job"}

@@ -24,6 +24,10 @@ from autotune.workloads.catalog import Target
 
 # More is better of a metric with such a name, unless a limit says otherwise.
 _RATE = re.compile(r"throughput|per_s(ec(ond)?)?$|flops|bandwidth|accuracy|score|fom", re.IGNORECASE)
+_ROUGH = (
+    "peak_memory_gb may be far too low: only a sweep whose objective or limits name it reads it closely. "
+    "Sweep with these options to measure it"
+)
 
 
 class NoRunWithinLimits(AutotuneError):
@@ -75,7 +79,9 @@ def table_pick(job: OpenJob) -> Config | None:
 
 def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Evidence]:
     """The job's results, once it is known that there are some and that they have the objectives' metrics."""
-    runs = by_config(job.observations())
+    observed, names = job.observations(), set[str]().union(*(each.names for each in objectives))
+    answered = {key_of(run.config) for run in observed if run.ok and run.answers(names)}
+    runs = by_config(run for run in observed if run.answers(names) or key_of(run.config) not in answered)
     if not runs:
         raise AutotuneError(why_no_runs(job))
     if not any(run.ok for run in runs):
@@ -104,6 +110,8 @@ def best_run(job: OpenJob, objective: Objective | None = None) -> Run:
         else confirmed_finding(job, objective, runs)
     )
     if best := finding.best if finding else unconfirmed_best(runs, objective):
+        if not best.answers(objective.names):
+            warn_once(_ROUGH)
         return best
     if (closest := objective.closest(runs)) is None:
         raise AutotuneError(f"no run of {job.job} that worked has {' and '.join(objective.metrics)}")

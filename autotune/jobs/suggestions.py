@@ -59,6 +59,7 @@ def suggest(job: OpenJob, count: int, expiry: float, seed: int = 0) -> list[dict
         while len(found) < count and (config := tuner.ask()) is not None:
             found.append(config)
         about |= {"objective": job.objective.to_json(), "series": runs[0].series if runs else 0}
+        about["optional"] = sorted(job.space.optional)
         new = {uuid.uuid4().hex[:12]: config for config in found}
         trials |= {
             id: about | {"config": config, "expires": time.time() + expiry} for id, config in new.items()
@@ -85,7 +86,8 @@ def tell(target: Target, id: str, values: Sequence[float] | None, metrics: Mappi
         ):
             raise InputError(f"give one VALUE for each objective, in this order: {' '.join(names)}")
         measured = {**metrics, **dict(zip(names, values, strict=False))} if values is not None else {}
-        if values is not None and (lacking := objective.names - {*measured, *trial["config"], *job.inputs}):
+        known = {*measured, *trial["config"], *trial.get("optional", ()), *job.inputs}
+        if values is not None and (lacking := objective.names - known):
             raise InputError(f"the objective's limits read {min(lacking)}; add --metric {min(lacking)}=VALUE")
         if not all(map(math.isfinite, measured.values())) or measured.get("seconds", 1) <= 0:
             raise InputError("values must be finite, and seconds above 0; tell a failure with --failed")

@@ -45,7 +45,8 @@ def _name(job: OpenJob, fingerprint: str, objective: Objective) -> str:
 
 def _load(job: OpenJob, name: str) -> StoredVerdict | None:
     data = job.store.document(_KIND, name)
-    return data and StoredVerdict.from_json(data)
+    stored = data and StoredVerdict.from_json(data)
+    return stored and replace(stored, objective=replace(stored.objective, optional=job.space.optional))
 
 
 def save_verdict(job: RunnableJob, finding: Finding, observations: Observations) -> None:

@@ -138,6 +138,8 @@ def _summed_up(runs: list[Outcome], trial: Trial) -> Outcome:
     outcome = repeats.merged(done)
     telemetry = repeats.timing_telemetry(outcome.samples, cores_busy, len(trial.cores) or os.cpu_count() or 1)
     telemetry["peak_memory_gb"] = max(outcome.telemetry["peak_memory_gb"] for outcome in done)
+    if "rough_memory" in outcome.telemetry:
+        telemetry["rough_memory"] = 1.0
     if len(runs) > 1:
         telemetry["cold_seconds"] = max(0.0, runs[0].samples[0] - statistics.median(outcome.samples))
     warnings = (*outcome.warnings, *unlike_first_run(trial, runs))
@@ -195,6 +197,7 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
             "cores_busy": used["cpu_seconds"] / ended.seconds,
             "peak_memory_gb": used["peak_memory_gb"],
             "prepare_seconds": prepare_seconds,
+            **({} if "peak_memory_gb" in printed.metrics else watch.tree.telemetry),
         },
         output=(output := logs.tail(log)),
         warnings=unfinished_work(output, left_running=left_running),

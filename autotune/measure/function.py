@@ -155,11 +155,11 @@ def _time(
     timed = time.perf_counter() - began - calls.untimed_seconds
     helpers.read(now=True)
     cpu_seconds = statistics.median(calls.cpu_seconds[-len(samples) :])
-    cpu_seconds += max(helpers.cpu_seconds() - helpers_before, 0) / len(samples)
+    cpu_seconds += (of_helpers := max(helpers.cpu_seconds() - helpers_before, 0) / len(samples))
     seconds, peak_gb = statistics.median(samples), max(calls.peak_gb, helpers.peak_gb)
     telemetry = repeats.timing_telemetry(samples, cpu_seconds * len(samples) / timed, cores)
     telemetry["communication_share"] = min(1.0, (ranks.communication_seconds - communicated) / sum(samples))
-    telemetry["peak_memory_gb"] = peak_gb
+    telemetry |= {"peak_memory_gb": peak_gb, **(helpers.telemetry if of_helpers else {})}
     metrics = {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_memory_gb": peak_gb}
     outcome = Outcome(metrics=metrics, samples=tuple(samples))
     if trial.needs_energy:

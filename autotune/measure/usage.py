@@ -17,6 +17,8 @@ _KB_PER_GB = 2**20
 # The share of a core that reading may take: enough to see a brief peak, or too little to disturb the timing.
 _CLOSE_SHARE, _LIGHT_SHARE = 0.1, 0.002
 _LEAST_WAIT_SECONDS = 0.001
+# Light readings come about 0.2 s apart. A run with fewer than this is cheap to measure again closely.
+_ENOUGH_READINGS = 20
 # An interpreter grows by less than this between noting its size and starting the command.
 _SLACK_GB = 0.002
 
@@ -73,9 +75,14 @@ class TreeMeter:
     def __init__(self, *, closely: bool) -> None:
         self._share = _CLOSE_SHARE if closely else _LIGHT_SHARE
         self._seen, self._members = _all_processes(), set[int]()
-        self.root, self._next_reading = 0, 0.0
+        self.root, self._next_reading, self._readings = 0, 0.0, 0
         self._starter_gb = own_peak_gb()
         self.peak_gb = resource.getpagesize() / 2**30
+
+    @property
+    def telemetry(self) -> dict[str, float]:
+        is_rough = self._share == _LIGHT_SHARE and self._readings < _ENOUGH_READINGS
+        return {"rough_memory": 1.0} if is_rough else {}
 
     def follow(self, root: int) -> None:
         self.root, self._members = root, {root}
@@ -111,7 +118,7 @@ class TreeMeter:
         self._update_members()
         self._weigh()
         wait = max((time.thread_time() - began) / self._share, _LEAST_WAIT_SECONDS)
-        self._next_reading = time.monotonic() + wait
+        self._next_reading, self._readings = time.monotonic() + wait, self._readings + 1
         return wait
 
     def ended(self, max_rss: int) -> None:

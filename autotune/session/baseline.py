@@ -4,6 +4,7 @@ import json
 import math
 import statistics
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -53,12 +54,27 @@ class BaselineFile:
         own = self._identity(job)
         return [e for e in self._entries if all(key_of(e[name]) == key_of(own[name]) for name in fields)]
 
-    def check(self, job: RunnableJob, measuring: Measuring) -> Checked:
-        alike = self._like(job, "workload", "inputs")
-        entry = next(iter(self._like(job, "workload", "inputs", "machine")), None)
+    def _entry(self, job: RunnableJob) -> dict[str, Any] | None:
+        return next(iter(self._like(job, "workload", "inputs", "machine")), None)
+
+    def _to_keep(self, job: RunnableJob) -> tuple[Config, Objective]:
+        return _best(job, self._entry(job) or next(iter(self._like(job, "workload", "inputs")), None))
+
+    def as_kept(self, job: RunnableJob) -> RunnableJob:
+        """With the objective that it is held to, so that the runs measure what that reads."""
         if self.update:
-            return self._write(job, measuring, entry, next(iter(alike), None))
-        if entry is None:
+            # With no best to keep, `check` says so.
+            with suppress(InputError):
+                return replace(job, objective=self._to_keep(job)[1])
+        entry = self._entry(job)
+        return replace(job, objective=Objective.from_json(entry["objective"])) if entry else job
+
+    def check(self, job: RunnableJob, measuring: Measuring) -> Checked:
+        """The job is `as_kept`."""
+        if self.update:
+            return self._write(job, measuring)
+        if (entry := self._entry(job)) is None:
+            alike = self._like(job, "workload", "inputs")
             others = f", only for {', '.join(e['machine'] for e in alike)}" if alike else ""
             raise InputError(f"{self.path} has no baseline for {job.job}{others}; add one with --update")
         if entry["config"] not in job.space:
@@ -66,12 +82,10 @@ class BaselineFile:
                 f"the spec no longer allows {format_config(entry['config'])}; sweep again, then use --update"
             )
         measuring.reference.needed, measuring.reference.expected = False, entry.get("result")
-        return _compared(entry, measuring)
+        return _compared(entry, job.objective, measuring)
 
-    def _write(
-        self, job: RunnableJob, measuring: Measuring, old: dict[str, Any] | None, other: dict[str, Any] | None
-    ) -> Checked:
-        config, objective = _best(job, old or other)
+    def _write(self, job: RunnableJob, measuring: Measuring) -> Checked:
+        config, objective, old = self._to_keep(job)[0], job.objective, self._entry(job)
         if measuring.reference.needed:
             tried = measuring.establish_reference(BRIEF)
             if measuring.reference.needed:
@@ -154,8 +168,7 @@ def _failed(run: Run, objective: Objective) -> Checked:
     return Checked("wrong", f"{config} {cause}", run.config)
 
 
-def _compared(entry: dict[str, Any], measuring: Measuring) -> Checked:
-    objective = Objective.from_json(entry["objective"])
+def _compared(entry: dict[str, Any], objective: Objective, measuring: Measuring) -> Checked:
     for _ in range(_BATCHES):
         runs = _starts(measuring, entry["config"], objective)
         if not objective.measured(overall := _overall(runs)):

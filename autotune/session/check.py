@@ -1,7 +1,7 @@
 """Whether a job's stored best is still current, correct and as fast as it was."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any, Literal
 
@@ -46,6 +46,11 @@ class Checked:
 def _verdict(job: RunnableJob) -> StoredVerdict | None:
     """The one for the spec's own objective; else the last, which may be for one given on the command line."""
     return current_verdict(job, job.objective) or last_verdict(job)
+
+
+def as_tuned(job: RunnableJob) -> RunnableJob:
+    """With its verdict's objective, so that the runs measure what that reads."""
+    return replace(job, objective=stored.objective) if (stored := _verdict(job)) else job
 
 
 def staleness(job: RunnableJob) -> Checked | None:

@@ -65,8 +65,10 @@ class Measuring:
         self._units: dict[str, str] = log.document(*self._units_document) or {}
         self._approvals: dict[str, bool] = {}
         self._last_good_node = ""
-        # What each configuration last reported while it ran. It is not stored.
-        self._progress: dict[str, tuple[float, ...]] = {}
+        # What each configuration last reported while it ran. The best's is stored, for a sweep that resumes.
+        self._progress_document = ("progress", f"{job.job.key}-{job.fingerprint}")
+        kept = log.document(*self._progress_document) if earlier and self.follows_progress else None
+        self._progress: dict[str, tuple[float, ...]] = {key: tuple(v) for key, v in (kept or {}).items()}
 
     def approved(self, move: Decision) -> bool:
         key = key_of(move.config)
@@ -128,13 +130,13 @@ class Measuring:
         return seconds and max(seconds, seconds / HOPELESS + _STALL_SECONDS)
 
     @property
-    def _follows_progress(self) -> bool:
+    def follows_progress(self) -> bool:
         objective, progress = self._job.objective, self._job.workload.spec.progress
         return progress is not None and objective.metrics == [progress.metric]
 
     def _pace(self, config: Config, *, patient: bool = False) -> Pace | None:
-        """That of the best run in this session."""
-        if not self._follows_progress or key_of(config) in self._spared:
+        """That of the best run whose steps are known."""
+        if not self.follows_progress or key_of(config) in self._spared:
             return None
         goal = self._job.objective
         ranked = goal.ranked(each for each in self.observations if key_of(each.config) in self._progress)
@@ -187,7 +189,7 @@ class Measuring:
                 return False
             behind = (bound.metrics[goal.metric] / best.metrics[goal.metric]) ** (-1 if goal.maximize else 1)
             is_repeated = len(bound.observations) > 1
-            if self._follows_progress:
+            if self.follows_progress:
                 # One slow start may be chance, unless no noise is that large.
                 return behind > (_RULED_OUT if is_repeated else PATIENT)
             # A node on which nothing ever ended may be to blame.
@@ -246,6 +248,10 @@ class Measuring:
             self._log.add(run)
         self.observations.add(run)
         self._cutoff.add(run)
+        if self.follows_progress and (key := key_of(run.config)) in self._progress:
+            best = self.best()
+            if best and key_of(best.config) == key:
+                self._log.save_document(*self._progress_document, {key: self._progress[key]})
         self._last_good_node = run.node if run.ok else self._last_good_node
         self.seconds_spent += run.telemetry.get("cost_seconds", 0.0)
         self._watcher.measured(run, False)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from autotune.core.errors import InputError
 from autotune.core.evidence import Evidence, current_runs, summarise
 from autotune.core.finding import Finding
-from autotune.core.run import USAGE_METRICS, Run
+from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
@@ -17,6 +17,7 @@ from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.searches import note_stop_reason
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict, standing_finding
+from autotune.search.cutoff import is_time_alone
 from autotune.session.confirm import Confirmation, Refused
 from autotune.session.dispatch import OutOfTime
 from autotune.session.frontier import FrontierConfirmation
@@ -38,10 +39,8 @@ def resume(
 ) -> Measuring:
     """Adds to the job's current series, or begins a new one. Without `recall`, only new runs are judged."""
     stored = current_runs(job.store.runs(job.job.workload, [job.job]), job.fingerprint)
-    series, earlier = stored[0].series if stored else 0, [run for run in stored if run.config in job.space]
-    # Release 0.1 did not measure these, so an objective that reads them runs its configurations again.
-    needed = job.objective.names.intersection(USAGE_METRICS)
-    earlier = [run for run in earlier if not run.ok or needed <= run.metrics.keys()]
+    series, needed = stored[0].series if stored else 0, job.objective.names
+    earlier = [run for run in stored if run.config in job.space and run.answers(needed)]
     # Where nothing ever worked, the user has since mended something that no fingerprint sees.
     if stored and (fresh or not any(run.ok for run in stored)):
         series, earlier = series + 1, []
@@ -64,7 +63,13 @@ class Session:
         if job.space.listed is None or len(job.space.listed) > 1:
             from autotune.search.policies import make_policy
 
-            self._tuner = job.tuner(request.seed, fresh=not self._earlier, noisy=True)
+            # The tuner would count stored runs as measured that this objective has to run again.
+            fresh = not self._earlier or not all(
+                run.answers(job.objective.names) for run in job.observations()
+            )
+            self._tuner = job.tuner(request.seed, fresh=fresh, noisy=True)
+            for run in self._earlier if fresh else ():
+                self._tuner.observe(run)
             start = self._baseline if request.mode == "tune" else None
             early_stop = request.early_stop and not request.exhaustive
             policy = make_policy(request.mode, self._tuner, start=start, early_stop=early_stop)
@@ -88,6 +93,9 @@ class Session:
 
     def run(self) -> Result:
         self._watcher.started(self._job, self._budget)
+        progress, objective = self._job.workload.spec.progress, self._job.objective
+        if progress and not (self._measuring.follows_progress or is_time_alone(objective)):
+            self._watcher.note(f"[progress] stops no run, since {progress.metric} is not the one objective")
         for evidence in self._measuring.observations:
             self._watcher.measured(evidence, True)
         finding, interrupted = None, False

@@ -8,11 +8,15 @@ import pytest
 from benches import sweep_here
 
 import autotune
+from autotune.api.upkeep import check, check_baseline
 from autotune.formats.exporting import export_runs
 from autotune.formats.importing import import_file
 from autotune.formats.reading import read_file
 from autotune.jobs.jobs import open_job
+from autotune.jobs.suggestions import suggest, tell
 from autotune.questions.answer import ask
+from autotune.session.request import Request
+from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 
 JOB = """
@@ -78,3 +82,13 @@ def test_a_table_follows_conditions_on_knobs_and_inputs(tmp_path):
     )
     subprocess.run(["cc", "-Wall", "-Werror", "t.c", "-o", "t"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "t"]).returncode == 64
+
+
+def test_a_limit_on_an_inactive_knob_is_met_in_checks_and_told_trials(tmp_path):
+    (spec := tmp_path / "job.toml").write_text(f"objective.limits = ['omega < 2']\n{JOB}")
+    (tmp_path / "job.sh").write_text('[ "$1" = cg ] && echo took 1 || echo took 2')
+    (trial,) = suggest(open_job(spec), 1, expiry=60)
+    assert tell(spec, trial["id"], [1.0], {}).config == sweep_here(spec).config == {"solver": "cg"}
+    assert check(Request(spec), Watcher()).status == "ok"
+    for update in (True, False):
+        assert check_baseline(Request(spec), tmp_path / "kept.json", Watcher(), update=update).status == "ok"

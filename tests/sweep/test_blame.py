@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from benches import FormulaRunner, run_on, statuses, sweep_here
+from commandline import autotune as command_line
 from commandline import autotune_json
 
 import autotune
@@ -143,3 +144,13 @@ def test_stored_runs_without_memory_run_again_for_an_objective_that_reads_it(job
     run_on(FormulaRunner(lambda config: 1.0 + config["x"] / 10), timed := job())
     runner = FormulaRunner(lambda config: {"seconds": 1.0, "peak_memory_gb": 9 - config["x"]})
     assert run_on(runner, replace(timed, objective=Objective("peak_memory_gb"))).config == {"x": 5}
+
+
+def test_memory_that_was_read_in_passing_decides_nothing(write):
+    spec = write('run = "true {x}"\nrepeats = 1\nknobs.x = [1, 2, 3]')
+    timed = sweep_here(spec, confirm=False)
+    assert "may be far too low" in command_line("best", spec, "--minimize", "peak_memory_gb").stderr
+    for budget in (2, 3):
+        weighed = sweep_here(spec, limits=["peak_memory_gb < 1"], budget=budget, confirm=False)
+        assert len(weighed.runs) == budget and not {r.id for r in weighed.runs} & {r.id for r in timed.runs}
+    assert not command_line("best", spec, "--minimize", "peak_memory_gb").stderr

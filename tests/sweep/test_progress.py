@@ -45,8 +45,9 @@ def test_a_loss_is_compared_at_the_same_step_and_by_where_it_is_heading():
     assert stopped_after([2.2 - step / 1000 for step in range(40)], FALLING, maximize=False) == 11
 
 
-def test_a_slow_training_run_is_pruned_with_its_bound(write):
-    result = sweep_here(write(TRAINING_SPEC, train_py=TRAINING))
+def test_a_slow_training_run_is_pruned_with_its_bound_also_first_thing_on_resuming(write):
+    sweep_here(spec := write(TRAINING_SPEC, train_py=TRAINING), budget=1, confirm=False)
+    result = sweep_here(spec, first=[{"rate": 21}])
     assert statuses(result, "rate") == {1000: "ok", 21: "pruned", 1500: "ok"}
     assert result.config == {"rate": 1500} and not any("cut short" in text for text in result.warnings)
     (pruned,) = (run for run in result.runs if run.config["rate"] == 21)

@@ -53,7 +53,9 @@ def measure_server(trial: Trial) -> Outcome:
     finally:
         running.stop()
     metrics = {**outcome.metrics, "startup_seconds": startup_seconds, **own.metrics}
-    metrics.setdefault("peak_memory_gb", running.tree.peak_gb)
+    if "peak_memory_gb" not in metrics:
+        metrics["peak_memory_gb"] = running.tree.peak_gb
+        outcome = replace(outcome, telemetry=outcome.telemetry | running.tree.telemetry)
     warnings = (*outcome.warnings, *([_TOO_BRIEF] if trial.needs_energy and "joules" not in metrics else []))
     return replace(outcome, metrics=metrics, units=outcome.units | own.units, warnings=warnings)
 
