@@ -72,7 +72,7 @@ def table(
     for rule, line in zip(made.rules.values(), forecasts(made), strict=True):
         say(line, style="bold")
         rows = [
-            [format_config(entry.config), " and ".join(entry.requires), "fallback" * (place == 0)]
+            [format_config(entry.config), "; ".join(entry.requires), "fallback" * (place == 0)]
             for place, entry in enumerate(rule.entries)
         ]
         print_table(["configuration", "requires" * any(row[1] for row in rows), ""], rows)

@@ -10,6 +10,8 @@ from autotune.core.expressions import expression
 from autotune.core.spelling import is_numeral, parse_number, unspelled
 from autotune.core.values import INACTIVE
 
+_DIVISIONS = (ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+
 
 def _literal(value: Any) -> ast.expr:
     if isinstance(value, list | tuple):
@@ -40,18 +42,41 @@ class _WriteIn(ast.NodeTransformer):
             return _literal(expression(ast.unparse(node)).exactly(self._known))
         return self.generic_visit(node)
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        with suppress(InputError):
+            # A fraction stays as it was written, since it may have no exact decimal.
+            if type(value := expression(ast.unparse(node)).exactly(self._known)) is int:
+                return _literal(value)
+        return self.generic_visit(node)
+
     def visit_Call(self, node: ast.Call) -> ast.expr:
         with suppress(InputError):
             return _literal(expression(ast.unparse(node))(self._known))
         return ast.Call(node.func, list(map(self.visit, node.args)), [])
 
 
+def _joined(joint: ast.boolop, parts: list[ast.expr]) -> ast.expr:
+    """Without the parts that decide nothing."""
+    decisive, kept = isinstance(joint, ast.Or), list[ast.expr]()
+    for part in parts:
+        if not isinstance(part, ast.Constant):
+            kept.append(part)
+        elif bool(part.value) == decisive:
+            # A division by 0 before it would break the whole constraint.
+            divides = any(isinstance(node, _DIVISIONS) for each in kept for node in ast.walk(each))
+            kept = [*(kept if divides else ()), ast.Constant(decisive)]
+            break
+    return ast.BoolOp(joint, kept) if kept[1:] else kept[0] if kept else ast.Constant(not decisive)
+
+
 def _two_valued(node: ast.expr, inactive: set[str], if_open: bool) -> ast.expr:
     match node:
         case ast.BoolOp(joint, parts):
-            return ast.BoolOp(joint, [_two_valued(part, inactive, if_open) for part in parts])
+            return _joined(joint, [_two_valued(part, inactive, if_open) for part in parts])
         case ast.UnaryOp(ast.Not(), part):
-            return ast.UnaryOp(ast.Not(), _two_valued(part, inactive, not if_open))
+            part = _two_valued(part, inactive, not if_open)
+            is_known = isinstance(part, ast.Constant)
+            return ast.Constant(not ast.literal_eval(part)) if is_known else ast.UnaryOp(ast.Not(), part)
     return ast.Constant(if_open) if expression(ast.unparse(node)).names & inactive else node
 
 

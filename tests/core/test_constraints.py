@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from autotune import InputError, Space
 from autotune.core import solver
+from autotune.core.residuals import residual
 
 
 def ranges(names, low, high):
@@ -94,3 +95,17 @@ def test_only_a_proof_calls_a_space_empty(monkeypatch):
 def test_a_partial_default_is_completed_within_the_constraints():
     space = Space(ranges("xyz", 1, 4096), ["x * y * z == 4096"], default={"y": 64})
     assert space.default == {"x": 1, "y": 64, "z": 64}
+
+
+@pytest.mark.parametrize(
+    ("constraint", "left"),
+    [
+        ("kind != 'a' or n <= 256", "n <= 256"),
+        ("n <= 256 or kind == 'a'", "True"),
+        ("2 ** bits <= 16 * n and not kind == 'b'", "256 <= 16 * n"),
+        ("n % m == 0 or kind == 'a'", "n % m == 0 or True"),
+        ("bits / 3 < n", "8 / 3 < n"),
+    ],
+)
+def test_what_a_constraint_leaves_to_the_inputs_is_folded(constraint, left):
+    assert residual(constraint, {"kind": "a", "bits": 8}) == left

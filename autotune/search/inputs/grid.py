@@ -75,7 +75,8 @@ class Grid:
         known |= dict.fromkeys(self.space.optional, INACTIVE) | config
         active = {name: residual(text, known, if_open=False) for name, text in self.conditions.items()}
         texts = [residual(text, known) for text in self.constraints]
-        return [*texts, *(text if name in config else f"not ({text})" for name, text in active.items())]
+        texts += [text if name in config else residual(f"not ({text})", {}) for name, text in active.items()]
+        return [text for text in texts if text != "True"]
 
     def input_number(self, inputs: Inputs, weight: float = 0.0) -> int:
         """Adds the input if it is new, and adds to its weight."""
