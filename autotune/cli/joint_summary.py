@@ -69,7 +69,7 @@ def print_joint_result(result: "JointResult") -> None:
     counts += [f"{n} {status}" for status, n in Counter(r.status for r in result.runs if not r.ok).items()]
     visited, detail = len({run.job for run in result.runs}), f" ({', '.join(counts)})" if counts else ""
     say(
-        f"Measured {format_count(len(result.runs), 'pair')}{detail} "
+        f"Measured {format_count(len(result.runs), 'combination')} of input and configuration{detail} "
         f"on {visited} of {format_count(len(result.many.rows), 'input')}; stopped: {result.stop_reason}."
     )
     if result.verified:

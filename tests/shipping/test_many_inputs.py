@@ -48,6 +48,22 @@ def test_a_sweep_over_inputs_verifies_each_resumes_and_ships(spec, tmp_path):
     assert runpy.run_path(tmp_path / "shipped.py")["lookup"]({"n": 100}) == {"tile": 4}
 
 
+def test_the_verdict_is_about_the_table_that_ships_although_its_rounds_moved_a_pick(tmp_path):
+    (spec := tmp_path / "fades.toml").write_text("""
+        run = "echo >> {n}-{x}; echo $(( {x} == 3 && $(wc -l < {n}-{x}) < 3 ? 100 : {x} == 2 ? 150 : 200 ))"
+        shell = true
+        repeats = 1
+        inputs.n = 1
+        knobs.x = [1, 2, 3]
+        metrics.seconds.regex = '.+'
+        """)
+    result = sweep(spec, [{"n": 1}, {"n": 2}], exhaustive=True)
+    assert [row["config"] for row in result["inputs"]] == [{"x": 2}] * 2 and result.table.configs == [
+        {"x": 2}
+    ]
+    assert (result.verdict, result.speedup.estimate) == ("better", pytest.approx(200 / 150))
+
+
 def test_one_setting_shows_the_input_that_got_slower(spec):
     result = sweep(spec, [{"n": 16}, {"n": 64, "weight": 3}], one_config=True, exhaustive=True)
     assert (result.config, result.verdict) == ({"tile": 4}, "better")

@@ -5,13 +5,15 @@ import random
 import statistics
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from autotune.core.errors import AutotuneError
 from autotune.core.evidence import summarise
 from autotune.core.finding import Speedup, Verdict
 from autotune.core.run import Run
-from autotune.core.values import Config, Inputs
+from autotune.core.values import Config, Inputs, key_of
+from autotune.session.dispatch import OutOfTime
 from autotune.session.many.lanes import Lane
 from autotune.session.many.request import ManyInputs
 from autotune.session.many.searching import MOST_COMPARED, JointSearch
@@ -19,7 +21,7 @@ from autotune.session.speedup import Comparison, compare
 
 # The rounds after which the result is looked at. Each has a pair on every input, so few are needed.
 _LOOKS = (4, 6, 8, 12)
-_FINALISTS, _MOST_ATTEMPTS = 3, 10
+_FINALISTS, _MOST_ATTEMPTS, _MOST_REFITS = 3, 10, 4
 # A change within this is not worth more rounds, nor a mark in the table.
 _NEGLIGIBLE = 1.03
 
@@ -54,6 +56,10 @@ class _Duel:
     ours: list[Run] = field(default_factory=list)
     theirs: list[Run] = field(default_factory=list)
 
+    @property
+    def key(self) -> str:
+        return key_of([self.lane.inputs, self.config])
+
 
 class JointConfirmation:
     """It goes past the fewest rounds only while it has taken less than `allowance` seconds."""
@@ -72,9 +78,26 @@ class JointConfirmation:
             if self._search.spent > begun and attempt + 1 < _MOST_ATTEMPTS:
                 # What was just run may have changed the picks.
                 continue
-            if all(map(self._round, duels, [0] * len(duels))) and (finding := self._finding(duels)):
-                return finding
+            if all(map(self._round, duels, [0] * len(duels))) and (rounds := self._rounds(duels)):
+                return self._finding(
+                    duels if self._many.one_config else self._refitted(duels, rounds), rounds
+                )
         return None
+
+    def _refitted(self, duels: list[_Duel], rounds: int) -> list[_Duel]:
+        """The rounds are evidence too. Where they move the table's pick, the new one is timed as well."""
+        timed = {duel.key: duel for duel in duels}
+        with suppress(OutOfTime):
+            for _ in range(_MOST_REFITS):
+                picks = self._duels()
+                new = [duel for duel in picks if duel.key not in timed]
+                if not picks or not all(self._round(duel, n) for n in range(rounds) for duel in new):
+                    break
+                timed |= {duel.key: duel for duel in new}
+                duels = [timed[duel.key] for duel in picks]
+                if not new:
+                    break
+        return duels
 
     def _measure(self, lane: Lane, config: Config) -> Run:
         lane.measuring.begin_confirming()
@@ -146,15 +169,20 @@ class JointConfirmation:
                 return False
         return lane.works(duel.config)
 
-    def _finding(self, duels: Sequence[_Duel]) -> JointFinding | None:
-        began, comparison, rounds = time.monotonic(), None, 1
+    def _rounds(self, duels: Sequence[_Duel]) -> int:
+        """How many it took, the first included; 0 when a winner fell."""
+        began, rounds = time.monotonic(), 1
         while rounds < _LOOKS[-1]:
             if not all(self._round(duel, rounds) for duel in duels):
-                return None
-            if (rounds := rounds + 1) in _LOOKS:
-                comparison = self._compare(duels, rounds)
-                if _is_settled(comparison) or time.monotonic() - began > self._allowance:
-                    break
+                return 0
+            if (rounds := rounds + 1) in _LOOKS and (
+                _is_settled(self._compare(duels, rounds)) or time.monotonic() - began > self._allowance
+            ):
+                break
+        return rounds
+
+    def _finding(self, duels: Sequence[_Duel], rounds: int) -> JointFinding:
+        comparison = self._compare(duels, rounds)
         # Where the default does not work, anything that does is better.
         rescued = any(not duel.lane.works(duel.lane.default) for duel in duels)
         better = rescued or (comparison is not None and comparison.better)

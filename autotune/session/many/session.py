@@ -141,12 +141,23 @@ class JointSession:
             reused=frozenset(each.id for each in runs if each.observations[0].id in old),
             runner=self._runner.name,
             verified=bool(usable) and all(lane.measuring.reference.expected is not None for lane in usable),
-            warnings=[*self._own_warnings(finding), *self._lanes_warnings()],
+            warnings=[*self._own_warnings(finding, table), *self._lanes_warnings()],
             interrupted=interrupted,
             stop_reason=stop_reason,
         )
 
-    def _own_warnings(self, finding: JointFinding) -> Iterator[str]:
+    def _own_warnings(self, finding: JointFinding, table: Table | None) -> Iterator[str]:
+        picks = [
+            (row, rule.pick(row.inputs))
+            for rule in (table.rules.values() if table else ())
+            for row in finding.rows
+        ]
+        if moved := [(row.inputs, pick.config) for row, pick in picks if pick and pick.config != row.config]:
+            inputs, config = map(format_config, moved[0])
+            yield (
+                f"The last runs moved the table's pick on {format_count(len(moved), 'input')}, so it is not "
+                f"the one timed there: on {inputs} it is now {config}."
+            )
         lanes = self._search.lanes.values()
         barren = [lane for lane in lanes if lane.is_open and not lane.busy and lane.measuring.best() is None]
         if barren and (default := barren[0].evidence(barren[0].default)):
