@@ -228,11 +228,13 @@ def difference(result: Mapping[str, Any], expected: Mapping[str, Any], check: Ch
     if result["structure"] != expected["structure"] or len(result["arrays"]) != len(expected["arrays"]):
         return unequal or "its text, shape or count of non-finite numbers differs"
     rtol = DEFAULT_RTOL if check.rtol is None else check.rtol
+    (count, digest), (wanted_count, wanted_digest) = result["whole"], expected["whole"]
+    is_exact = check.rtol is None and not check.atol
     for got, wanted in zip(result["numbers"], expected["numbers"], strict=True):
         if abs(got - wanted) > check.atol + rtol * abs(wanted):
-            return f"got {got}, expected {wanted} (rtol {rtol:g})"
-    (count, digest), (wanted_count, wanted_digest) = result["whole"], expected["whole"]
-    if check.rtol is None and not check.atol and count == wanted_count and digest != wanted_digest:
+            is_whole = is_exact and isinstance(got, int) and isinstance(wanted, int)
+            return f"got {got}, expected {wanted}" + f" (rtol {rtol:g})" * (not is_whole)
+    if is_exact and count == wanted_count and digest != wanted_digest:
         return unequal or "its whole numbers differ"
     for got, wanted in zip(result["arrays"], expected["arrays"], strict=True):
         error, size = math.dist(got, wanted), math.hypot(*wanted)

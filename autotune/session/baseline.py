@@ -106,7 +106,7 @@ class BaselineFile:
         with replacing(self.path) as temporary:
             jobs = ",\n".join(f"  {{\n{block}\n  }}" for block in blocks)
             temporary.write_text(f'{{\n "format": "{_FORMAT}",\n "jobs": [\n{jobs}\n ]\n}}\n')
-        typical = format_metric(objective.metric, statistics.median(values))
+        typical = _figure(objective.metric, statistics.median(values))
         return Checked("ok", f"wrote {self.path}: {format_config(config)} gives {typical}", config)
 
 
@@ -160,6 +160,10 @@ def _overall(runs: Sequence[Run]) -> Run:
     return summarise(runs) if runs[-1].ok else runs[-1]
 
 
+def _figure(metric: str, value: float) -> str:
+    return f"{metric} {format_metric(metric, value)}".removeprefix("seconds ")
+
+
 def _failed(run: Run, objective: Objective) -> Checked:
     config = format_config(run.config)
     if objective.measured(run):
@@ -190,7 +194,8 @@ def _against(then: Sequence[float], runs: Sequence[Run], goal: Objective) -> Che
     # Noise mostly slows a run, so even the better ones must be over the line.
     slower = sorted(sign * value for value in now)[1] > sign * worst_allowed
     slower &= found.worse or min(sign * value for value in now) > max(sign * value for value in then)
-    name = "" if goal.metric == "seconds" else f"{goal.metric} "
-    values = (format_metric(goal.metric, each) for each in (statistics.median(now), typical))
-    reason = "{} gives {}{}, and the baseline has {}".format(format_config(config), name, *values)
+    reason = (
+        f"{format_config(config)} gives {_figure(goal.metric, statistics.median(now))}, "
+        f"and the baseline has {format_metric(goal.metric, typical)}"
+    )
     return Checked("slower" if slower else "ok", reason, config, found.speedup)
