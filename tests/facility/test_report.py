@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from browser import browser_page
 from commandline import autotune, autotune_json
+from live_server import install_valley
 
 from autotune.core.job import Job
 from autotune.core.objective import Objective
@@ -123,3 +124,12 @@ def test_a_download_has_the_numbers_as_they_were_written(tmp_path):
 def test_a_job_with_no_runs_gets_no_report(tmp_path):
     assert "nothing is recorded" in autotune("report", "gemm", status=1, cwd=tmp_path).stderr
     assert not list(tmp_path.glob("*.html"))
+
+
+def test_a_sweep_over_many_inputs_says_for_each_why_it_stopped(tmp_path):
+    install_valley(tmp_path)
+    spec = tmp_path / "plugins" / "valley.toml"
+    autotune("sweep", spec, "-i", "centre=1", "-i", "centre=4", "--budget", "4", "--runner", "local")
+    swept, other = (Results(open_job(spec, {"centre": centre})).outcome for centre in (4, 2))
+    assert "budget" in swept.stop_reason and swept.stop_reason.endswith("in a sweep over 2 inputs")
+    assert not other.stop_reason
