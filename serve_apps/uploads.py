@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
 
@@ -29,6 +29,8 @@ class Upload(NamedTuple):
 
 class ImportQuery(BaseModel):
     """The options of `autotune import`, by the same names."""
+
+    model_config = ConfigDict(extra="forbid")
 
     file_name: str = "upload"
     workload: Name = None
@@ -59,7 +61,9 @@ class ImportQuery(BaseModel):
             "status_column",
             "decimal",
         }
-        pairs = (text.split("=", 1) for text in self.input if "=" in text)
+        pairs = [text.split("=", 1) for text in dict.fromkeys(self.input) if "=" in text]
+        if len(dict(pairs)) < len(pairs):
+            raise InputError("--input gives one input two values; keep one")
         return self.model_dump(include=same) | {
             "inputs": {name.strip(): parse_value(value) for name, value in pairs},
             "input_columns": _names([text for text in self.input if "=" not in text]),

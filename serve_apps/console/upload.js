@@ -6,7 +6,7 @@ element.addEventListener("submit", async (event) => {
   const files = new FormData();
   for (const [name, value] of [...new FormData(form), ["by", document.querySelector("#at-name input").value]]) {
     if (value instanceof File) value.name && files.append(name, value);
-    else for (const part of name === "input" ? value.split(",") : [value]) part.trim() && query.append(name, part.trim());
+    else for (const part of name === "input" ? value.split(/,|\s+(?=[^\s=,]+=)/) : [value]) part.trim() && query.append(name, part.trim());
   }
   const status = form.querySelector("[role=status]");
   Object.assign(status, { textContent: "Importing...", className: "at-notice at-plain", hidden: false });

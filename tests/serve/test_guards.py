@@ -71,6 +71,8 @@ VALLEY = {"workload": "valley"}
         ("approvals/nope", {"decision": "approve"}, 404, "no approval"),
         ("approvals/nope", {"decision": "maybe"}, 400, "'approve' or 'reject'"),
         ("import", "\0\1\2", 400, "upload"),
+        ("import?units=ms", "x,time\n1,2\n", 400, "units"),
+        ("import?input=n=1&input=n=2", "x,time\n1,2\n", 400, "two values"),
         ("nope", {}, 404, "not found"),
         ("runs", {}, 405, "not allowed"),
     ],
@@ -105,6 +107,12 @@ def test_an_uploaded_manifest_cannot_read_the_servers_files(connect, tmp_path):
     client = connect()
     client.post("/v1/import", params={"file_name": "manifest.csv"}, content=manifest)
     assert client.get("/v1/runs").json() == []
+    files = {
+        "file": ("manifest.csv", manifest),
+        "attached": (trace.name, trace.read_text().replace("123", "7")),
+    }
+    assert client.post("/v1/import", files=files).json()["added"] == 1
+    assert client.get("/v1/runs").json()[0]["metrics"]["joules"] == 7
 
 
 def test_the_queue_of_sessions_has_a_limit(connect):
