@@ -105,12 +105,13 @@ def heat_map(runs: Sequence[Run], objective: Objective, across: str, down: str |
         f"Best {metric_name(objective.metric)} by {knobs}",
         go.Heatmap(z=shade, zmin=0, zmax=1, hovertext=tips, hoverinfo="text", xgap=2, ygap=2),
         remark="Darker is better. A cell holds the best of its configurations.",
+        height=min(max(130 + 24 * len(rows), 340 if down else 220), 700),
     )
     made.update_traces(colorscale=_WORST_TO_BEST, showscale=False)
     if len(columns) * len(rows) <= _MOST_LABELLED_CELLS:
         made.update_layout(annotations=_cell_labels(shade, text))
     for update, knob, levels in ((made.update_xaxes, across, columns), (made.update_yaxes, down, rows)):
-        ticks = range(0, len(levels), math.ceil(len(levels) / 16) or 1)
+        ticks = range(0, len(levels), math.ceil(len(levels) / 24) or 1)
         names = [label(shorten(levels[tick], 24)) for tick in ticks]
         update(title_text=label(knob or ""), tickvals=list(ticks), ticktext=names, showgrid=False)
     return made
@@ -118,7 +119,10 @@ def heat_map(runs: Sequence[Run], objective: Objective, across: str, down: str |
 
 def _cell_labels(shade: list[list[Any]], text: list[list[Any]]) -> list[dict[str, Any]]:
     def font(depth: float | None) -> dict[str, Any]:
-        return {"size": 11, "color": RED if depth is None else "white" if depth > 0.45 else "#222"}
+        return {
+            "size": 11 if len(text[0]) < 13 else 10,
+            "color": RED if depth is None else "white" if depth > 0.45 else "#222",
+        }
 
     return [
         {"x": x, "y": y, "text": words, "showarrow": False, "font": font(shade[y][x])}

@@ -103,8 +103,10 @@ def write_report(job: OpenJob, path: Path) -> int:
     traced = [run for run in results.runs if run.power_trace]
     body = markup.join(
         markup.hint(f"Written by autotune {__version__} at {clock(timestamp())} UTC."),
-        *(each.summary(f"For the {each.objective}") for each in [results, *earlier]),
-        _embedded(results.frontier_plot()),
+        *(
+            each.summary(f"For the {each.objective}") + _embedded(each.frontier_plot())
+            for each in [results, *earlier]
+        ),
         _embedded(results.progress(), results.importance_plot()),
         _embedded(results.heat_map(), layout="at-wide"),
         results.table(),

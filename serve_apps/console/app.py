@@ -144,9 +144,7 @@ def _keep_current(page: Page, blocks: gr.Blocks, welcome: gr.Row) -> None:
         if (revision, milestone) == (values[page.revision], values[page.milestone]):
             return gr.skip()
         waiting = len(facility.approvals("pending"))
-        has_grown = values[page.milestone] not in ("", milestone)
         return {
-            **(picker.refreshed(values[picker.settled]) if has_grown else {}),
             page.revision: revision,
             page.milestone: milestone,
             queue_tab: gr.update(label=f"{approvals.TITLE} ({waiting})" if waiting else approvals.TITLE),
@@ -156,10 +154,12 @@ def _keep_current(page: Page, blocks: gr.Blocks, welcome: gr.Row) -> None:
     listen(
         [blocks.load, gr.Timer(_POLL_SECONDS).tick],
         poll,
-        [page.revision, page.milestone, picker.settled],
-        [page.revision, page.milestone, queue_tab, welcome, *picker.fields],
+        [page.revision, page.milestone],
+        [page.revision, page.milestone, queue_tab, welcome],
         trigger_mode="once",
     )
+    # Also after `settled`, so that the last answer is never about the workload before.
+    listen([page.milestone.change, picker.settled.change], picker.refresh, [picker.settled], picker.fields)
 
 
 def mount_console(app: FastAPI, service: Service) -> FastAPI:

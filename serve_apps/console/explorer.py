@@ -135,7 +135,10 @@ def build(page: Page) -> None:
             _jobs(explanation["jobs"], config),
             markup.heading("The step model's layers"),
             not model
-            and markup.empty("The step model is not trained", "Press Retrain on the Evaluation tab."),
+            and markup.empty(
+                "The step model is not trained",
+                "Retrain, on the Evaluation tab, keeps one only if it does better on held-out jobs.",
+            ),
         )
         return {
             **form,

@@ -45,5 +45,7 @@
       plot.dataset.fitted = "";
       fit.observe(plot);
     }
+    // Tab would move into a list that scrolls just as it closes, and the focus would be lost.
+    for (const list of document.querySelectorAll("[role=listbox]:not([tabindex])")) list.tabIndex = -1;
   }).observe(document.documentElement, { childList: true, subtree: true });
 })();

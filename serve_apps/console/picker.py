@@ -57,7 +57,7 @@ class Picker:
         self.fields = [self.workload, self.inputs, self.machine]
         self.outputs = [*self.fields, self.about, self.settled]
         self.changes = [self.settled.change, *(field.change for field in self.fields)]
-        listen(self.workload.change, self._follow, [self.workload, self.machine, self.settled], self.outputs)
+        listen(self.workload.change, self._follow, [self.workload, self.settled], self.outputs)
 
     def job(self, values: Mapping[Any, Any]) -> dict[str, Any]:
         """The fields of a JobBody."""
@@ -96,8 +96,10 @@ class Picker:
         updates[self.inputs]["visible"] = bool(inputs or any(declared) or any(job.inputs for job in jobs))
         return {**updates, self.about: markup.hint(description), self.settled: name}
 
-    def refreshed(self, name: str) -> dict[Any, Any]:
-        """With what has been recorded since. What is chosen stays."""
+    def refresh(self, values: Mapping[Any, Any]) -> Any:
+        """Offers what has been recorded since. What is chosen stays."""
+        if not (name := values[self.settled]):
+            return gr.skip()
         return self._choices(self._jobs(name), self._declared(name)[1])
 
     def _choices(self, jobs: list[Job], declared: list[dict[str, Any]]) -> dict[Any, Any]:
