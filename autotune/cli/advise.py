@@ -63,7 +63,7 @@ def _open(target: str, inputs: list[str] | None, machine: str | None) -> "OpenJo
 def predict(
     target: Target, inputs: InputOption = None, machine: MachineOption = None, json: JsonOption = False
 ) -> None:
-    """Pick a configuration from recorded runs (System 1). Runs nothing."""
+    """Pick a configuration from recorded runs. Runs nothing."""
     job = _open(target, inputs, machine)
     decision = job.tuner().predict()
     command = job.launch_line(decision.config)
@@ -90,7 +90,7 @@ def decide(
     values: SetOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Advise the next single change from a configuration, or to stop (System 2). Runs nothing."""
+    """Advise the next single change to a configuration, or to stop. Runs nothing."""
     job = _open(target, inputs, machine)
     start = job.space.complete(parse_pairs(values, "--set"))
     decision = job.tuner().decide(start)
@@ -147,7 +147,7 @@ def show_evaluation(evaluation: dict[str, Any]) -> None:
 
 
 def learn(json: JsonOption = False) -> None:
-    """Retrain and calibrate on everything recorded, and print held-out scores."""
+    """Retrain the models on all recorded runs, and score them."""
     from autotune.learning.learn import learn as learn_from
     from autotune.store.store import Store
 

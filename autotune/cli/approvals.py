@@ -73,7 +73,9 @@ def _list_pending(as_json: bool) -> None:
 
 def audit(
     session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's entries.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many of the latest entries.")] = 200,
+    limit: Annotated[
+        int, typer.Option(min=1, max=10**9, metavar="N", help="How many of the latest entries.")
+    ] = 200,
     as_json: JsonOption = False,
 ) -> None:
     """Show who asked for, decided and ran what on the server."""

@@ -20,7 +20,7 @@ from autotune.core.values import format_value
 def ask(
     target: Target,
     question: Annotated[
-        list[str], typer.Argument(metavar="QUESTION", help='Such as "would more threads help?"')
+        list[str], typer.Argument(metavar="QUESTION...", help='Such as "would more threads help?"')
     ],
     inputs: InputOption = None,
     machine: MachineOption = None,

@@ -173,7 +173,7 @@ def export_command(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write recorded runs as CSV, Parquet, T4, or a manifest with power traces."""
+    """Write recorded runs as CSV, Parquet, T4 or power traces."""
     from autotune.formats.exporting import choose_format, export_runs, select_runs
     from autotune.store.store import Store
 

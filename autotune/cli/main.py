@@ -10,10 +10,10 @@ from importlib import import_module
 from typing import Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
 
 from autotune import __version__
 from autotune.cli.common import INTERRUPTED, print_json, printable, say
+from autotune.cli.help import GroupedCommands, SectionedCommand
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.installation import naming_missing_packages
 
@@ -32,26 +32,9 @@ _COMMAND_MODULES = (
     "platform",
     "ask",
 )
-# As `--help` lists them, the everyday ones first.
-_GROUPS = {
-    "Tune a job": "sweep best check doctor plan tune",
-    "Ship the result": "table report export",
-    "Get advice, with no run": "predict decide ask suggest tell",
-    "Keep records": "runs tasks info import setup learn replay",
-    "Use a cluster": "agent submit fleet platform",
-    "Share with a team": "serve approve reject audit",
-}
 
 
-class _Commands(TyperGroup):
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for title, names in _GROUPS.items():
-            rows = [(f"{n:<8}", self.commands[n].get_short_help_str(formatter.width)) for n in names.split()]
-            with formatter.section(title):
-                formatter.write_dl(rows)
-
-
-class _Command(TyperCommand):
+class _Command(SectionedCommand):
     """Typer keeps the last of an option that is given twice, and says nothing."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -67,7 +50,8 @@ class _Command(TyperCommand):
 def make_app() -> typer.Typer:
     app = typer.Typer(
         help="Find a job's best settings in the fewest real runs.",
-        cls=_Commands,
+        cls=GroupedCommands,
+        epilog="`autotune sweep` alone tunes a small built-in job. `autotune COMMAND --help` says more.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -16,7 +16,7 @@ def platform(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a cloud instance type has, and the NCCL settings that its trials get."""
+    """Show an EC2 instance type's devices and NCCL settings."""
     from autotune.measure import machine
     from autotune.measure.platforms import platform_for
 

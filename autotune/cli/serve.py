@@ -22,9 +22,9 @@ from autotune.core.values import parse_duration
 
 def serve(
     host: Annotated[
-        str, typer.Option(help="Where to listen. Beyond loopback, --tokens is needed.")
+        str, typer.Option(metavar="IP", help="Where to listen. Beyond loopback, --tokens is needed.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8765,
     address: AddressOption = None,
     tokens: Annotated[
         Path | None, typer.Option(metavar="FILE", help='A TOML file of NAME = "TOKEN" lines.')
@@ -38,10 +38,13 @@ def serve(
     tls_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")
     ] = None,
-    replicas: Annotated[int, typer.Option(min=1, max=64, help="Replicas of the predictor.")] = 1,
-    auto_from: Annotated[float, typer.Option(help="The confidence from which a move runs unasked.")] = 0.85,
+    replicas: Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Replicas of the predictor.")] = 1,
+    auto_from: Annotated[
+        float, typer.Option(metavar="P", help="The confidence from which a move runs unasked.")
+    ] = 0.85,
     confirm_from: Annotated[
-        float | None, typer.Option(help="The confidence below which a move is escalated.  [default: 0.5]")
+        float | None,
+        typer.Option(metavar="P", help="The confidence below which a move is escalated.  [default: 0.5]"),
     ] = None,
     expiry: Annotated[str, typer.Option(metavar="TIME", help="How long an approval waits.")] = "1h",
     as_json: JsonOption = False,

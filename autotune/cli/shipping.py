@@ -29,7 +29,9 @@ def table(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="A .json, .py or .h file to write.")
     ] = None,
-    most_configs: Annotated[int, typer.Option(metavar="N", help="The most for each machine.")] = 12,
+    most_configs: Annotated[
+        int, typer.Option(metavar="N", help="The most configurations for each machine.")
+    ] = 12,
     inputs: Annotated[
         list[str] | None,
         typer.Option("--input", "-i", metavar="NAME=VALUE", help="Use only the runs with this input."),
@@ -43,7 +45,7 @@ def table(
     limits: LimitOption = None,
     json_output: JsonOption = False,
 ) -> None:
-    """Write the dispatch table that picks a configuration for any input. Runs nothing."""
+    """Write a dispatch table, which picks a configuration for any input. Runs nothing."""
     from autotune.cli.joint_summary import forecasts
     from autotune.formats.dispatch.table import check_suffix
     from autotune.jobs.tables import stored_table
@@ -90,7 +92,7 @@ def suggest(
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the search.")] = 0,
     json_output: JsonOption = False,
 ) -> None:
-    """Hand out trials for a script to run: a line for each, with its id, a tab and its command."""
+    """Hand out trials for a script to run. Each line has an id, a tab and a command."""
     from autotune.jobs import suggestions
     from autotune.jobs.jobs import open_job
 

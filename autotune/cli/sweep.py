@@ -38,10 +38,11 @@ Time = Annotated[
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the search.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Measure again what is already stored.")]
 NoConfirm = Annotated[bool, typer.Option("--no-confirm", help="Skip the re-timing, and with it the verdict.")]
+_ONE_LINE = "For a command with -k, in place of a spec file"
 
 
 def _one_line(flag: str, metavar: str, what: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"With -k: {what}")
+    return typer.Option(flag, metavar=metavar, help=what, rich_help_panel=_ONE_LINE)
 
 
 def sweep(
@@ -54,14 +55,17 @@ def sweep(
         typer.Option(
             "--inputs",
             metavar="FILE",
-            help="Tune over the rows of a CSV or JSON table; so does repeating -i.",
+            help="Tune over many inputs: the rows of a CSV or JSON table. So does repeating -i.",
         ),
     ] = None,
     one_config: Annotated[
         bool, typer.Option("--one-config", help="Seek one setting for all those inputs, not a table.")
     ] = False,
     worst_case: Annotated[
-        bool, typer.Option("--worst-case", help="Judge it by its worst input, not by the geometric mean.")
+        bool,
+        typer.Option(
+            "--worst-case", help="Judge that setting by its worst input, not by the geometric mean."
+        ),
     ] = False,
     machine: MachineOption = None,
     budget: Budget = None,
@@ -79,37 +83,41 @@ def sweep(
     knobs: Annotated[
         list[str] | None,
         typer.Option(
-            "--knob", "-k", metavar="NAME=VALUES", help="A knob: 1,2,4 or 1..19 or 0..100:5 or 1..4096:log."
+            "--knob",
+            "-k",
+            metavar="NAME=VALUES",
+            help="A knob: 1,2,4 or 1..19 or 0..100:5 or 1..4096:log.",
+            rich_help_panel=_ONE_LINE,
         ),
     ] = None,
-    default: Annotated[list[str] | None, _one_line("--default", "KNOB=VALUE", "what you run today.")] = None,
+    default: Annotated[list[str] | None, _one_line("--default", "KNOB=VALUE", "What you run today.")] = None,
     constraints: Annotated[
-        list[str] | None, _one_line("--constraint", "EXPR", "a condition on the knobs.")
+        list[str] | None, _one_line("--constraint", "EXPR", "A condition on the knobs.")
     ] = None,
     env: Annotated[
-        list[str] | None, _one_line("--env", "NAME=TEMPLATE", "a variable for the command.")
+        list[str] | None, _one_line("--env", "NAME=TEMPLATE", "A variable for the command.")
     ] = None,
-    build: Annotated[str | None, _one_line("--build", "COMMAND", "a build step.")] = None,
+    build: Annotated[str | None, _one_line("--build", "COMMAND", "A build step.")] = None,
     prepare: Annotated[
-        str | None, _one_line("--prepare", "COMMAND", "run untimed before each repeat.")
+        str | None, _one_line("--prepare", "COMMAND", "Run untimed before each repeat.")
     ] = None,
-    stdin: Annotated[str | None, _one_line("--stdin", "FILE", "feed this to each repeat.")] = None,
-    ok_exit: Annotated[str | None, _one_line("--ok-exit", "0,1", "the exit codes that mean success.")] = None,
+    stdin: Annotated[str | None, _one_line("--stdin", "FILE", "Feed this to each repeat.")] = None,
+    ok_exit: Annotated[str | None, _one_line("--ok-exit", "0,1", "The exit codes that mean success.")] = None,
     metrics: Annotated[
-        list[str] | None, _one_line("--metric", "NAME=REGEX", "a number in the output.")
+        list[str] | None, _one_line("--metric", "NAME=REGEX", "A number in the output.")
     ] = None,
     verify: Annotated[
-        str | None, _one_line("--verify", "REGEX", "output that must match the default's.")
+        str | None, _one_line("--verify", "REGEX", "Output that must match the default's.")
     ] = None,
     timeout: Annotated[
-        str | None, _one_line("--timeout", "30s", "the longest that one run may take.")
+        str | None, _one_line("--timeout", "30s", "The longest that one run may take.")
     ] = None,
-    cpus: Annotated[int | None, _one_line("--cpus", "N", "the cores that a trial gets.")] = None,
-    gpus: Annotated[int | None, _one_line("--gpus", "N", "the GPUs that a trial gets.")] = None,
-    neuron_cores: Annotated[int | None, _one_line("--neuron-cores", "N", "likewise, Neuron cores.")] = None,
-    shell: Annotated[bool, typer.Option("--shell", help="With -k: run the command in a shell.")] = False,
+    cpus: Annotated[int | None, _one_line("--cpus", "N", "The cores that a trial gets.")] = None,
+    gpus: Annotated[int | None, _one_line("--gpus", "N", "The GPUs that a trial gets.")] = None,
+    neuron_cores: Annotated[int | None, _one_line("--neuron-cores", "N", "Its Neuron cores.")] = None,
+    shell: Annotated[bool, _one_line("--shell", "", "Run the command in a shell.")] = False,
     name: Annotated[
-        str | None, _one_line("--name", "NAME", "the workload's name. Default: the program's.")
+        str | None, _one_line("--name", "NAME", "The workload's name. Default: the program's.")
     ] = None,
     json_output: JsonOption = False,
 ) -> None:
@@ -119,7 +127,7 @@ def sweep(
     built-in job is tuned. Any command works without a spec file:
 
     \b
-      autotune sweep -k level=1..19 -k threads=1,2 -- zstd -f -{level} -T{threads} big.log
+      autotune sweep -k level=1..19 -k threads=1,2 -- zstd -qf -{level} -T{threads} big.log
     """
     from autotune.api.sweeping import many_inputs, sweep_request
 
@@ -176,7 +184,7 @@ def plan(
     limits: LimitOption = None,
     json_output: JsonOption = False,
 ) -> None:
-    """Run System 1's pick once, and step on only if needed."""
+    """Run the predicted best once, and search on only if it is in doubt."""
     from autotune.session.request import Request
 
     options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}
@@ -203,7 +211,7 @@ def tune(
     limits: LimitOption = None,
     json_output: JsonOption = False,
 ) -> None:
-    """Improve a configuration one change at a time (System 2)."""
+    """Improve a configuration one change at a time."""
     from autotune.session.request import Request
 
     options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}

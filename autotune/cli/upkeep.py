@@ -31,7 +31,7 @@ def setup(
     address: AddressOption = None,
     json_output: JsonOption = False,
 ) -> None:
-    """Measure the built-ins on this machine, then learn. Resumable."""
+    """Give this machine a history by measuring the built-in jobs. Resumable."""
     from autotune.api.upkeep import run_setup, setup_requests
     from autotune.cli.progress import Notes
     from autotune.learning.learn import learn
@@ -63,12 +63,12 @@ def check(
     runner: RunnerOption = "auto",
     baseline: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Compare with this file: fail only if it is slower or wrong."),
+        typer.Option(metavar="FILE", help="Compare with this file, not the store: fail if slower or wrong."),
     ] = None,
     update: Annotated[bool, typer.Option("--update", help="Measure the best, and write that file.")] = False,
     json_output: JsonOption = False,
 ) -> None:
-    """For CI: exit 1 if the stored best is stale, wrong or slower."""
+    """For CI: exit 1 if the best is now stale, wrong or slower."""
     from autotune.api import upkeep
     from autotune.cli.progress import Notes
     from autotune.session.request import Request
