@@ -1,0 +1,90 @@
+"""The manual's commands and examples run, and its links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from test_public_surface import PARAMETERS
+
+import autotune
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return [body for kind, body in FENCED.findall(text) if kind == language]
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    broken = [
+        f"{target.name}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    assert set(PAGES[1:]) <= {target for target, _ in links(PAGES[0])}
+
+
+def test_the_python_reference_names_every_argument():
+    code = " ".join(re.findall(r"`([^`]+)`", prose(ROOT / "docs" / "python.md")))
+    public = " ".join([*autotune.__all__, *PARAMETERS, *PARAMETERS.values()])
+    assert set(re.findall(r"\w+", public)) - set(re.findall(r"\w+", code)) == {"self"}
+
+
+def test_the_python_examples_run_and_print_what_they_say(tmp_path):
+    program = "\n".join(blocks("python.md", "python"))
+    (tmp_path / "examples.py").write_text(program)
+    done = subprocess.run(
+        [sys.executable, "examples.py"], cwd=tmp_path, capture_output=True, text=True, timeout=240
+    )
+    assert done.returncode == 0, done.stderr
+    promised = re.findall(r"^print\(.*\)  # (.+)$", program, re.MULTILINE)
+    assert promised and set(promised) <= set(done.stdout.splitlines())
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_tutorial(tmp_path):
+    folder = shutil.copytree(ROOT / "configs" / "examples" / "sort", tmp_path / "sort")
+    assert blocks("tutorial.md", "toml") == [(folder / "sort.toml").read_text()]
+    steps = re.findall(
+        r"^\$ (.+)\n((?:(?!\$ ).*\n)*)", "".join(blocks("tutorial.md", "console")), re.MULTILINE
+    )
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    # What no timing can change.
+    facts = re.compile(
+        r"checksum \d+|expected \d+|(?:No o|O)utput was verified|^ok: wrote|^wrong:", re.MULTILINE
+    )
+    for command, shown in steps:
+        done = subprocess.run(
+            command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=240
+        )
+        assert facts.findall(done.stdout) == facts.findall(shown), f"{command}\n{done.stdout}{done.stderr}"
+        # The gate may rightly say `slower` when other tests begin to load the machine.
+        assert done.returncode == done.stdout.startswith(("wrong:", "slower:")), done.stderr
+    assert steps[-1][1].startswith("wrong:")
