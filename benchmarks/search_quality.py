@@ -5,20 +5,26 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from .quality import cloud, costs, kernels, laptop, plot, systems
 
-
-def _gpu(options: argparse.Namespace) -> None:
-    curves = kernels.gpu_kernels(options.seeds, run_peers=not options.cached_peers)
-    if options.plot:
-        plot.draw(curves, options.plot)
+Curves = dict[str, np.ndarray]
 
 
-PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
-    "systems": lambda options: systems.real_systems(options.seeds),
-    "systems-untrained": lambda options: systems.without_the_chooser(options.seeds),
+def _with_peers(part: Callable[..., Curves | None]) -> Callable[[argparse.Namespace], Curves | None]:
+    return lambda options: part(options.seeds, run_peers=not options.cached_peers)
+
+
+PARTS: dict[str, Callable[[argparse.Namespace], Curves | None]] = {
+    "systems": _with_peers(systems.real_systems),
     "systems-noisy": lambda options: systems.noisy_systems(options.seeds),
-    "gpu": _gpu,
+    "systems-timed": _with_peers(systems.timed_systems),
+    "systems-history": _with_peers(systems.systems_with_history),
+    "trade-offs": _with_peers(systems.trade_offs),
+    "conditional": _with_peers(systems.conditional_systems),
+    "early-stop": lambda options: systems.early_stops(options.seeds),
+    "gpu": _with_peers(kernels.gpu_kernels),
     "generated": lambda options: kernels.generated_kernels(options.seeds),
     "laptop-folds": lambda _: laptop.cross_validated(),
     "laptop-tests": lambda _: laptop.test_sizes(),
@@ -33,9 +39,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--plot", type=Path, help="draw the gpu part's curves in this PNG file")
+    parser.add_argument("--plot", type=Path, help="draw the systems and gpu parts' curves in this PNG file")
     parser.add_argument(
-        "--cached-peers", action="store_true", help="show only the peers' searches that are cached"
+        "--cached-peers", action="store_true", help="run no peer; the gpu part shows those that are cached"
     )
     options = parser.parse_args()
     if unknown := [part for part in options.parts if part not in PARTS]:
@@ -43,9 +49,13 @@ def main() -> None:
     if options.seeds < 1:
         parser.error("--seeds must be at least 1")
     logging.getLogger("autotune").setLevel(logging.ERROR)
+    curves = {}
     for part in options.parts or PARTS:
         print(part, flush=True)
-        PARTS[part](options)
+        if found := PARTS[part](options):
+            curves[part] = found
+    if options.plot and curves:
+        plot.draw(curves, options.plot)
 
 
 if __name__ == "__main__":

@@ -139,11 +139,6 @@ def show_evaluation(evaluation: dict[str, Any]) -> None:
         _show_calibration(steps, "step model")
     else:
         say("\nSystem 2 is not scored: no held-out job has runs that differ in one knob.")
-    if choices := evaluation["chooser"]:
-        say(f"\nSweeps, on {choices['steps']} steps of held-out searches", style="bold")
-        say(f"  cross-entropy        {choices['loss']:.3f}; {_kept(choices, 'chooser')}")
-    else:
-        say("\nThe sweeps' chooser is kept: refining it needs five jobs of at least 30 configurations.")
 
 
 def learn(json: JsonOption = False) -> None:

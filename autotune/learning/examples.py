@@ -11,7 +11,6 @@ from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.space import Space
 from autotune.core.values import Config
-from autotune.learning.replay_spaces import RecordedSpace
 from autotune.models.history import History
 from autotune.models.learned import Learned
 from autotune.models.moves import least_gain, noise_of, reachable, right_options
@@ -52,7 +51,6 @@ class KnownJob:
 
     def __init__(self, runs: Sequence[Run], objective: Objective) -> None:
         self.job, self._objective = runs[0].job, objective
-        self.recorded = RecordedSpace(runs, objective)
         self.space = Space.from_configs(run.config for run in runs)
         self._truth = self._beliefs(History(own=runs))
 

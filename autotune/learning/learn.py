@@ -1,4 +1,4 @@
-"""Trains System 2's networks and recalibrates System 1 on what is recorded; scores them on held-out jobs."""
+"""Trains the step model and recalibrates System 1 on what is recorded; scores them on held-out jobs."""
 
 import itertools
 import time
@@ -10,11 +10,8 @@ import numpy as np
 
 from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
-from autotune.learning.choices import replayed_choices
 from autotune.learning.examples import KnownJob, PickExample, StepExample
-from autotune.learning.replay_spaces import RecordedSpace
 from autotune.models.calibration import Calibration, auroc, calibration_error, log_loss, reliability
-from autotune.models.chooser import Chooser, shipped_chooser
 from autotune.models.history import read_history
 from autotune.models.learned import Learned, load_learned
 from autotune.models.moves import BEST_MOVE
@@ -30,9 +27,6 @@ _MOST_JOBS = 100
 _LEAST_CONFIGS = 3
 _FOLDS = 5
 _LEAST_STATES = 30
-# The chooser is refined on short searches of some jobs that have enough configurations to search.
-_LEAST_CONFIGS_TO_SEARCH, _LEAST_SEARCHED, _MOST_SEARCHED = 30, 4, 20
-_SEARCH_SEEDS, _SEARCH_RUNS = range(2), 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +34,6 @@ class _Examples:
     fold: int
     pick: PickExample | None
     steps: list[StepExample]
-    recorded: RecordedSpace
 
 
 def _fold(job: Job) -> int:
@@ -72,7 +65,7 @@ def _examples_of(store: Store, job: Job, fold: int, held_out: set[Job]) -> _Exam
         source.job for source in history.sources if fold and (source.job in held_out or not _fold(source.job))
     }
     history = history.without({job, *hidden})
-    return _Examples(fold, known.pick_example(history), list(known.step_examples(history)), known.recorded)
+    return _Examples(fold, known.pick_example(history), list(known.step_examples(history)))
 
 
 def _gather(store: Store) -> list[_Examples]:
@@ -150,26 +143,6 @@ def _learn_steps(examples: Sequence[_Examples], old: StepModel) -> tuple[StepMod
     }
 
 
-def _learn_choices(examples: Sequence[_Examples], old: Chooser) -> tuple[Chooser, dict[str, Any] | None]:
-    """Always refines the shipped weights, so that learning again and again does not drift from them."""
-    large = [each for each in examples if len(each.recorded.runs) >= _LEAST_CONFIGS_TO_SEARCH]
-    training = [each.recorded for each in large if each.fold][:_MOST_SEARCHED]
-    tests = [each.recorded for each in large if not each.fold][: _MOST_SEARCHED // 2]
-    if len(training) < _LEAST_SEARCHED or not tests:
-        return old, None
-    taught, tested = (replayed_choices(spaces, _SEARCH_SEEDS, _SEARCH_RUNS) for spaces in (training, tests))
-    if taught is None or tested is None:
-        return old, None
-    from autotune.models.step_training import train_chooser
-
-    chooser = min((old, train_chooser(taught, shipped_chooser())), key=lambda rival: rival.loss(tested))
-    return chooser, {
-        "kept": "old" if chooser is old else "new",
-        "steps": len(tested.weights),
-        "loss": chooser.loss(tested),
-    }
-
-
 @one_blas_thread()
 def learn(store: Store) -> dict[str, Any]:
     """Each model is replaced only if the new one does better. Returns what `last_evaluation` does."""
@@ -181,12 +154,9 @@ def learn(store: Store) -> dict[str, Any]:
     old = load_learned(store)
     calibration, system1 = _learn_picks(examples, old.calibration)
     step_model, system2 = _learn_steps(examples, old.step_model)
-    chooser, sweeps = _learn_choices(examples, old.chooser)
-    changed = (
-        calibration is not old.calibration or step_model is not old.step_model or chooser is not old.chooser
-    )
+    changed = calibration is not old.calibration or step_model is not old.step_model
     if changed:
-        Learned(calibration, step_model, chooser).save(store)
+        Learned(calibration, step_model).save(store)
     evaluation = {
         "time": time.time(),
         "kept": "new" if changed else "old",
@@ -194,7 +164,6 @@ def learn(store: Store) -> dict[str, Any]:
         "held_out_jobs": sum(not each.fold for each in examples),
         "system1": system1,
         "system2": system2,
-        "chooser": sweeps,
     }
     store.save_document(*_DOCUMENT, evaluation)
     return evaluation
@@ -205,7 +174,6 @@ def last_evaluation(store: Store) -> dict[str, Any] | None:
 
     system1: {kept, jobs, percent_of_best, failing_picks, auroc, calibration_error, reliability}
     system2: {kept, states, best_move_percent, failing_moves, calibration_error, reliability}
-    chooser: {kept, steps, loss}, beside them
     reliability: [{confidence, accuracy, count}]. A system, or a figure, that could not be scored is None.
     """
     return store.document(*_DOCUMENT)

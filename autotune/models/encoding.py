@@ -207,16 +207,15 @@ class Encoding:
         return sum((self._of_active(is_round, codes, i) for i in self._round_columns), np.zeros(len(codes)))
 
     def traits(self, codes: np.ndarray) -> np.ndarray:
-        """Four counts for each row: of round values, of values at an end, of high values, and of flags on."""
-        traits = np.zeros((len(codes), 4))
-        traits[:, 0] = self.roundness(codes)
+        """Three counts for each row: of values at an end, of high values, and of 0/1 switches that are on."""
+        traits = np.zeros((len(codes), 3))
         for column, knob in self._numbers.items():
             position = self._of_active(knob.position, codes, column)
             if knob.levels is None or len(knob.levels) > 2:
-                traits[:, 1] += np.abs(2 * position - 1)
-                traits[:, 2] += position
+                traits[:, 0] += np.abs(2 * position - 1)
+                traits[:, 1] += position
             elif (knob.low, knob.high) == (0, 1):
-                traits[:, 3] += position
+                traits[:, 2] += position
         return traits
 
     def tree_features(self, codes: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ import numpy as np
 
 from autotune.models.ensemble import Ensemble
 from autotune.models.forecast import Expectation, Flat, Forecast
+from autotune.models.gaussian_process import FIT_STEPS
 from autotune.models.pool import Pool
 from autotune.models.posterior import Data, Posterior
 from autotune.models.priors import is_due_a_fit
@@ -25,8 +26,9 @@ from autotune.models.quantities import Metric, Quantity, Scale
 _LOG_PRIOR_ODDS = {"forecast": 4.0, "guided": 2.0, "plain": 0.0}
 # Set aside after 3 or 5 runs, the forecast left 90% intervals that held two thirds of a laptop's times.
 _LEAST_RUNS_TO_RANK, _LEAST_RUNS_FOR_VALUES = 3, 10
-# Fewer runs teach the settings nothing, and a small first sweep is spared the optimiser's import.
-_LEAST_RUNS_TO_FIT = {"forecast": 5, "guided": 5, "plain": 8}
+_LEAST_RUNS_TO_FIT = {"forecast": 5, "guided": 5, "plain": 2}
+# The settings follow the runs at this pace. That searched better than a full fit now and then.
+_FIT_STEPS_A_RUN = 2
 
 
 class PosteriorFitter:
@@ -43,7 +45,8 @@ class PosteriorFitter:
             self._priors += ["guided", "plain"]
         self._priors = self._priors or ["plain"]
         self._for_values = self._for_ranking = self._priors[0]
-        self._fitted_at = 0
+        self._compared_at = 0
+        self._fitted_at: dict[str, int] = {}
         self._forecasts: dict[Scale, Forecast] = {}
         self._settings: dict[str, np.ndarray] = {}
 
@@ -65,14 +68,17 @@ class PosteriorFitter:
     def fit(self, data: Data) -> Posterior:
         scale = Scale.fitting(self._quantity, [data.values, data.bounds, *self._recorded])
         count = int((~np.isnan(data.values)).sum())
-        if due := is_due_a_fit(count, self._fitted_at):
-            self._fitted_at = count
+        if due := is_due_a_fit(count, self._compared_at):
+            self._compared_at = count
 
         @cache
         def under(name: str) -> Posterior:
-            refit = due and count >= _LEAST_RUNS_TO_FIT[name]
+            steps = 0
+            if count >= _LEAST_RUNS_TO_FIT[name]:
+                steps = min(_FIT_STEPS_A_RUN * max(count - self._fitted_at.get(name, 1), 0), FIT_STEPS)
+                self._fitted_at[name] = count
             posterior = Posterior(
-                self._prior(name, scale, data), scale, data, self._settings.get(name), refit=refit
+                self._prior(name, scale, data), scale, data, self._settings.get(name), steps
             )
             self._settings[name] = posterior.settings
             return posterior

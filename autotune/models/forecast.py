@@ -10,7 +10,7 @@ Notation:
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from autotune.models.ensemble import Ensemble
 from autotune.models.gaussian_process import Inputs, Prior
 from autotune.models.pool import Pool
-from autotune.models.priors import ROUND_BONUS, TREND_VARIANCE, aspect_groups
+from autotune.models.priors import aspect_groups
 from autotune.models.quantities import Metric, Quantity, Scale
 from autotune.models.source_model import SourceModel
 from autotune.models.warp import Warp, warp_for
@@ -40,6 +40,11 @@ _CARRIED_OVER, _CARRIED_OVER_VARIANCE = 0.6, 0.1
 _SOURCE_WEIGHT, _SOURCE_VARIANCE = 0.4, 0.15
 # A limit, such as on latency or memory, tends to rise steadily along a knob.
 _LIMIT_TREND_VARIANCE = 0.5
+# A flat prior's process, chosen as in priors.py. The wide spread of the weights lets a few knobs dominate.
+_FLAT_TREND_VARIANCE = 0.03
+# For switches and names alone: along numbers, an additive part drew the search to the ends of the ranges.
+_ADDITIVE = 0.25
+_flat_hyperprior = partial(Prior.of, amplitude=0.6, noise=0.015, weight_spread=1.8, noise_spread=1.5)
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Expectation(Protocol):
 
 
 class Flat:
-    """The runs' own mean and spread. It leans to what ranks well in a `guide`, and to aligned sizes."""
+    """The runs' own mean and spread. It leans to what ranks well in a `guide`, and as the pool does."""
 
     # The mean, the spread and the warp.
     fitted_parameters = 3
@@ -82,7 +87,7 @@ class Flat:
         is_objective = isinstance(quantity, Metric)
         self._pool, self._guide, self.weights = pool, guide, np.ones(1)
         self.uses_history = guide is not None
-        self._round_bonus = ROUND_BONUS * is_objective * pool.encoding.is_aligned
+        self._leans = is_objective
         # A limit is read where it bites, and not at its best, so it is not warped.
         self.warp = warp_for(scores, float(errors.mean())) if is_objective and len(scores) else Warp()
         warped, count = self.warp(scores), max(len(scores), 1)
@@ -92,15 +97,17 @@ class Flat:
         self.widening = _UNSEEN_SPREAD * math.hypot(1, _USUAL_SPREAD / self._spread / math.sqrt(count))
         self._centre -= self._spread * self._lean(codes)[1].sum() / count
         groups, slopes = aspect_groups(pool.encoding), pool.inputs(codes[:0]).trends.shape[1] - 1
-        trends = [1.0, *[TREND_VARIANCE if is_objective else _LIMIT_TREND_VARIANCE] * slopes]
+        trends = [1.0, *[_FLAT_TREND_VARIANCE if is_objective else _LIMIT_TREND_VARIANCE] * slopes]
+        additive = [_ADDITIVE * (aspect.kind == "name") for aspect in pool.encoding.aspects]
         if guide is not None:
+            additive += [0.0] * len(guide.weights)
             groups += [(1, _SOURCE_WEIGHT * weight) for weight in guide.weights + 1e-6]
             trends += [_CARRIED_OVER_VARIANCE, *(_SOURCE_VARIANCE * (guide.weights + 1e-6))]
-        self.hyperprior = Prior.of(groups, trends)
+        self.hyperprior = _flat_hyperprior(groups, trends, additive=additive)
 
     def _lean(self, codes: np.ndarray) -> tuple[Inputs, np.ndarray]:
         """The process's inputs, and how many standard deviations above the mean each is expected."""
-        inputs, lean = self._pool.inputs(codes), self._round_bonus * self._pool.encoding.roundness(codes)
+        inputs, lean = self._pool.inputs(codes), self._leans * self._pool.lean(codes)
         if self._guide is None:
             return inputs, lean
         z_scores = self._guide.z_scores(self._guide.look_up(codes))

@@ -3,7 +3,9 @@
 Notation:
     n, m      observed and queried configurations
     x         features, in groups of columns (n, F); t: trend columns (n, T)
-    k(a, b)   amplitude * exp(-sum over groups of weight * |x_a - x_b|^2) + sum of variance * t_a * t_b
+    k(a, b)   amplitude * (exp(-sum of weight * |x_a - x_b|^2) + sum of additive * weight * x_a . x_b)
+              + sum of variance * t_a * t_b, where the first two sums are over the groups
+    additive  for each group, how much of its effect is the same whatever the others are; it is not fitted
     noise     the variance that each configuration has alone, which no repeat removes (the nugget)
     errors    the known standard error of each target, which repeats do shrink (n,)
     K         k + diag(noise + errors^2), over the observed (n, n)
@@ -19,7 +21,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 _JITTER = 1e-6
-_FIT_STEPS = 12
+FIT_STEPS = 24
+# Of the descent, in the prior's standard deviations: the rate, the longest step, and the memory of gradients.
+_RATE, _LONGEST_STEP, _MEMORY = 0.4, 0.5, 0.8
 _AMPLITUDE_SPREAD = 0.6
 
 
@@ -39,6 +43,7 @@ class Prior:
     columns: np.ndarray
     medians: np.ndarray
     spreads: np.ndarray
+    additive: np.ndarray
 
     @classmethod
     def of(
@@ -47,12 +52,17 @@ class Prior:
         trends: Sequence[float],
         amplitude: float = 1.0,
         noise: float = 0.02,
+        *,
+        additive: Sequence[float] | float = 0.0,
+        weight_spread: float = 1.0,
+        noise_spread: float = 1.0,
     ) -> "Prior":
         """`groups` are (number of columns, median weight); `trends` are median variances."""
         medians = np.array([*(weight for _, weight in groups), *trends, amplitude, noise])
         spreads = np.ones(len(medians))
-        spreads[-2] = _AMPLITUDE_SPREAD
-        return cls(np.array([columns for columns, _ in groups], dtype=int), medians, spreads)
+        spreads[: len(groups)], spreads[-2:] = weight_spread, (_AMPLITUDE_SPREAD, noise_spread)
+        columns = np.array([columns for columns, _ in groups], dtype=int)
+        return cls(columns, medians, spreads, np.broadcast_to(additive, len(groups)))
 
 
 def _inverse_root(covariance: np.ndarray) -> np.ndarray:
@@ -73,49 +83,47 @@ def fit_settings(
     targets: np.ndarray,
     start: np.ndarray | None = None,
     errors: np.ndarray | float = 0.0,
+    steps: int = FIT_STEPS,
 ) -> np.ndarray:
-    """The most probable settings, in the order of `Prior`."""
-    from scipy.optimize import minimize
-
+    """Steps towards the most probable settings, in the order of `Prior`, by preconditioned descent."""
     groups, count = len(prior.columns), len(targets)
     group_of = np.repeat(np.arange(groups), prior.columns)
     features, trends = inputs.features.astype(float), inputs.trends.astype(float)
     squares, centre = features**2, np.log(prior.medians)
 
-    def cost(deviations: np.ndarray) -> tuple[float, np.ndarray]:
+    def gradient_at(deviations: np.ndarray) -> np.ndarray:
+        """Of the negative log-likelihood."""
         settings = np.exp(centre + deviations * prior.spreads)
-        weights = settings[group_of]
-        lengths = squares @ weights
-        smooth = settings[-2] * np.exp(2 * (features * weights) @ features.T - lengths - lengths[:, None])
+        weighted, additive = features * settings[group_of], settings[-2] * prior.additive[group_of]
+        lengths = squares @ settings[group_of]
+        smooth = settings[-2] * np.exp(2 * weighted @ features.T - lengths - lengths[:, None])
+        signal = smooth + (weighted * additive) @ features.T
         covariance = (
-            smooth + (trends * settings[groups:-2]) @ trends.T + (settings[-1] + errors**2) * np.eye(count)
+            signal + (trends * settings[groups:-2]) @ trends.T + (settings[-1] + errors**2) * np.eye(count)
         )
         root = _inverse_root(covariance)
         inverse = root.T @ root
         solved = inverse @ targets
         slope = (inverse - np.outer(solved, solved)) / 2
-        pull = slope * smooth
-        by_column = 2 * ((pull @ features) * features).sum(axis=0) - 2 * pull.sum(axis=0) @ squares
+        pull = 2 * slope * smooth
+        by_column = ((pull @ features + slope @ features * additive) * features).sum(axis=0)
+        by_column -= pull.sum(axis=0) @ squares
         gradient = np.concatenate(
             [
                 np.bincount(group_of, by_column, groups),
                 ((slope @ trends) * trends).sum(axis=0),
-                [pull.sum() / settings[-2], np.trace(slope)],
+                [(slope * signal).sum() / settings[-2], np.trace(slope)],
             ]
         )
-        value = targets @ solved / 2 - np.log(np.diag(root)).sum() + deviations @ deviations / 2
-        return value, gradient * settings * prior.spreads + deviations
+        return gradient * settings * prior.spreads
 
-    first = np.zeros(len(centre)) if start is None else (np.log(start) - centre) / prior.spreads
-    found = minimize(
-        cost,
-        first,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(-5, 5)] * len(centre),
-        options={"maxiter": _FIT_STEPS},
-    )
-    return np.exp(centre + found.x * prior.spreads)
+    deviations = np.zeros(len(centre)) if start is None else (np.log(start) - centre) / prior.spreads
+    curvature = np.ones(len(centre))
+    for _ in range(steps):
+        gradient = gradient_at(deviations)
+        curvature = _MEMORY * curvature + (1 - _MEMORY) * (1 + 2 * np.abs(gradient))
+        deviations -= np.clip(_RATE * (gradient + deviations) / curvature, -_LONGEST_STEP, _LONGEST_STEP)
+    return np.exp(centre + deviations * prior.spreads)
 
 
 class Process:
@@ -134,6 +142,7 @@ class Process:
         self._variances = settings[groups:-2]
         self.amplitude, self.noise = float(settings[-2]), float(settings[-1])
         self._inputs = inputs
+        self._additive = self.amplitude * self._weights * np.repeat(prior.additive, prior.columns)
         self._root = _inverse_root(
             self._kernel(inputs, inputs) + (self.noise + errors**2) * np.eye(len(targets))
         )
@@ -165,6 +174,8 @@ class Process:
         kernel -= (left**2 @ weights - precision(np.log(self.amplitude)))[:, None]
         kernel -= right**2 @ weights
         np.exp(kernel, out=kernel)
+        if self._additive.any():
+            kernel += (left * self._additive.astype(precision)) @ right.T
         kernel += (a.trends * self._variances).astype(precision) @ b.trends.astype(precision, copy=False).T
         return kernel
 
@@ -172,6 +183,8 @@ class Process:
         """Means and standard deviations. Single precision halves the cost of scoring a whole space."""
         reach = self._root.astype(np.float32) @ self._kernel(self._inputs, inputs, np.float32)
         variance = self.amplitude + inputs.trends**2 @ self._variances - np.einsum("ij,ij->j", reach, reach)
+        if self._additive.any():
+            variance += inputs.features**2 @ self._additive.astype(np.float32)
         return (reach.T @ self._whitened.astype(np.float32)).astype(float), np.sqrt(
             np.maximum(variance, _JITTER)
         )

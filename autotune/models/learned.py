@@ -1,4 +1,4 @@
-"""What `learn` leaves in the store: the calibration of System 1's confidence, and System 2's networks."""
+"""What `learn` leaves in the store: the calibration of System 1's confidence, and the step model."""
 
 import logging
 from dataclasses import asdict, dataclass, field
@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from autotune.models.calibration import Calibration
-from autotune.models.chooser import Chooser, shipped_chooser
 from autotune.models.history import stamp
 from autotune.models.step_model import StepModel
 from autotune.store.files import NewerFormatError, StoreError
@@ -20,12 +19,9 @@ _DOCUMENT = ("models", "current")
 class Learned:
     calibration: Calibration = field(default_factory=Calibration)
     step_model: StepModel = field(default_factory=StepModel)
-    chooser: Chooser = field(default_factory=shipped_chooser)
 
     def save(self, store: Store) -> None:
         content = {"calibration": asdict(self.calibration), "step_model": self.step_model.to_json()}
-        if self.chooser is not shipped_chooser():
-            content["chooser"] = self.chooser.to_json()
         store.save_document(*_DOCUMENT, content)
 
 
@@ -37,11 +33,7 @@ def load_learned(store: Store) -> Learned:
 def _load(home: Path, _written: object) -> Learned:
     try:
         if (saved := Store(home).document(*_DOCUMENT)) is not None:
-            return Learned(
-                Calibration(**saved["calibration"]),
-                StepModel.from_json(saved["step_model"]),
-                Chooser.from_json(saved.get("chooser")),
-            )
+            return Learned(Calibration(**saved["calibration"]), StepModel.from_json(saved["step_model"]))
     except NewerFormatError:
         raise
     except (StoreError, KeyError, TypeError, ValueError) as error:

@@ -6,7 +6,7 @@ import numpy as np
 
 from autotune.models.encoding import Encoding, identities
 from autotune.models.gaussian_process import Inputs
-from autotune.models.priors import plain_inputs
+from autotune.models.priors import LEANINGS, ROUND_BONUS, plain_inputs
 
 Rows = np.ndarray | slice
 
@@ -41,37 +41,37 @@ class Pool:
         return rows
 
     @cached_property
-    def _inputs(self) -> Inputs:
-        return plain_inputs(self.encoding, self.codes)
+    def _centre(self) -> np.ndarray:
+        return self.encoding.features(self.codes).mean(axis=0)
+
+    def _centred_inputs(self, codes: np.ndarray) -> Inputs:
+        inputs = plain_inputs(self.encoding, codes)
+        return Inputs(inputs.features - self._centre, inputs.trends)
 
     @cached_property
-    def _traits(self) -> np.ndarray:
-        return self.encoding.traits(self.codes)
+    def _inputs(self) -> Inputs:
+        return self._centred_inputs(self.codes)
 
     @cached_property
     def _trait_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._traits.mean(axis=0), np.maximum(self._traits.std(axis=0), 0.1)
+        traits = self.encoding.traits(self.codes)
+        return traits.mean(axis=0), np.maximum(traits.std(axis=0), 0.1)
 
-    def traits(self, codes: np.ndarray) -> np.ndarray:
-        """As `Encoding.traits` gives them, in standard deviations from the pool's mean."""
-        rows, (mean, spread) = self.find(codes), self._trait_scale
-        return ((self.encoding.traits(codes) if rows is None else self._traits[rows]) - mean) / spread
-
-    @cached_property
-    def centre(self) -> tuple[np.ndarray, float]:
-        """The mean of the features, and the mean squared distance from it."""
-        features = self._inputs.features
-        return features.mean(axis=0), float(features.var(axis=0).sum()) or 1.0
+    def _lean_of(self, codes: np.ndarray) -> np.ndarray:
+        mean, spread = self._trait_scale
+        lean = np.clip((self.encoding.traits(codes) - mean) / spread, -4, 4) @ LEANINGS
+        return lean + ROUND_BONUS * self.encoding.roundness(codes) if self.encoding.is_aligned else lean
 
     @cached_property
-    def _tree_features(self) -> np.ndarray:
-        return self.encoding.tree_features(self.codes)
+    def _lean(self) -> np.ndarray:
+        return self._lean_of(self.codes)
 
-    def tree_features(self, codes: np.ndarray) -> np.ndarray:
+    def lean(self, codes: np.ndarray) -> np.ndarray:
+        """By how many standard deviations each tends to be better than others, before any has run."""
         rows = self.find(codes)
-        return self.encoding.tree_features(codes) if rows is None else self._tree_features[rows]
+        return self._lean_of(codes) if rows is None else self._lean[rows]
 
     def inputs(self, codes: np.ndarray) -> Inputs:
-        """As `plain_inputs` gives them. Do not change them."""
+        """As `plain_inputs` gives them, with the features centred on the pool's mean. Do not change them."""
         rows = self.find(codes)
-        return plain_inputs(self.encoding, codes) if rows is None else self._inputs[rows]
+        return self._centred_inputs(codes) if rows is None else self._inputs[rows]

@@ -77,10 +77,10 @@ class Fitter(Protocol):
 
 
 class Posterior:
-    """`settings` are the process's hyperparameters; with `refit`, they are only where their fit starts."""
+    """`settings` are the process's hyperparameters; with `fit_steps`, only where their fit starts."""
 
     def __init__(
-        self, prior: Expectation, scale: Scale, data: Data, settings: np.ndarray | None, *, refit: bool
+        self, prior: Expectation, scale: Scale, data: Data, settings: np.ndarray | None, fit_steps: int
     ) -> None:
         self._prior, self.scale, self.warp = prior, scale, prior.warp
         self.uses_history = prior.uses_history
@@ -91,7 +91,7 @@ class Posterior:
         self._rows = known[rows_to_fit(scores[known])]
         self.informed = isinstance(prior, Forecast) or len(known) > 0
         self.settings = prior.hyperprior.medians if settings is None else settings
-        self._condition(refit=refit)
+        self._condition(fit_steps)
         self.log_likelihood = self._log_evidence + float(np.log(self.warp.slope(scores[self._rows])).sum())
         # What the prior took from these same runs flatters it (as in the Bayesian information criterion).
         self.log_likelihood -= prior.fitted_parameters * math.log(max(len(self._rows), 1)) / 2
@@ -105,14 +105,14 @@ class Posterior:
     def ranking(self) -> "Posterior":
         return self._ranking or self
 
-    def _condition(self, *, refit: bool = False) -> None:
+    def _condition(self, fit_steps: int = 0) -> None:
         prior, rows = self._prior, self._rows
         self._at = at = prior.locate(self._codes[rows])
         residuals = (self._warped[rows, None] - at.expected) / at.spreads[:, None]
         errors = self._errors[rows] / at.spreads
-        if refit:
+        if fit_steps:
             self.settings = fit_settings(
-                prior.hyperprior, at.inputs, residuals @ prior.weights, self.settings, errors
+                prior.hyperprior, at.inputs, residuals @ prior.weights, self.settings, errors, fit_steps
             )
         self._process = Process(prior.hyperprior, self.settings, at.inputs, residuals, errors)
         fits = self._process.log_likelihood

@@ -1,4 +1,7 @@
-"""What the models assume about any space before they have seen a run of it."""
+"""What the models assume about any space before they have seen a run of it.
+
+These constants were chosen together with the search's: see "Tuning" in docs/search-quality.md.
+"""
 
 import numpy as np
 
@@ -6,12 +9,14 @@ from autotune.models.encoding import Encoding
 from autotune.models.gaussian_process import Inputs, Prior
 
 # How much each kind of difference between two configurations usually matters.
-_WEIGHTS = {"size": 0.3, "name": 0.3, "round": 0.15, "product": 0.1, "value": 0.04, "detail": 0.04}
+_WEIGHTS = {"size": 0.38, "name": 0.3, "round": 0.07, "product": 0.07, "value": 0.03, "detail": 0.04}
 # In a space of many knobs, most matter little; and in one of few, each matters a lot.
-_TOTAL_WEIGHT = (1.5, 6.0)
+_TOTAL_WEIGHT = (2.0, 4.3)
 TREND_VARIANCE = 0.05
 # A count or size that is a power of two tends to be this many standard deviations faster.
-ROUND_BONUS = 0.5
+ROUND_BONUS = 0.75
+# The same for one standard deviation more of each of `Encoding.traits`. What is switched on mostly adds work.
+LEANINGS = np.array([0.04, 0.05, -0.15])
 # Every model is fitted to at most this many runs, so that a long sweep does not slow down.
 MOST_FITTED = 120
 

@@ -1,7 +1,7 @@
-"""The numbers that are modelled: the objective, and how much of each limit a run uses."""
+"""The numbers that are modelled: the objectives, how much of each limit a run uses, and what it costs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,8 +54,17 @@ class LimitUse:
     maximize = False
 
     def of(self, run: Run) -> float:
-        values, limit = {**run.job.inputs, **run.config, **run.metrics}, expression(self.name)
-        if not run.ok or not limit.names <= values.keys():
+        return self._use(run, run.metrics) if run.ok else math.nan
+
+    def reached(self, run: Run) -> float:
+        """What a pruned run had come to, if its time alone had broken the limit; else NaN."""
+        times = {name: value for name, value in run.metrics.items() if Metric(name).only_worsens}
+        use = self._use(run, times) if run.status == Status.PRUNED else math.nan
+        return use if use >= 1 else math.nan
+
+    def _use(self, run: Run, metrics: Mapping[str, float]) -> float:
+        values, limit = {**run.job.inputs, **run.config, **metrics}, expression(self.name)
+        if not limit.names <= values.keys():
             return math.nan
         try:
             if (sides := comparison_sides(self.name)) is None:
@@ -67,7 +76,19 @@ class LimitUse:
         return use if math.isfinite(use) else math.nan
 
 
-Quantity = Metric | LimitUse
+@dataclass(frozen=True)
+class Cost:
+    """The seconds that measuring took, with any build, however it ended."""
+
+    name = "cost_seconds"
+    maximize = False
+
+    def of(self, run: Run) -> float:
+        return run.telemetry.get(self.name) or run.metrics.get("seconds") or math.nan
+
+
+COST = Cost()
+Quantity = Metric | LimitUse | Cost
 
 
 @dataclass(frozen=True)

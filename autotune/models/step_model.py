@@ -29,14 +29,6 @@ FEATURES = (
 Layers = tuple[tuple[np.ndarray, np.ndarray], ...]
 
 
-def activations(layers: Layers, features: np.ndarray) -> list[np.ndarray]:
-    outputs = [features]
-    for depth, (weights, biases) in enumerate(layers, 1):
-        output = outputs[-1] @ weights.T + biases
-        outputs.append(output if depth == len(layers) else np.tanh(output))
-    return outputs[1:]
-
-
 @dataclass(frozen=True)
 class StepModel:
     # With none, the posterior's own probabilities serve.
@@ -44,7 +36,11 @@ class StepModel:
 
     def activations(self, features: np.ndarray) -> list[np.ndarray]:
         """Each layer's output, with a row for each option."""
-        return activations(self.layers, features)
+        outputs = [features]
+        for depth, (weights, biases) in enumerate(self.layers, 1):
+            output = outputs[-1] @ weights.T + biases
+            outputs.append(output if depth == len(self.layers) else np.tanh(output))
+        return outputs[1:]
 
     def probabilities(self, features: np.ndarray, weight: float = 1.0) -> np.ndarray:
         """For each option: that it is a best move, which several can be, and that it is progress.

@@ -22,7 +22,7 @@ from autotune.models.history import History
 from autotune.models.learned import Learned
 from autotune.models.pool import Pool
 from autotune.models.posterior import Fitter, Model
-from autotune.models.quantities import LimitUse, Quantity
+from autotune.models.quantities import LimitUse, Metric, Quantity
 from autotune.models.source_model import SourceModel
 from autotune.search.candidates import Candidates, candidates_of
 from autotune.search.observations import ObservationTable
@@ -31,8 +31,6 @@ from autotune.search.prediction import Prediction
 POSTERIOR_SAMPLES = 256
 # With this many runs of its own, a job no longer leans on others.
 _RUNS_TO_BE_FAMILIAR = 10
-
-
 # The best is judged this many standard deviations below its mean, so that one lucky sample does not win.
 _CAUTION = 0.7
 _CLEAR_GAIN = 0.015
@@ -62,6 +60,7 @@ class Beliefs:
         self.encoding = encoding_of(space)
         self.observed = ObservationTable(self.encoding, objective, self.limits, noisy=noisy)
         self.metric, self.runs = self.observed.metric, self.observed.evidence
+        self.metrics = self.observed.metrics
         self._make_fitter = make_fitter
         self._fitters: dict[Quantity, Fitter] = {}
         self._models: dict[Quantity, Model] = {}
@@ -138,8 +137,21 @@ class Beliefs:
     @property
     def scores(self) -> np.ndarray:
         """Of the job's configurations, less their noise; -inf for one that is no valid result."""
-        model = self.model()
+        return self.scores_in(self.metric)
+
+    def scores_in(self, metric: Metric) -> np.ndarray:
+        model = self.model(metric)
         return np.where(self.observed.accepted, model.warp.inverse(model.observed[0]), -np.inf)
+
+    @property
+    def frontier(self) -> np.ndarray:
+        """The rows whose scores no other's match or beat in every metric, the best in the first one first."""
+        scores = np.array([self.scores_in(metric) for metric in self.metrics])
+        rows, kept = np.lexsort(-scores[::-1])[: self.observed.accepted.sum()], []
+        while len(rows):
+            kept.append(rows[0])
+            rows = rows[(scores[:, rows] > scores[:, rows[:1]]).any(axis=0)]
+        return np.array(kept, dtype=int)
 
     @property
     def best(self) -> Evidence | None:

@@ -12,7 +12,7 @@ from autotune.core.run import Run, Status
 from autotune.models.encoding import Encoding, identities
 from autotune.models.moves import noise_of
 from autotune.models.posterior import Data
-from autotune.models.quantities import Metric, Quantity, Scale
+from autotune.models.quantities import COST, Cost, LimitUse, Metric, Quantity, Scale
 
 # The mean distance between two draws of a normal distribution, in its standard deviations.
 _MEAN_GAP = 2 / math.sqrt(math.pi)
@@ -26,20 +26,22 @@ class ObservationTable:
     """With `noisy`, single runs are in doubt too."""
 
     def __init__(
-        self, encoding: Encoding, objective: Objective, limits: Sequence[Quantity], *, noisy: bool
+        self, encoding: Encoding, objective: Objective, limits: Sequence[LimitUse], *, noisy: bool
     ) -> None:
         self._encoding, self._objective, self.noisy = encoding, objective, noisy
-        self.metric = Metric(objective.metric, objective.maximize)
+        self.metrics = [Metric(goal.metric, goal.maximize) for goal in objective.goals]
+        self.metric = self.metrics[0]
         self.evidence: list[Evidence] = []
         self.codes = encoding.codes([])
         self.count = 0
-        self.values: dict[Quantity, np.ndarray] = {each: np.zeros(0) for each in (self.metric, *limits)}
+        quantities: list[Quantity] = [*self.metrics, *limits, COST]
+        self.values = {each: np.zeros(0) for each in quantities}
         self.accepted, self.failed, self.pruned, self.unsettled = np.zeros((4, 0), dtype=bool)
-        # How many values each has; what it reached, if it was only pruned; and its error by its own repeats.
-        self.samples, self._reached, self._inner_errors = np.zeros((3, 0))
+        # How many values each has, and its error by its own repeats.
+        self.samples, self._inner_errors = np.zeros((2, 0))
         self._row_of: dict[int, int] = {}
         self._runs: list[list[Run]] = []
-        self._repeated: dict[int, list[float]] = {}
+        self._repeated: dict[Metric, dict[int, list[float]]] = {metric: {} for metric in self.metrics}
         self._flakiness = Flakiness()
         # Rows with a failure among several runs, whose blame moves with the job's flakiness.
         self._disputed: set[int] = set()
@@ -76,34 +78,36 @@ class ObservationTable:
         self.accepted, self.failed, self.pruned, self.unsettled = map(
             longer, (self.accepted, self.failed, self.pruned, self.unsettled)
         )
-        self.samples, self._reached, self._inner_errors = map(
-            longer, (self.samples, self._reached, self._inner_errors)
-        )
+        self.samples, self._inner_errors = longer(self.samples), longer(self._inner_errors)
 
     def _summarise(self, row: int) -> None:
-        found, metric = summarise(self._runs[row], self._flakiness), self.metric
+        found = summarise(self._runs[row], self._flakiness)
         self.evidence[row : row + 1] = [found]
         for quantity, column in self.values.items():
             column[row] = quantity.of(found)
-        value = self.values[metric][row]
+        self.samples[row] = count = min(self._pool_samples(row, metric) for metric in self.metrics)
+        self.pruned[row], self.unsettled[row] = found.status == Status.PRUNED, found.unsettled
+        self.failed[row] = not count and not self.pruned[row]
+        self.accepted[row] = bool(count) and self._objective.accepts(found)
+        self._inner_errors[row] = _inner_error(found)
+
+    def _pool_samples(self, row: int, metric: Metric) -> int:
+        """Gives their number."""
+        found, value = self.evidence[row], self.values[metric][row]
         samples = [] if math.isnan(value) else list(filter(math.isfinite, found.values(metric.name)))
         if samples and metric.only_worsens:
             # A run that was stopped after more than the usual time counts as a sample of at least that.
             samples += [reached for run in found.observations if (reached := metric.reached(run)) > value]
             self.values[metric][row] = statistics.median(samples)
-        self._repeated.pop(row, None)
+        self._repeated[metric].pop(row, None)
         if len(samples) > 1:
-            self._repeated[row] = samples
-        self.pruned[row], self.unsettled[row] = found.status == Status.PRUNED, found.unsettled
-        self.failed[row] = not samples and not self.pruned[row]
-        self.accepted[row] = bool(samples) and self._objective.accepts(found)
-        self.samples[row], self._reached[row] = len(samples), metric.reached(found)
-        self._inner_errors[row] = _inner_error(found)
+            self._repeated[metric][row] = samples
+        return len(samples)
 
     @property
     def repeats(self) -> int:
         """How many values repeat an earlier one's configuration."""
-        return sum(len(samples) - 1 for samples in self._repeated.values())
+        return sum(len(samples) - 1 for samples in self._repeated[self.metric].values())
 
     @property
     def has_inner_repeats(self) -> bool:
@@ -112,35 +116,42 @@ class ObservationTable:
 
     @property
     def noise(self) -> float:
-        """The standard deviation of one run's score, pooled over all configurations."""
-        between = inner = 0.0
-        if self._repeated:
-            groups = list(map(np.array, self._repeated.values()))
-            scale = Scale.fitting(self.metric, groups)
-            gaps = np.abs(np.concatenate([np.diff(scale.score(group)) for group in groups]))
-            between = np.minimum(gaps, _WILDEST_GAP * np.median(gaps)).mean() / _MEAN_GAP
+        """The standard deviation of one run's score in the first metric, pooled over all configurations."""
+        inner = 0.0
         if self.noisy and self.has_inner_repeats:
-            inner = np.nanmedian(self._inner_errors)
-        elif self.noisy and not self._repeated:
+            inner = float(np.nanmedian(self._inner_errors))
+        elif self.noisy and not self._repeated[self.metric]:
             inner = _ASSUMED_NOISE
-        return float(max(between, inner))
+        return max(self._noise_between_runs(self.metric), inner)
 
-    def _bounds(self) -> np.ndarray:
+    def _noise_between_runs(self, metric: Metric) -> float:
+        if not (groups := list(map(np.array, self._repeated[metric].values()))):
+            return 0.0
+        scale = Scale.fitting(metric, groups)
+        gaps = np.abs(np.concatenate([np.diff(scale.score(group)) for group in groups]))
+        return float(np.minimum(gaps, _WILDEST_GAP * np.median(gaps)).mean() / _MEAN_GAP)
+
+    def _bounds(self, quantity: Quantity) -> np.ndarray:
         """For each configuration that was only pruned, a value that it cannot beat."""
-        values = self.values[self.metric]
-        if not self.pruned.any() or np.isnan(values).all():
-            return np.full(len(values), np.nan)
-        low, high = np.nanmin(values), np.nanmax(values)
-        # It might have ended far from what it had reached, but was judged unable to win.
-        reached = np.where(np.isnan(self._reached), high if self.metric.maximize else low, self._reached)
-        bounds = reached if self.metric.only_worsens else np.clip(reached, low, high)
-        return np.where(self.pruned, bounds, np.nan)
+        values = self.values[quantity]
+        bounds = np.full(len(values), np.nan)
+        if isinstance(quantity, Cost) or not self.pruned.any() or np.isnan(values).all():
+            return bounds
+        reached = np.array([quantity.reached(self.evidence[row]) for row in np.flatnonzero(self.pruned)])
+        if isinstance(quantity, Metric):
+            low, high = np.nanmin(values), np.nanmax(values)
+            # It might have ended far from what it had reached, but was judged unable to win.
+            reached = np.where(np.isnan(reached), high if quantity.maximize else low, reached)
+            reached = reached if quantity.only_worsens else np.clip(reached, low, high)
+        bounds[self.pruned] = reached
+        return bounds
 
     def data(self, quantity: Quantity) -> Data:
-        values = self.values[quantity]
-        if quantity != self.metric:
-            return Data(self.codes, values, np.zeros(len(values)), np.full(len(values), np.nan))
-        return Data(self.codes, values, self.noise / np.sqrt(np.maximum(self.samples, 1)), self._bounds())
+        noise = 0.0
+        if isinstance(quantity, Metric):
+            noise = self.noise if quantity == self.metric else self._noise_between_runs(quantity)
+        errors = noise / np.sqrt(np.maximum(self.samples, 1))
+        return Data(self.codes, self.values[quantity], errors, self._bounds(quantity))
 
 
 def _observations_in(run: Run) -> Sequence[Run]:

@@ -1,7 +1,7 @@
 """What a session runs next, and when it ends: `sweep`, `tune` and `plan`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -65,7 +65,8 @@ def _trial(beliefs: Beliefs, config: Config, reason: str) -> Decision:
 
 
 class _Sweep:
-    def __init__(self, tuner: Tuner, early_stop: bool) -> None:
+    def __init__(self, tuner: Tuner, early_stop: bool, by_cost: bool) -> None:
+        self._by_cost = by_cost
         self._tuner, self._beliefs, self.stop_reason = tuner, tuner.beliefs, ""
         self._next_check = 0 if early_stop else math.inf
 
@@ -77,9 +78,9 @@ class _Sweep:
                 self.stop_reason = reason
                 return None
             self._next_check = count * (1 + _STOP_CHECK_EVERY)
-        if (
-            config := self._tuner.next_config(repeats=self._beliefs.observed.noisy, when_all_tried=False)
-        ) is None:
+        noisy = self._beliefs.observed.noisy
+        config = self._tuner.next_config(repeats=noisy, when_all_tried=False, by_cost=self._by_cost)
+        if config is None:
             listed = self._beliefs.space.listed is not None
             self.stop_reason = "every configuration has been tried" if listed else _NONE_FOUND
             return None
@@ -229,15 +230,18 @@ def _tune(tuner: Tuner, start: Config | None) -> Policy:
     return _Steps(tuner, first)
 
 
-_POLICIES: dict[str, Callable[[Tuner, Config | None, bool], Policy]] = {
-    "sweep": lambda tuner, _start, early_stop: _Sweep(tuner, early_stop),
-    "plan": lambda tuner, _start, _early_stop: _Plan(tuner),
-    "tune": lambda tuner, start, _early_stop: _tune(tuner, start),
-}
+def make_policy(
+    mode: str, tuner: Tuner, *, start: Config | None = None, early_stop: bool = True, by_cost: bool = False
+) -> Policy:
+    """`start` is where `tune` begins (by default, at the default). The others are for `sweep`.
 
-
-def make_policy(mode: str, tuner: Tuner, *, start: Config | None = None, early_stop: bool = True) -> Policy:
-    """`start` is where `tune` begins (by default, at the default); `early_stop` is for `sweep`."""
-    if mode not in _POLICIES:
-        raise unknown_name("mode", mode, _POLICIES)
-    return _POLICIES[mode](tuner, start, early_stop)
+    `by_cost` is for a search that is limited in time, and not in runs.
+    """
+    match mode:
+        case "sweep":
+            return _Sweep(tuner, early_stop, by_cost)
+        case "plan":
+            return _Plan(tuner)
+        case "tune":
+            return _tune(tuner, start)
+    raise unknown_name("mode", mode, ("sweep", "plan", "tune"))

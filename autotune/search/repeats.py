@@ -36,7 +36,8 @@ def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarr
         count < _LEAST_CONFIGS or observed.count - count >= _MOST_REPEATED * observed.count
     ):
         return None
-    if not open_rows.any() or count < 2:
+    # A frontier's points are timed again when it is confirmed.
+    if not open_rows.any() or count < 2 or len(beliefs.metrics) > 1:
         return None
     model, noise = beliefs.model(), observed.noise
     mean, spread = model.observed

@@ -1,7 +1,7 @@
 """System 2's next run, anywhere in the space.
 
-The posterior, the best runs' neighbours and chance each propose candidates. The chooser picks among them,
-except in a kind of job that it was not trained on: there, expected improvement does.
+The posterior, the best runs' neighbours and chance each propose candidates, and the one that is expected to
+gain most is run. Every other step is a bold one, for which only a large gain counts.
 """
 
 import random
@@ -11,45 +11,41 @@ from dataclasses import replace
 import numpy as np
 
 from autotune.core.values import Config
-from autotune.models.chooser import FEATURES
 from autotune.models.encoding import identities
-from autotune.models.posterior import Model
 from autotune.models.priors import MOST_FITTED, is_due_a_fit
+from autotune.models.quantities import COST
+from autotune.search.acquisition import Acquisition
 from autotune.search.beliefs import Beliefs
-from autotune.search.features import candidate_features
-from autotune.search.prediction import expected_improvement
 from autotune.search.repeats import row_to_repeat
 from autotune.search.system1 import expected_speeds
 
-_OPENING_RUNS = 3
-# The opening's last run goes by the forecast, and with this share of its spread mostly trusts it.
+# The constants of the search were chosen together, on replays: see "Tuning" in docs/search-quality.md.
+_OPENING_RUNS, _RESULTS_TO_MODEL = 3, 2
+# In the opening: the log-odds for a standard deviation of the prior's lean, and against a value tried before.
+_LEAN_ODDS, _ALIGNED_LEAN_ODDS, _TRIED_ODDS = 3.0, 6.0, 1.0
+# With history, the opening's last run goes by the forecast, and with this share of its spread trusts it.
 _OPENING_SPREAD = 0.2
 _RUNS_AT_LIMITS = 12
-# In a space of 4^30 the chooser kept roaming, where climbing from here on gained far more.
-_RUNS_BEFORE_CLIMBING = 10
-# After this many runs without a clear gain, every other run goes to the least known fifth of the candidates.
-# In replays, that left local optima sooner than restarts at random or far from all runs did.
-_PATIENCE, _LEAST_KNOWN = 4, 0.2
-# Below 1, because a Gaussian process overrates the far corners of a space.
+# A bold step's margin, in standard deviations of the runs. It widens while the best stands still: on a
+# plateau, expected improvement alone spends every run on differences that do not matter.
+_MARGIN_BY_STALLED = (0, 15), (0.35, 0.72)
+# The other steps use this share of the spread, as a Gaussian process overrates the far corners of a space.
 _EXPLORATION = 0.7
 # History is exploited first. On GPU kernels that gained 0.6 points at 10 runs, and lost none later.
 _EXPLORATION_BY_RUNS = (10, 25), (0.5, _EXPLORATION)
-# Of the noise on the chooser's logits: enough for seeds to differ.
-_TEMPERATURE = 0.2
-# Candidates: the most promising by the posterior, those nearest to each of the best runs, and some at random.
-_SHORTLIST, _NEAREST, _LEADERS, _AT_RANDOM = 150, 50, 3, 120
+# Candidates: the most promising so far, those nearest to each of the best runs, and some at random.
+_SHORTLIST, _NEAREST, _LEADERS, _AT_RANDOM = 300, 100, 3, 400
 _MUTATIONS, _CLIMBS = 120, 3
 _MOST_PENDING = 32
 _LAST_SAMPLE = 5_000
 
-# From the candidates' codes and features to a logit for each.
-Choose = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# From candidates' codes to what each is worth.
+Worth = Callable[[np.ndarray], np.ndarray]
 
 
 class Stepper:
-    def __init__(self, beliefs: Beliefs, seed: int, choose: Choose | None = None) -> None:
+    def __init__(self, beliefs: Beliefs, seed: int) -> None:
         self._beliefs, self._candidates = beliefs, beliefs.candidates
-        self._choose = choose or (lambda _, features: beliefs.learned.chooser.logits(features))
         self._pool = self._candidates.pool
         self._random = random.Random(seed)
         self._rng = np.random.default_rng(self._random.getrandbits(64))
@@ -67,8 +63,8 @@ class Stepper:
         self._taken.discard(identity)
         self._free |= self._pool.ids == identity
 
-    def choose(self, pending: Sequence[Config]) -> Config | None:
-        """An untried configuration, if any is left."""
+    def choose(self, pending: Sequence[Config], *, by_cost: bool = False) -> Config | None:
+        """An untried configuration, if any is left. `by_cost` weighs a gain against its run's time."""
         beliefs, observed = self._beliefs, self._beliefs.observed
         if not self._free.any():
             return self._any_left()
@@ -76,17 +72,20 @@ class Stepper:
             return self._best_free(self._free)
         running, count = beliefs.encoding.codes(pending[-_MOST_PENDING:]), len(beliefs.runs)
         begun = np.concatenate([observed.codes[-MOST_FITTED:], running])
-        opening = count < _OPENING_RUNS or not observed.samples.any()
         if beliefs.guide is None or not beliefs.guide.is_plausible:
-            if opening and beliefs.encoding.is_aligned:
-                return self._best_free(self._spread_out(begun))
-            return self._among_candidates(running)
-        if beliefs.ensemble is not None and not len(running):
+            if (
+                np.count_nonzero(observed.samples + observed.pruned) < _RESULTS_TO_MODEL
+                or not observed.samples.any()
+            ):
+                return self._spread_out(begun)
+            return self._most_worth(running, by_cost)
+        opening = count < _OPENING_RUNS or not observed.samples.any()
+        if beliefs.ensemble is not None and not len(running) and len(beliefs.metrics) == 1:
             if beliefs.limits and count and (beliefs.best is None or count < _RUNS_AT_LIMITS):
                 return self._by_forecast(1.0)
             if beliefs.best is not None and count == _OPENING_RUNS - 1:
                 return self._by_forecast(_OPENING_SPREAD)
-        return self._best_free(self._portfolio(begun)) if opening else self._among_candidates(running)
+        return self._best_free(self._portfolio(begun)) if opening else self._most_worth(running, by_cost)
 
     def repeat(self, untried: Config | None, closed: Sequence[int]) -> Config | None:
         """A configuration to sample again in place of `untried`, and whose identity is not `closed`."""
@@ -115,13 +114,17 @@ class Stepper:
         )
         return [configs[row] for row in rows], codes[rows]
 
-    def _spread_out(self, begun: np.ndarray) -> np.ndarray:
-        """At random, with a leaning to round values and away from what was tried."""
-        codes = self._pool.codes
-        utilities = 3 * self._beliefs.encoding.roundness(codes) + self._rng.gumbel(size=len(codes))
-        for column, values in enumerate(begun.T):
-            utilities -= 2 * np.isin(codes[:, column], values)
-        return utilities
+    def _spread_out(self, begun: np.ndarray) -> Config:
+        """At random, with the prior's lean, and away from the values that were tried or that failed."""
+        rows = self._rng.permutation(np.flatnonzero(self._free))[: 2 * _AT_RANDOM]
+        codes = self._pool.codes[rows]
+        odds = (_ALIGNED_LEAN_ODDS if self._beliefs.encoding.is_aligned else _LEAN_ODDS) * self._pool.lean(
+            codes
+        )
+        tried = (codes[:, None] == begun).sum(axis=1)
+        odds -= _TRIED_ODDS * (tried**2).sum(axis=1) / max(len(begun), 1)
+        odds += 2 * np.log(1.01 - self._beliefs.risk(codes)) + self._rng.gumbel(size=len(rows))
+        return self._candidates.configs[rows[np.argmax(odds)]]
 
     def _portfolio(self, begun: np.ndarray) -> np.ndarray:
         """System 1's pick first; then what would do most for the recorded jobs that it suits least."""
@@ -153,63 +156,45 @@ class Stepper:
         prediction = replace(prediction, spread=spread * prediction.spread)
         return self._best_free(prediction.expected_improvement(beliefs.scores.max()))
 
-    def _improvement(self, model: Model, codes: np.ndarray) -> np.ndarray:
-        """Expected on the best run; with none, the chance of a first valid one."""
-        beliefs = self._beliefs
-        valid = (1 - beliefs.risk(codes)) * beliefs.allowed(codes)
-        if not beliefs.observed.accepted.any():
-            return valid
-        mean, spread = model.predict(codes, widened=False)
-        share = np.interp(len(beliefs.runs), *_EXPLORATION_BY_RUNS) if model.uses_history else _EXPLORATION
-        return valid * expected_improvement(mean, spread * share, model.warp(beliefs.scores.max()))
+    def _worth(self, running: np.ndarray, by_cost: bool) -> Worth:
+        beliefs, count = self._beliefs, len(self._beliefs.runs)
+        margin, exploration = 0.0, _EXPLORATION
+        if (count + len(running)) % 2 and len(beliefs.metrics) == 1 and not beliefs.limits:
+            margin, exploration = float(np.interp(beliefs.stalled, *_MARGIN_BY_STALLED)), 1.0
+        if beliefs.model().ranking.uses_history:
+            exploration = float(np.interp(count, *_EXPLORATION_BY_RUNS))
+        gain = Acquisition(beliefs, running, margin, exploration)
+        if not by_cost or not (cost := beliefs.model(COST)).informed:
+            return gain
+        return lambda codes: gain(codes) / cost.scale.value(cost.predict(codes)[0])
 
-    def _among_candidates(self, running: np.ndarray) -> Config:
-        beliefs, model = self._beliefs, self._beliefs.model().ranking
-        model = model.expecting(running) if len(running) else model
+    def _most_worth(self, running: np.ndarray, by_cost: bool) -> Config:
+        beliefs, worth = self._beliefs, self._worth(running, by_cost)
         leaders = np.argsort(-beliefs.scores, kind="stable")[: min(_LEADERS, beliefs.observed.accepted.sum())]
-        rows = self._proposed_rows(model, leaders)
-        configs, codes = [self._candidates.configs[row] for row in rows.tolist()], self._pool.codes[rows]
-        if not self._candidates.whole and len(leaders):
-            mutated, their_codes = self._climb(model, [beliefs.runs[row].config for row in leaders])
-            configs, codes = configs + mutated, np.concatenate([codes, their_codes])
-        if self._is_beyond_the_chooser(model):
-            return configs[int(np.argmax(self._improvement(model, codes)))]
-        features = candidate_features(beliefs, model, codes, running, self._rng)
-        logits = self._choose(codes, features) + np.log(beliefs.allowed(codes) + 1e-12)
-        logits += _TEMPERATURE * self._rng.gumbel(size=len(codes))
-        if len(beliefs.runs) % 2 == 0 and beliefs.stalled >= _PATIENCE:
-            spreads = features[:, FEATURES.index("spread")]
-            logits[spreads < np.quantile(spreads, 1 - _LEAST_KNOWN, method="lower")] = -np.inf
-        return configs[int(np.argmax(logits))]
+        if len(beliefs.metrics) > 1:
+            leaders = self._rng.permutation(beliefs.frontier)[:_LEADERS]
+        rows = self._proposed_rows(leaders)
+        worths = worth(self._pool.codes[rows])
+        self._shortlist = rows[np.argsort(-worths, kind="stable")[:_SHORTLIST]]
+        best = self._candidates.configs[self._shortlist[0]]
+        if self._candidates.whole or not len(leaders):
+            return best
+        parents = [beliefs.runs[row].config for row in leaders]
+        return self._climb(worth, parents, (worths.max(), best))
 
-    def _is_beyond_the_chooser(self, model: Model) -> bool:
-        """History, limits, aligned sizes and spaces too large to list played no part in its training."""
-        beliefs = self._beliefs
-        if len(beliefs.runs) < _OPENING_RUNS or not beliefs.observed.samples.any():
-            return False
-        if beliefs.space.listed is None and len(beliefs.runs) >= _RUNS_BEFORE_CLIMBING:
-            return True
-        return model.uses_history or bool(beliefs.limits) or beliefs.encoding.is_aligned
-
-    def _proposed_rows(self, model: Model, leaders: np.ndarray) -> np.ndarray:
+    def _proposed_rows(self, leaders: np.ndarray) -> np.ndarray:
         free, count = np.flatnonzero(self._free), len(self._beliefs.runs)
         if len(free) <= _SHORTLIST + _AT_RANDOM:
             return free
-        rows = [
-            free[self._rng.integers(len(free), size=_AT_RANDOM)],
-            *map(self._nearest_to, leaders.tolist()),
-        ]
-        if model.informed:
-            # The whole pool is scored only now and then; in between, the last shortlist stands for it.
-            if is_due_a_fit(count, self._listed_at):
-                scored, self._listed_at = free, count
-            else:
-                scored = np.unique(np.concatenate([self._shortlist, *rows]))
-                scored = scored[self._free[scored]]
-            ranked = scored[np.argsort(-self._improvement(model, self._pool.codes[scored]), kind="stable")]
-            self._shortlist = ranked[: 4 * _SHORTLIST]
-            rows.append(ranked[:_SHORTLIST])
-        return np.unique(np.concatenate(rows))
+        # The whole pool is scored only now and then; in between, the last shortlist stands for it.
+        if is_due_a_fit(count, self._listed_at):
+            self._listed_at = count
+            return free
+        at_random = free[self._rng.integers(len(free), size=_AT_RANDOM)]
+        rows = np.unique(
+            np.concatenate([at_random, self._shortlist, *map(self._nearest_to, leaders.tolist())])
+        )
+        return rows[self._free[rows]]
 
     def _nearest_to(self, leader: int) -> np.ndarray:
         """Free rows of the pool that differ from a run in the fewest knobs."""
@@ -221,14 +206,13 @@ class Stepper:
         rows = self._nearest[leader]
         return rows[self._free[rows]][:_NEAREST]
 
-    def _climb(self, model: Model, parents: list[Config]) -> tuple[list[Config], np.ndarray]:
+    def _climb(self, worth: Worth, parents: list[Config], best: tuple[float, Config]) -> Config:
         """Where the pool is only a sample: mutates the best runs, and then the most promising mutations."""
-        found: list[Config] = []
         for _ in range(_CLIMBS):
             configs, codes = self._untried(self._candidates.mutations(parents, _MUTATIONS, self._random))
             if not configs:
                 break
-            order = np.argsort(-self._improvement(model, codes), kind="stable")
+            order = np.argsort(-(worths := worth(codes)), kind="stable")
             parents = [configs[row] for row in order[:_LEADERS]]
-            found += [configs[row] for row in order[:_NEAREST]]
-        return self._untried(found)
+            best = max(best, (worths[order[0]], parents[0]), key=lambda found: found[0])
+        return best[1]

@@ -93,9 +93,11 @@ class Tuner:
         return self.next_config(repeats=self.beliefs.observed.noisy)
 
     @one_blas_thread()
-    def next_config(self, *, repeats: bool, when_all_tried: bool = True) -> Config | None:
+    def next_config(
+        self, *, repeats: bool, when_all_tried: bool = True, by_cost: bool = False
+    ) -> Config | None:
         """As `ask`, for a strategy that decides itself whether a configuration may be sampled again."""
-        config = self._stepper.choose(self.pending)
+        config = self._stepper.choose(self.pending, by_cost=by_cost)
         if repeats and (config is not None or when_all_tried):
             config = self._stepper.repeat(config, [*self._pending, *self.skipped]) or config
         if config is None:

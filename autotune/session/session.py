@@ -72,7 +72,10 @@ class Session:
                 self._tuner.observe(run)
             start = self._baseline if request.mode == "tune" else None
             early_stop = request.early_stop and not request.exhaustive
-            policy = make_policy(request.mode, self._tuner, start=start, early_stop=early_stop)
+            by_cost = request.seconds is not None
+            policy = make_policy(
+                request.mode, self._tuner, start=start, early_stop=early_stop, by_cost=by_cost
+            )
         self._search = Search(
             job, request, self._measuring, self._tuner, policy, self._budget, self._budget_spent()
         )

@@ -1,26 +1,19 @@
 import numpy as np
 import pytest
 from commandline import autotune, autotune_json
-from histories import BEST, SIZES, record, search, tuner
+from histories import BEST, SIZES, record, tuner
 
 from autotune.cli.advise import show_evaluation
 from autotune.core.errors import AutotuneError
 from autotune.learning import learn as learning
 from autotune.learning.learn import last_evaluation, learn
 from autotune.models.calibration import log_loss
-from autotune.models.chooser import Chooser, shipped_chooser
 from autotune.models.learned import Learned, load_learned
 from autotune.models.step_model import FEATURES, StepModel
 from autotune.models.step_training import train_step_model
 from autotune.store.store import Store
 
 JOB = ["job", "--input", "size=400"]
-
-
-def contrary():
-    """Prefers what the shipped chooser likes least."""
-    *hidden, (weights, biases) = shipped_chooser().layers
-    return Chooser((*hidden, (-weights, biases)))
 
 
 def test_learn_needs_runs():
@@ -31,10 +24,10 @@ def test_learn_needs_runs():
 def test_a_model_is_replaced_only_by_a_better_one(monkeypatch, capsys):
     record()
     doubting = StepModel(((np.zeros((2, len(FEATURES))), np.full(2, -1.0)),))
-    Learned(step_model=doubting, chooser=contrary()).save(Store())
+    Learned(step_model=doubting).save(Store())
     first, good = learn(Store()), load_learned(Store())
     assert first == last_evaluation(Store())
-    assert first["system2"]["kept"] == first["chooser"]["kept"] == "new"
+    assert first["system2"]["kept"] == "new"
     assert first["system1"]["percent_of_best"] > 99
     assert first["system2"]["best_move_percent"] > 90
     assert [layer["name"] for layer in tuner().explain()["step_model"]["layers"]][-1] == "correction"
@@ -42,13 +35,11 @@ def test_a_model_is_replaced_only_by_a_better_one(monkeypatch, capsys):
     *hidden, (weights, biases) = good.step_model.layers
     worse = StepModel((*hidden, (weights, biases - 10)))
     monkeypatch.setattr("autotune.models.step_training.train_step_model", lambda *_: worse)
-    monkeypatch.setattr("autotune.models.step_training.train_chooser", lambda *_: contrary())
     second, kept = learn(Store()), load_learned(Store())
-    assert second["system2"]["kept"] == second["chooser"]["kept"] == "old"
+    assert second["system2"]["kept"] == "old"
     assert kept.step_model.to_json() == good.step_model.to_json()
-    assert kept.chooser.to_json() == good.chooser.to_json() != contrary().to_json()
     show_evaluation(second)
-    assert "the old chooser is kept" in capsys.readouterr().out
+    assert "the old step model is kept" in capsys.readouterr().out
 
 
 def test_the_step_model_learns_what_the_posterior_overlooks():
@@ -59,12 +50,6 @@ def test_the_step_model_learns_what_the_posterior_overlooks():
         log_loss(model.probabilities(features[800:]), right[800:]) for model in (StepModel(), trained)
     )
     assert after < before * 0.7
-
-
-def test_a_sweep_follows_the_stored_chooser():
-    shipped = search(tuner(workload="before"), 6)
-    Learned(chooser=contrary()).save(Store())
-    assert search(tuner(workload="after"), 6) != shipped
 
 
 def test_no_job_is_its_own_history_and_training_never_sees_a_held_out_job(monkeypatch):
@@ -118,5 +103,4 @@ def test_learn_on_the_command_line():
     shown = autotune("learn").stdout
     assert "Learned from 2 recorded jobs" in shown
     assert "speed of the pick    100.0% of the best" in shown
-    assert "needs five jobs" in shown
     assert last_evaluation(Store())["jobs"] == 2
