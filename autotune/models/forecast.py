@@ -87,7 +87,7 @@ class Flat:
         is_objective = isinstance(quantity, Metric)
         self._pool, self._guide, self.weights = pool, guide, np.ones(1)
         self.uses_history = guide is not None
-        self._leans = is_objective
+        self._leans = isinstance(quantity, Metric) and quantity.is_first
         # A limit is read where it bites, and not at its best, so it is not warped.
         self.warp = warp_for(scores, float(errors.mean())) if is_objective and len(scores) else Warp()
         warped, count = self.warp(scores), max(len(scores), 1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,8 @@ NEAR_BEST = 0.05
 class Metric:
     name: str
     maximize: bool = False
+    # A further objective pulls against the first, so what tends to help that one says nothing of it.
+    is_first: bool = field(default=True, compare=False)
 
     def of(self, run: Run) -> float:
         """NaN for a run that failed or lacks the metric."""

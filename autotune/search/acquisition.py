@@ -28,11 +28,18 @@ class Acquisition:
     """Counts on the `running` ones to give what is expected of them.
 
     Only what beats the runs so far by `margin` of their standard deviations counts as a gain. `exploration`
-    multiplies the models' spreads.
+    multiplies the models' spreads. With `to_the_ends`, no objective counts as spanning more than a factor
+    of e along the frontier; otherwise a point that is far behind in one has little volume to gain in another.
     """
 
     def __init__(
-        self, beliefs: Beliefs, running: np.ndarray, margin: float = 0.0, exploration: float = 1.0
+        self,
+        beliefs: Beliefs,
+        running: np.ndarray,
+        margin: float = 0.0,
+        exploration: float = 1.0,
+        *,
+        to_the_ends: bool = False,
     ) -> None:
         self._beliefs, self._exploration = beliefs, exploration
         self._axes: list[_Axis] = []
@@ -44,9 +51,9 @@ class Acquisition:
             knots = scores[rows]
             if len(beliefs.metrics) > 1:
                 knots = np.r_[knots, np.quantile(scores[np.isfinite(scores)], _QUANTILES, method="lower")]
-            self._axes.append(
-                _Axis(beliefs.model(metric).ranking, running, scores[rows], knots, most, margin)
-            )
+            span = max(np.ptp(scores[rows]), 1.0) if to_the_ends else 1.0
+            model = beliefs.model(metric).ranking
+            self._axes.append(_Axis(model, running, scores[rows], knots, most, margin, span))
         covered = (
             reduce(np.logical_and.outer, point)
             for point in zip(*(axis.covered for axis in self._axes), strict=True)
@@ -74,11 +81,13 @@ class _Axis:
         knots: np.ndarray,
         most: int,
         margin: float,
+        span: float,
     ) -> None:
         # Scores that differ only by rounding would make a cell of no width.
         points, knots = points.round(9), np.unique(knots.round(9))
         knots = knots[np.linspace(len(knots) - 1, 0, min(len(knots), most)).astype(int)[::-1]]
-        self._speeds = np.exp(knots - knots[-1])
+        self._speeds = np.exp((knots - knots[-1]) / span)
+        self._span = span
         self._heights = model.warp(knots) + margin * np.nanstd(model.observed[0])
         self._model = model.expecting(running) if len(running) else model
         # Whether each point of the frontier reaches the end of each cell (p, cells).
@@ -92,4 +101,4 @@ class _Axis:
         between = -np.diff(beyond) * np.diff(self._speeds) / np.maximum(np.diff(heights), 1e-12)
         # One that falls a little short of the worst run still reaches most of the way to it.
         lowest = self._speeds[0] * ndtr((mean - heights[0]) / spread + 1)
-        return np.c_[lowest, between, beyond[:, -1]]
+        return np.c_[lowest, between, beyond[:, -1] / self._span]

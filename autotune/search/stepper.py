@@ -1,7 +1,8 @@
 """System 2's next run, anywhere in the space.
 
 The posterior, the best runs' neighbours and chance each propose candidates, and the one that is expected to
-gain most is run. Every other step is a bold one, for which only a large gain counts.
+gain most is run. Every other step is a bold one, for which only a large gain counts, or, with
+several objectives, the frontier's ends count as much as its middle.
 """
 
 import random
@@ -159,11 +160,14 @@ class Stepper:
     def _worth(self, running: np.ndarray, by_cost: bool) -> Worth:
         beliefs, count = self._beliefs, len(self._beliefs.runs)
         margin, exploration = 0.0, _EXPLORATION
-        if (count + len(running)) % 2 and len(beliefs.metrics) == 1 and not beliefs.limits:
+        is_bold, several = bool((count + len(running)) % 2), len(beliefs.metrics) > 1
+        if several:
+            exploration = 1.0
+        elif is_bold and not beliefs.limits:
             margin, exploration = float(np.interp(beliefs.stalled, *_MARGIN_BY_STALLED)), 1.0
         if beliefs.model().ranking.uses_history:
             exploration = float(np.interp(count, *_EXPLORATION_BY_RUNS))
-        gain = Acquisition(beliefs, running, margin, exploration)
+        gain = Acquisition(beliefs, running, margin, exploration, to_the_ends=is_bold and several)
         if not by_cost or not (cost := beliefs.model(COST)).informed:
             return gain
         return lambda codes: gain(codes) / cost.scale.value(cost.predict(codes)[0])

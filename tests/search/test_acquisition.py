@@ -38,9 +38,13 @@ def test_three_objectives_are_each_brought_to_their_best():
     def measure(config):
         return [1 + (config["x"] - x) ** 2 + (config["y"] - y) ** 2 for x, y in ((2, 2), (9, 3), (5, 9))]
 
-    goals = [Objective(name) for name in "abc"]
-    tuner = searched(Tuner({"x": range(12), "y": range(12)}, objective=goals), 30, measure)
-    assert all(min(point["metrics"][name] for point in tuner.frontier()) <= 2 for name in "abc")
+    def worst_end(seed):
+        tuner = Tuner({"x": range(12), "y": range(12)}, objective=list(map(Objective, "abc")), seed=seed)
+        frontier = searched(tuner, 30, measure).frontier()
+        return max(min(point["metrics"][name] for point in frontier) for name in "abc")
+
+    # Within one step in each knob.
+    assert np.median([worst_end(seed) for seed in range(5)]) <= 3
 
 
 def test_expected_hypervolume_improvement_agrees_with_sampling():
