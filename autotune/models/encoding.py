@@ -197,8 +197,11 @@ class Encoding:
         return np.concatenate([np.empty((len(codes), 0)), *parts], axis=1, dtype=np.float32)
 
     def trends(self, codes: np.ndarray) -> np.ndarray:
-        """Columns along which speed may rise or fall steadily, each centred on 0."""
+        """Columns along which speed may rise, fall or bend steadily, each centred on 0."""
         columns = [self._of_active(knob.position, codes, i) - 0.5 for i, knob in self._numbers.items()]
+        # Without a bend, a search of many knobs keeps to the ends of their ranges.
+        knobs = zip(columns, self._numbers.values(), strict=True)
+        columns += [(2 * slope) ** 2 - 0.5 for slope, knob in knobs if len(knob.typical) > 2]
         columns += [self._of_active(is_round, codes, column) - 0.5 for column in self._round_columns]
         return np.array(columns, dtype=np.float32).reshape(len(columns), len(codes)).T
 
