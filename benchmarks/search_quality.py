@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .quality import cloud, costs, kernels, laptop, plot, systems
+from .quality import cloud, costs, kernels, laptop, plot, stops, systems
 
 Curves = dict[str, np.ndarray]
 
@@ -23,7 +23,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Curves | None]] = {
     "systems-history": _with_peers(systems.systems_with_history),
     "trade-offs": _with_peers(systems.trade_offs),
     "conditional": _with_peers(systems.conditional_systems),
-    "early-stop": lambda options: systems.early_stops(options.seeds),
+    "early-stop": lambda options: stops.early_stops(options.seeds),
     "gpu": _with_peers(kernels.gpu_kernels),
     "generated": lambda options: kernels.generated_kernels(options.seeds),
     "laptop-folds": lambda _: laptop.cross_validated(),

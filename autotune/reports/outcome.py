@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from autotune.session.result import Result
 
 _MOST_KNOBS_NAMED, _MOST_CONFIG_CHARACTERS = 8, 80
+_MOST_LEFT_STATED = 0.5
 _AS_IN_A_RESULT = (
     *("job", "objective", "verdict", "confirmed", "baseline_name", "frontier", "speedup", "pairs"),
-    *("verified", "warnings", "command", "default", "stop_reason"),
+    *("verified", "warnings", "command", "default", "stop_reason", "likely_left"),
 )
 _POINTS = ("best", "baseline", "closest")
 
@@ -52,6 +53,7 @@ class Outcome:
     reused_count: int = 0
     # Empty where it is not known.
     stop_reason: str = ""
+    likely_left: float | None = None
     imported: bool = False
 
     @classmethod
@@ -155,7 +157,14 @@ class Outcome:
         if not (reason := self.stop_reason.rstrip(".")):
             return f"Measured {tried}; why the search stopped was not recorded."
         stopped = f"{'' if reason.startswith('stopped') else 'stopped: '}{reason}."
-        return f"Measured {tried}; {stopped}" if self.tally else f"The search {stopped}"
+        return f"Measured {tried}; {stopped}{self._left()}" if self.tally else f"The search {stopped}"
+
+    def _left(self) -> str:
+        if self.likely_left is None:
+            return ""
+        if self.likely_left > _MOST_LEFT_STATED:
+            return " Untried ones may still be much better."
+        return f" No untried one is likely to be over {self.likely_left:.0%} better."
 
 
 def point_of(run: Run, metrics: Sequence[str]) -> Point:

@@ -17,7 +17,7 @@ from autotune.jobs.best import confirmed_finding, unconfirmed_best
 from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.frontier import recorded_frontier
 from autotune.jobs.jobs import OpenJob
-from autotune.jobs.searches import stop_reasons
+from autotune.jobs.searches import Stop, stops
 from autotune.jobs.verdicts import last_verdict
 from autotune.reports import markup, plots
 from autotune.reports.card import outcome_parts
@@ -34,7 +34,7 @@ def swept_objectives(job: OpenJob) -> list[Objective]:
     verdict = last_verdict(job)
     # Release 0.1 noted only the last.
     last = [verdict.objective] if verdict and verdict.fingerprint == job.fingerprint else []
-    return list({each.key: each for each in [*stop_reasons(job), *last]}.values()) or [job.objective]
+    return list({each.key: each for each in [*stops(job), *last]}.values()) or [job.objective]
 
 
 class Results:
@@ -67,13 +67,14 @@ class Results:
     @cached_property
     def outcome(self) -> Outcome:
         job, objective = self.job, self.objective
-        reasons = {each.key: reason for each, reason in stop_reasons(job).items()}
+        stop = next((stop for each, stop in stops(job).items() if each.key == objective.key), Stop())
         outcome = Outcome(
             job.job,
             objective,
             default=job.space.default if job.workload else None,
             tally=tally_of(self.runs),
-            stop_reason=reasons.get(objective.key, ""),
+            stop_reason=stop.reason,
+            likely_left=stop.likely_left,
             imported=all(run.origin == "imported" for run in self.runs),
             warnings=data_file_warnings(job),
         )

@@ -46,6 +46,8 @@ class Result:
     # With several objectives: the points, from the best in the first, and a command for each.
     frontier: Sequence[Point] = ()
     commands: Sequence[str | None] = ()
+    # The share by which no untried configuration is likely to beat the answer; None if there is no telling.
+    likely_left: float | None = None
 
     def __repr__(self) -> str:
         return f"Result(verdict={self.verdict!r}, config={self.config}, speedup={self.speedup})"
@@ -83,6 +85,7 @@ class Result:
             "runner": self.runner,
             "interrupted": self.interrupted,
             "stop_reason": self.stop_reason,
+            "likely_left": self.likely_left,
             "command": self.command,
             "importance": self.importance,
             "pays_off_after": self.pays_off_after,

@@ -14,7 +14,7 @@ from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
 from autotune.jobs.frontier import unconfirmed_frontier
 from autotune.jobs.jobs import RunnableJob
-from autotune.jobs.searches import note_stop_reason
+from autotune.jobs.searches import note_stop
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict, standing_finding
 from autotune.search.cutoff import is_time_alone
@@ -101,23 +101,33 @@ class Session:
             self._watcher.note(f"[progress] stops no run, since {progress.metric} is not the one objective")
         for evidence in self._measuring.observations:
             self._watcher.measured(evidence, True)
-        finding, interrupted = None, False
+        finding, interrupted, left = None, False, None
         try:
             with nullcontext() if self._earlier else noting_data_files(self._job):
                 reason = self._search.run()
-            note_stop_reason(self._job, reason)
+            note_stop(self._job, reason)
             finding = (
                 standing_finding(self._job, self._measuring.observations, self._baseline) or self._confirm()
             )
+            if (left := self._likely_left(finding)) is not None:
+                note_stop(self._job, reason, left)
         except KeyboardInterrupt:
             interrupted, reason = True, "interrupted"
-            note_stop_reason(self._job, reason)
+            note_stop(self._job, reason)
         except RunnerLost as error:
             raise RunnerLost(f"{error}. {self._progress()}") from None
         finally:
             self._measuring.dispatch.abandon()
             self._job.store.seal()
-        return self._result(finding or self._unconfirmed(), reason, interrupted)
+        return replace(self._result(finding or self._unconfirmed(), reason, interrupted), likely_left=left)
+
+    def _likely_left(self, finding: Finding | None) -> float | None:
+        if not (self._tuner and finding and finding.best) or self._request.mode != "sweep":
+            return None
+        from autotune.search.stopping import likely_left
+
+        kept = [point.run.config for point in finding.frontier] or [finding.best.config]
+        return likely_left(self._tuner.beliefs, kept)
 
     def _progress(self) -> str:
         stored = "The runs so far are stored; the same command resumes"

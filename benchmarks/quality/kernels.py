@@ -12,12 +12,11 @@ from autotune.core.run import Run
 from autotune.core.values import Config
 from autotune.learning.replay import drive, held_out_tuner, random_search
 from autotune.learning.replay_spaces import RecordedSpace, history_for, read_spaces
-from autotune.search.policies import make_policy
 from autotune.search.system1 import expected_speeds
 from autotune.search.tuner import Tuner
 
 from ..peers import BUDGET, PEERS, peer_score
-from .common import best_percent, data_file, show, show_curves, store_of
+from .common import data_file, show_curves, store_of
 from .generated import FAMILIES, generated_space
 
 Search = Callable[[Tuner, RecordedSpace, int], list[Config]]
@@ -112,20 +111,6 @@ def _in_order_of_mean_speed(held: RecordedSpace, spaces: Sequence[RecordedSpace]
     return np.maximum.accumulate([held.percents[key] for key in order])
 
 
-def _early_stop(spaces: Sequence[RecordedSpace], seeds: int) -> str:
-    runs, found = [], []
-    with store_of(()) as store:
-        for recorded in spaces:
-            for seed in range(seeds):
-                tuner = held_out_tuner(recorded, store, seed)
-                policy = make_policy("sweep", tuner)
-                while len(tuner.runs) < BUDGET and (move := policy.next()):
-                    tuner.observe(recorded.run_of(move.config))  # type: ignore[arg-type]
-                runs.append(len(tuner.runs))
-                found.append(best_percent(recorded, (run.config for run in tuner.runs)))
-    return f"{np.mean(found):.1f} in {np.mean(runs):.0f} runs"
-
-
 def _rows(spaces: Sequence[RecordedSpace], seeds: int) -> Iterator[tuple[str, np.ndarray]]:
     def others(held: RecordedSpace) -> list[RecordedSpace]:
         return history_for(held, spaces)
@@ -158,7 +143,6 @@ def gpu_kernels(seeds: int, *, run_peers: bool) -> dict[str, np.ndarray]:
                 yield name, found.setdefault(name, score.curves)
 
     show_curves(rows(), COLUMNS)
-    show(f"sweep with early stop, no history, budget {BUDGET}", _early_stop(spaces, min(seeds, 3)))
     return found
 
 

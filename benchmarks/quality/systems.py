@@ -19,14 +19,14 @@ from autotune.learning.replay_spaces import RecordedSpace, history_for
 from autotune.search.policies import make_policy
 from autotune.search.tuner import Tuner
 
-from .common import best_percent, percent, show, show_curves, store_of
+from .common import percent, show, show_curves, store_of
 from .table_peers import optuna_search, smac_search, syne_tune_search
 from .tables import SECOND, tables
 
 RUNS, COLUMNS = 50, (10, 25, 50)
 _NOISE, _FAILURES = 0.1, 0.05
 _RANDOM_SEEDS, _SLOW_SEEDS = 100, 3
-_MEDIAN_RUNS, _CONDITIONAL_RUNS, _STOP_BUDGET = 15, 15, 100
+_MEDIAN_RUNS, _CONDITIONAL_RUNS = 15, 15
 
 Search = Callable[[RecordedSpace, int], Iterable[Config]]
 # By name: a search and its number of seeds.
@@ -169,11 +169,12 @@ def timed_systems(seeds: int, *, run_peers: bool) -> None:
 
     def report(name: str, runs: Callable[[RecordedSpace, int], Iterable[Run]], count: int) -> None:
         means = [statistics.fmean(_best_in_time(one, runs(one, s)) for one in spaces) for s in range(count)]
-        show(f"{name}, in the time of {_MEDIAN_RUNS} median runs", _mean_and_error(means))
+        show(name, _mean_and_error(means))
 
     def in_full(search: Search, one: RecordedSpace, seed: int) -> Iterator[Run]:
         return (_paid(one, config) for config in search(one, seed))
 
+    show(f"percent of the best in the time of {_MEDIAN_RUNS} median runs", "")
     report("autotune under --time", _under_a_time_limit, seeds)
     field = _field(seeds, {"optuna": {"Optuna TPE": (_TPE, seeds)}}, run_peers=run_peers)
     for name, (search, count) in field.items():
@@ -233,21 +234,3 @@ def systems_with_history(seeds: int, *, run_peers: bool) -> None:
     found = _compare(list(histories), field | {"autotune, no history": (_ours, seeds)}, (1, 5, 10))
     for one, curves in zip(histories, found["autotune"], strict=True):
         show(f"  {one.job.workload}", "".join(f"{x:7.1f}" for x in curves.mean(axis=0)[[0, 4, 9]]))
-
-
-def early_stops(seeds: int) -> None:
-    rows = []
-    for one in _spaces("cold"):
-        for seed in range(seeds):
-            policy = make_policy("sweep", tuner := _tuner(one, seed))
-            while len(tuner.runs) < _STOP_BUDGET and (move := policy.next()):
-                tuner.observe(_run(one, move.config))
-            if len(tried := [run.config for run in tuner.runs]) < _STOP_BUDGET:
-                later = [*tried, *islice(_answered(tuner, one), _STOP_BUDGET - len(tried))]
-                rows.append((len(tried), best_percent(one, tried), best_percent(one, later)))
-    runs, found, later_found = np.array(rows).reshape(-1, 3).T
-    count = seeds * len(_spaces("cold"))
-    show(f"sweeps with a budget of {_STOP_BUDGET} that stop early", f"{len(runs)} of {count}")
-    show("their runs, and their percent of the best", f"{runs.mean():.0f}, {found.mean():.1f}")
-    show("those over 2% below what the whole budget gives", f"{(found < 0.98 * later_found).sum()}")
-    show("those over 2% below the best of the table", f"{(found < 98).sum()}")

@@ -3,8 +3,9 @@ import random
 import pytest
 from histories import BEST, SPACE, follow, record, run_of, search, seconds, tuner
 
-from autotune import Tuner
+from autotune import Objective, Tuner
 from autotune.search.policies import make_policy
+from autotune.search.stopping import likely_left
 
 START = {"tile": 8, "threads": 1, "layout": "rows"}
 
@@ -87,6 +88,28 @@ def test_a_sweep_stops_early_at_the_best_and_says_so_unless_told_not_to():
     assert sweeping.predict().config == BEST
     assert policy.stop_reason.startswith("stopped early")
     assert len(follow(make_policy("sweep", whole := Tuner(SPACE), early_stop=False), whole)) == 40
+
+
+def test_what_is_likely_left_shrinks_and_covers_the_truth():
+    def bowl(config):
+        return 1 + ((config["x"] - 13) / 9) ** 2 + ((config["y"] - 4) / 9) ** 2
+
+    sweeping, said = Tuner({"x": range(20), "y": range(20)}), {}
+    for count in range(1, 31):
+        sweeping.tell(config := sweeping.ask(), bowl(config))
+        said[count] = likely_left(sweeping.beliefs, [best := sweeping.best()])
+        assert said[count] is None or bowl(best) - 1 <= said[count]
+    assert said[7] is None and said[30] < min(said[8], 0.1)
+    slowest = max((run.config for run in sweeping.runs), key=bowl)
+    assert likely_left(sweeping.beliefs, [slowest]) > 1
+
+
+def test_a_sweep_of_two_objectives_does_not_stop_when_only_the_first_is_at_its_best():
+    sweeping = Tuner({"level": range(1, 31)}, objective=[Objective("seconds"), Objective("bytes")])
+    policy = make_policy("sweep", sweeping)
+    while move := policy.next():
+        sweeping.tell(move.config, [1.2 ** move.config["level"], 0.9 ** move.config["level"]])
+    assert len(sweeping.frontier()) == 30
 
 
 def test_a_sweep_does_not_give_up_on_a_needle_while_all_runs_are_alike():

@@ -15,7 +15,7 @@ from autotune.formats.dispatch.table import Table
 from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.input_sets import save_input_set
 from autotune.jobs.jobs import RunnableJob
-from autotune.jobs.searches import note_stop_reason
+from autotune.jobs.searches import note_stop
 from autotune.session.dispatch import OutOfTime
 from autotune.session.many.confirm import InputFinding, JointConfirmation, JointFinding
 from autotune.session.many.request import ManyInputs
@@ -79,12 +79,12 @@ class JointSession:
         try:
             search.end_by(self._began + self._seconds * _SEARCH_SHARE)
             reason = search.run()
-            note_stop_reason(self._first, reason, inputs=len(self._jobs))
+            note_stop(self._first, reason, inputs=len(self._jobs))
             search.end_by(self._began + self._seconds)
             finding = self._standing_verdict() or self._confirm()
         except KeyboardInterrupt:
             interrupted, reason = True, "interrupted"
-            note_stop_reason(self._first, reason, inputs=len(self._jobs))
+            note_stop(self._first, reason, inputs=len(self._jobs))
         finally:
             search.abandon()
             search.noting.close()
