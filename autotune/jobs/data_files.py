@@ -11,10 +11,6 @@ from autotune.workloads.sources import data_files, sampled_digest
 _KIND = "data-files"
 
 
-def _name(job: OpenJob) -> str:
-    return f"{job.job.key}-{job.fingerprint}"
-
-
 def _written(path: Path) -> int | None:
     with suppress(OSError):
         return path.stat().st_mtime_ns
@@ -31,13 +27,13 @@ def noting_data_files(job: RunnableJob) -> Iterator[None]:
         read = [path for path, written in before.items() if _written(path) == written]
         if before:
             digests = {os.path.relpath(path, job.workload.folder): sampled_digest(path) for path in read}
-            job.store.save_document(_KIND, _name(job), digests)
+            job.store.save_document(_KIND, job.version, digests)
 
 
 def data_file_warnings(job: OpenJob) -> list[str]:
     if job.workload is None:
         return []
-    then, folder = job.store.document(_KIND, _name(job)) or {}, job.workload.folder
+    then, folder = job.store.document(_KIND, job.version) or {}, job.workload.folder
     return [
         f"{name} has changed since the stored runs were measured; sweep with --fresh to measure them again."
         for name, digest in then.items()

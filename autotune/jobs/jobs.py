@@ -46,6 +46,11 @@ class OpenJob:
     def __post_init__(self) -> None:
         object.__setattr__(self, "objective", replace(self.objective, optional=self.space.optional))
 
+    @property
+    def version(self) -> str:
+        """Names what is noted about the job for as long as its workload stays as it is."""
+        return f"{self.job.key}-{self.fingerprint}"
+
     def observations(self, stored: list[Run] | None = None) -> list[Run]:
         """Every run of the workload as it is now, or else those that were imported."""
         stored = stored or self.store.runs(self.job.workload, [self.job])

@@ -30,17 +30,13 @@ def note_stop(job: OpenJob, reason: str, likely_left: float | None = None, *, in
         job, reason = _of_all_inputs(job), f"{reason.rstrip('.')}, in a sweep over {inputs:,} inputs"
     earlier = [item for item in _noted(job).items() if item[0].key != job.objective.key]
     noted = [(job.objective, Stop(reason, likely_left)), *earlier]
-    job.store.save_document(_KIND, _name(job), [[objective.to_json(), *stop] for objective, stop in noted])
+    job.store.save_document(_KIND, job.version, [[objective.to_json(), *stop] for objective, stop in noted])
 
 
 def _noted(job: OpenJob) -> dict[Objective, Stop]:
-    noted = job.store.document(_KIND, _name(job)) or ()
+    noted = job.store.document(_KIND, job.version) or ()
     return {Objective.from_json(objective): Stop(*stop) for objective, *stop in noted}
 
 
 def _of_all_inputs(job: OpenJob) -> OpenJob:
     return replace(job, job=replace(job.job, inputs={}))
-
-
-def _name(job: OpenJob) -> str:
-    return f"{job.job.key}-{job.fingerprint}"

@@ -66,7 +66,7 @@ class Measuring:
         self._approvals: dict[str, bool] = {}
         self._last_good_node = ""
         # What each configuration last reported while it ran. The best's is stored, for a sweep that resumes.
-        self._progress_document = ("progress", f"{job.job.key}-{job.fingerprint}")
+        self._progress_document = ("progress", job.version)
         kept = log.document(*self._progress_document) if earlier and self.follows_progress else None
         self._progress: dict[str, tuple[float, ...]] = {key: tuple(v) for key, v in (kept or {}).items()}
 

@@ -23,7 +23,7 @@ _MOST_RESULTS, _MOST_CRASHES = 4, 4
 class Reference:
     def __init__(self, job: RunnableJob, log: RunLog, earlier: Sequence[Run]) -> None:
         self._job, self._log, spec = job, log, job.workload.spec
-        self._name = f"{job.job.key}-{job.fingerprint}-{key_of(job.space.default)}"
+        self._name = f"{job.version}-{key_of(job.space.default)}"
         # Whether the spec's own function gives it.
         self.is_computed = bool(spec.verify and spec.verify.reference)
         stored = log.document(_KIND, self._name)

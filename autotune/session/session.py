@@ -12,6 +12,7 @@ from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
 from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
+from autotune.jobs.environment import environment_warnings, note_environment
 from autotune.jobs.frontier import unconfirmed_frontier
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.searches import note_stop
@@ -101,6 +102,8 @@ class Session:
             self._watcher.note(f"[progress] stops no run, since {progress.metric} is not the one objective")
         for evidence in self._measuring.observations:
             self._watcher.measured(evidence, True)
+        if not self._earlier:
+            note_environment(self._job)
         finding, interrupted, left = None, False, None
         try:
             with nullcontext() if self._earlier else noting_data_files(self._job):
@@ -170,7 +173,8 @@ class Session:
     def _result(self, finding: Finding, stop_reason: str, interrupted: bool) -> Result:
         job, measuring = self._job, self._measuring
         runs, old = list(measuring.observations), {run.id for run in self._earlier}
-        warnings = [*finding.warnings, *data_file_warnings(job), *warnings_of(measuring, finding)]
+        changes = [*data_file_warnings(job), *environment_warnings(job)]
+        warnings = [*finding.warnings, *changes, *warnings_of(measuring, finding)]
         explained = finding.verdict == "better" and not job.objective.several
         importance = self._tuner.importance() if self._tuner and explained else {}
         return Result(

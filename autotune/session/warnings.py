@@ -1,5 +1,6 @@
 """What a user should know before acting on a result."""
 
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -32,18 +33,24 @@ def warnings_of(measuring: Measuring, finding: Finding | None) -> list[str]:
         )
     if cut_short := [each for each in measuring.open_questions() if each.status == Status.PRUNED]:
         found.append(f"{_some(cut_short)} could be better, but has only run until it was cut short.")
-    if (
-        finding
-        and finding.speedup
-        and finding.speedup.estimate > _TOO_GOOD
-        and measuring.reference.expected is None
-    ):
+    if finding and measuring.reference.expected is None and _is_too_good(finding):
         found.append(
             f"The best is over {_TOO_GOOD} times better, and its output was not verified. Make sure that "
             "it does the work, and does not just exit with status 0; `verify` or `must_print` checks that."
         )
     found += [*_flakiness(evidence, best), *_busy(other_load(measuring)), *_lone_reference(evidence)]
     return list(dict.fromkeys(found))
+
+
+def _is_too_good(finding: Finding) -> bool:
+    gains = [finding.speedup.estimate] if finding.speedup else []
+    for point in finding.frontier:
+        gains += [
+            each.speedup.estimate if each.speedup else math.inf
+            for metric, each in point.against.items()
+            if each.better and (each.speedup or point.run.metrics[metric] == 0)
+        ]
+    return max(gains, default=1) > _TOO_GOOD
 
 
 def _ever_worked(run: Run, evidence: Sequence[Evidence]) -> bool:

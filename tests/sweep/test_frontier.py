@@ -44,6 +44,12 @@ def points(result):
     return [point["config"]["x"] for point in result["frontier"]]
 
 
+@pytest.mark.parametrize(("size", "is_doubted"), [(0, True), (7, True), (300, False)])
+def test_an_unverified_point_that_is_too_good_in_any_objective_is_doubted(both, size, is_doubted):
+    result = run_on(bench(TABLE | {3: (5.0, size)}), both(), exhaustive=True)
+    assert any("over 20 times better" in text for text in result.warnings) == is_doubted
+
+
 def test_the_frontier_is_re_timed_compared_with_the_default_and_stored(both):
     runner = bench()
     result = run_on(runner, both(), exhaustive=True)

@@ -99,6 +99,19 @@ def test_a_changed_data_file_is_announced(projects, monkeypatch):
     assert "cost has changed" in command("best", "job").stderr
 
 
+def test_a_changed_variable_that_the_command_reads_is_announced(monkeypatch):
+    def warnings(sign, *more):
+        monkeypatch.setenv("SIGN", sign)
+        monkeypatch.setenv("UNREAD", sign)
+        options = ("-k", "x=2,1", "--shell", "--metric", "t=.+", "--minimize", "t", *more)
+        result = autotune_json("sweep", *options, "--", "echo $((9 + $SIGN * {x}))")
+        return [text.split()[0] for text in result["warnings"] if "has changed" in text]
+
+    assert warnings("1") == []
+    assert warnings("-1") == ["$SIGN"]
+    assert warnings("-1", "--fresh") == []
+
+
 def test_a_look_up_is_for_this_machine_whatever_others_record(monkeypatch):
     def record(machine, best, **inputs):
         tuner = autotune.Tuner({"x": [1, 2]}, "shared", inputs, machine)

@@ -9,6 +9,7 @@ from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import Config, Inputs, key_of
 from autotune.jobs.data_files import noting_data_files
+from autotune.jobs.environment import note_environment
 from autotune.jobs.input_sets import joint_tuner
 from autotune.jobs.jobs import RunnableJob
 from autotune.session.dispatch import OutOfTime
@@ -70,6 +71,7 @@ class JointSearch:
             measuring.dispatch.deadline = self._deadline
             self.lanes[key] = Lane(job, weight, measuring)
             if not self.lanes[key].earlier:
+                note_environment(job)
                 self.noting.enter_context(noting_data_files(job))
         return self.lanes[key]
 

@@ -13,6 +13,7 @@ from autotune.core.space import MOST_LISTED
 from autotune.core.values import digest_of, format_config, format_count
 from autotune.formats.dispatch.table import Table
 from autotune.jobs.data_files import data_file_warnings
+from autotune.jobs.environment import environment_warnings
 from autotune.jobs.input_sets import save_input_set
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.searches import note_stop
@@ -186,7 +187,8 @@ class JointSession:
         """Each kind once, since it is apt to hold for every input."""
         kinds: dict[str, str] = {}
         for lane in self._search.lanes.values():
-            for text in (*data_file_warnings(lane.job), *warnings_of(lane.measuring, None)):
+            changes = (*data_file_warnings(lane.job), *environment_warnings(lane.job))
+            for text in (*changes, *warnings_of(lane.measuring, None)):
                 kind = "".join(filter(str.isalpha, text))[:30]
                 kinds.setdefault(kind, f"On {format_config(lane.inputs)}: {text}")
         return list(kinds.values())[:_MOST_WARNINGS]
