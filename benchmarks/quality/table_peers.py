@@ -134,7 +134,13 @@ def smac_search(budget: int, recorded: RecordedSpace, seed: int) -> Iterator[Con
         scenario = Scenario(
             space, deterministic=True, n_trials=budget, seed=seed, output_directory=Path(folder)
         )
-        smac = HyperparameterOptimizationFacade(scenario, lambda config, seed: 0.0, logging_level=False)
+        # By default it refits only every eighth run, and soon calls a small space exhausted.
+        selector = HyperparameterOptimizationFacade.get_config_selector(
+            scenario, retrain_after=1, retries=999
+        )
+        smac = HyperparameterOptimizationFacade(
+            scenario, lambda config, seed: 0.0, config_selector=selector, logging_level=False
+        )
 
         def tell(indices: Indices, losses: list[float]) -> None:
             smac.tell(TrialInfo(Configuration(space, indices), seed=seed), TrialValue(losses[0]), save=False)
@@ -169,7 +175,8 @@ def syne_tune_search(
         searcher = zero_shot.ZeroShotTransfer(space, "loss", tasks, random_seed=seed)
         return _drive(rows, seed, searcher.get_config, lambda *_: None)
     if method == "quantiles":
-        searcher = quantile_based_searcher.QuantileBasedSurrogateSearcher(space, tasks, random_seed=seed)
+        with contextlib.redirect_stdout(io.StringIO()):
+            searcher = quantile_based_searcher.QuantileBasedSurrogateSearcher(space, tasks, random_seed=seed)
         return _drive(rows, seed, searcher.suggest, lambda *_: None)
     with contextlib.redirect_stdout(io.StringIO()):
         scheduler = bounding_box.BoundingBox(TPE, space, "loss", tasks, random_seed=seed)
