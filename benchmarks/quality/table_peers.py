@@ -119,7 +119,7 @@ def optuna_search(sampler: str, recorded: RecordedSpace, seed: int) -> Iterator[
 
 def smac_search(budget: int, recorded: RecordedSpace, seed: int) -> Iterator[Config]:
     """Its facade for hyperparameters, which sizes its opening by the budget."""
-    from ConfigSpace import Categorical, Configuration, ConfigurationSpace, InCondition, Integer
+    from ConfigSpace import Categorical, ConfigurationSpace, InCondition, Integer
     from smac import HyperparameterOptimizationFacade, Scenario
     from smac.runhistory import TrialInfo, TrialValue
 
@@ -142,10 +142,17 @@ def smac_search(budget: int, recorded: RecordedSpace, seed: int) -> Iterator[Con
             scenario, lambda config, seed: 0.0, config_selector=selector, logging_level=False
         )
 
-        def tell(indices: Indices, losses: list[float]) -> None:
-            smac.tell(TrialInfo(Configuration(space, indices), seed=seed), TrialValue(losses[0]), save=False)
+        asked: list[TrialInfo] = []
 
-        yield from _drive(rows, seed, lambda: dict(smac.ask().config), tell)
+        def ask() -> Mapping[str, Any]:
+            asked.append(smac.ask())
+            return dict(asked[-1].config)
+
+        def tell(indices: Indices, losses: list[float]) -> None:
+            # It waits for its own proposal, so that gets the row's result.
+            smac.tell(asked[-1], TrialValue(losses[0]), save=False)
+
+        yield from _drive(rows, seed, ask, tell)
 
 
 def syne_tune_search(
