@@ -57,6 +57,9 @@ class Confirmation:
 
     def run(self, baseline: Config) -> Finding:
         """Raises OutOfTime or Refused when it ends before there is a finding."""
+        if self._measuring.observations.of(baseline) is None:
+            # `plan` need not have come by it.
+            retime(self._measuring, baseline)
         findings: dict[tuple[str, bool], Finding] = {}
         # A duel's pairs are evidence too, and can put another in the lead.
         while True:

@@ -116,6 +116,17 @@ def test_plan_and_tune_improve_on_where_they_start(job, mode):
     assert result.verdict == "better" and result.best.metrics["seconds"] <= 2
 
 
+def test_a_plan_that_never_came_by_the_default_is_still_timed_against_it(job):
+    planned = job()
+    for size in (1, 2, 3):
+        earlier = autotune.Tuner(planned.space, "job", {"size": size}, planned.job.machine)
+        for x in range(6):
+            earlier.tell({"x": x}, 9.0 - x)
+    result = run_on(FormulaRunner(lambda c: 9.0 - c["x"] if c["x"] else 1.0), planned, mode="plan", budget=1)
+    assert (result.verdict, result.config) == ("no_difference", {"x": 0})
+    assert [run.config for run in result.runs] == [{"x": 5}, {"x": 0}]
+
+
 def test_finalists_that_ran_once_when_the_time_ran_out_are_not_confirmed(job, clock):
     def formula(config):
         clock.now += (seconds := 20.0 if config["x"] == 0 else 10 + config["x"] / 10)
