@@ -167,6 +167,12 @@ class View:
             [page.open_tab, picker.workload, picker.settled, self._request],
             [self._request],
         )
+        if of_job:
+            # Or the tab would open on the last job's results, and on a button that deletes that job's runs.
+            hide = (
+                f"(tab) => ({{__type__: 'update', ...(tab === {self._title!r} ? {{}} : {{visible: false}})}})"
+            )
+            in_browser(picker.changes, hide, [page.open_tab], [self.body])
         inputs = [*controls, *inputs, *(picker.fields if of_job else ())]
         listen(
             self._request.change,

@@ -35,13 +35,21 @@ def test_a_sweep_runs_each_configuration_and_its_runs_export_and_import(tmp_path
     (tmp_path / "job.sh").write_text(SCRIPT)
     result = sweep_here(tmp_path / "job.toml", exhaustive=True)
     assert result.config == {"solver": "sor", "omega": 3}
-    assert ask(open_job("job"), "Which solver is best?").answer == "sor"
-    assert "omega=2 faster than omega=1" in ask(open_job("job"), "Would a higher omega help?").understood
     runs = Store().runs("job")
     assert all(run.ok for run in runs) and len({repr(run.config) for run in runs}) == 4
     for name in ("runs.csv", "runs.parquet", "runs.json"):
         export_runs(runs, tmp_path / name)
         assert {repr(run.config) for run in read_file(tmp_path / name).runs} == {repr(r.config) for r in runs}
+
+
+@pytest.mark.xdist_group("served")
+def test_a_question_may_name_a_conditional_knob(tmp_path, home, trained_home):
+    shutil.copytree(trained_home / "questions", home / "questions")
+    (tmp_path / "job.toml").write_text(JOB)
+    (tmp_path / "job.sh").write_text(SCRIPT)
+    sweep_here(tmp_path / "job.toml", exhaustive=True)
+    assert ask(open_job("job"), "Which solver is best?").answer == "sor"
+    assert "omega=2 faster than omega=1" in ask(open_job("job"), "Would a higher omega help?").understood
 
 
 def test_an_empty_cell_is_an_inactive_knob_and_none_is_a_value(tmp_path):
