@@ -12,8 +12,9 @@ _KIND = "data-files"
 
 
 def _written(path: Path) -> int | None:
+    # Not mtime: gzip and zstd give what they write the date of its source.
     with suppress(OSError):
-        return path.stat().st_mtime_ns
+        return path.stat().st_ctime_ns
     return None
 
 

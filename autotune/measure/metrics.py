@@ -55,12 +55,13 @@ class OutputFiles:
         return max(written, key=_stamp)
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
+def _stamp(path: Path) -> tuple[int, ...]:
+    """With ctime, since gzip and zstd give what they write the date of its source."""
     status = path.stat()
-    return status.st_mtime_ns, status.st_size, status.st_ino
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
-def _aged(path: Path) -> tuple[int, int, int]:
+def _aged(path: Path) -> tuple[int, ...]:
     """A file written a moment ago is dated back, so that writing it again is sure to show."""
     earlier = time.time() - _COARSEST_MTIME_SECONDS
     if path.stat().st_mtime > earlier and os.access(path, os.W_OK):

@@ -1,5 +1,6 @@
 """Stored results keep their meaning: each belongs to an objective, a project and a machine."""
 
+import os
 import shutil
 from dataclasses import replace
 
@@ -129,3 +130,18 @@ def test_a_look_up_is_for_this_machine_whatever_others_record(monkeypatch):
         "machine": "ours",
     }
     assert autotune.best_config("shared") == {"x": 1} and len(Store().jobs("shared")) == 3
+
+
+def test_an_output_that_is_given_its_sources_date_counts_as_written(tmp_path):
+    """As gzip and zstd do."""
+    for name in ("1", "2", "out"):
+        (tmp_path / name).write_text(name.replace("out", "2"))
+        os.utime(tmp_path / name, (0, 0))
+    (tmp_path / "job.toml").write_text(
+        "run = 'cp -p {x} out'\nknobs.x = [2, 1]\nobjective.minimize = 'cost'\n"
+        "metrics.cost = { regex = '.', file = 'out' }"
+    )
+    result = autotune.sweep(tmp_path / "job.toml")
+    assert result.config == {"x": 1} and all(run.ok for run in result.runs)
+    (tmp_path / "out").write_text("3")
+    assert "has changed" not in command("best", "job", cwd=tmp_path).stderr
