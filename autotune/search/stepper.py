@@ -32,7 +32,7 @@ _RUNS_AT_LIMITS = 12
 _MARGIN_BY_STALLED = (0, 15), (0.35, 0.72)
 # The other steps use this share of the spread, as a Gaussian process overrates the far corners of a space.
 _EXPLORATION = 0.7
-# History is exploited first. On GPU kernels that gained 0.6 points at 10 runs, and lost none later.
+# History is exploited first, with no margin. Each gained on the GPU kernels and on the systems at 10 runs.
 _EXPLORATION_BY_RUNS = (10, 25), (0.5, _EXPLORATION)
 # Candidates: the most promising so far, those nearest to each of the best runs, and some at random.
 _SHORTLIST, _NEAREST, _LEADERS, _AT_RANDOM = 300, 100, 3, 400
@@ -161,12 +161,12 @@ class Stepper:
         beliefs, count = self._beliefs, len(self._beliefs.runs)
         margin, exploration = 0.0, _EXPLORATION
         is_bold, several = bool((count + len(running)) % 2), len(beliefs.metrics) > 1
-        if several:
+        if beliefs.model().ranking.uses_history:
+            exploration = float(np.interp(count, *_EXPLORATION_BY_RUNS))
+        elif several:
             exploration = 1.0
         elif is_bold and not beliefs.limits:
             margin, exploration = float(np.interp(beliefs.stalled, *_MARGIN_BY_STALLED)), 1.0
-        if beliefs.model().ranking.uses_history:
-            exploration = float(np.interp(count, *_EXPLORATION_BY_RUNS))
         gain = Acquisition(beliefs, running, margin, exploration, to_the_ends=is_bold and several)
         if not by_cost or not (cost := beliefs.model(COST)).informed:
             return gain
