@@ -11,9 +11,8 @@ from rich.text import Text
 from autotune.cli.common import console, printable, say
 from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
-from autotune.core.values import Config, format_metric, key_of
+from autotune.core.values import Config, describe_config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
-from autotune.reports.outcome import describe_config
 from autotune.session.watcher import Watcher
 
 

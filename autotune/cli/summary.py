@@ -12,14 +12,16 @@ from autotune.core.objective import Objective
 from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.values import (
     Config,
+    describe_config,
     format_config,
     format_metric,
     format_seconds,
     format_value,
+    is_long,
     key_of,
 )
 from autotune.reports.frontier_words import against_baseline
-from autotune.reports.outcome import Outcome, describe_config, is_long, verification
+from autotune.reports.outcome import Outcome, verification
 
 if TYPE_CHECKING:
     from autotune.session.result import Result

@@ -27,6 +27,7 @@ class _Inactive(enum.Enum):
 # What expressions and templates read for a knob that a configuration lacks. No configuration holds it.
 INACTIVE = _Inactive.INACTIVE
 
+_MOST_KNOBS_NAMED, _MOST_CONFIG_CHARACTERS = 8, 80
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|min|s|m|h|d|)\s*")
 _UNIT_SECONDS = {"ms": 1e-3, "": 1.0, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 
@@ -55,6 +56,18 @@ def format_count(count: int, noun: str) -> str:
 
 def format_config(config: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={format_value(value)}" for name, value in config.items())
+
+
+def is_long(config: Config) -> bool:
+    return len(config) > _MOST_KNOBS_NAMED or len(format_config(config)) > _MOST_CONFIG_CHARACTERS
+
+
+def describe_config(config: Config, default: Config | None) -> str:
+    """With many knobs, only what differs from the default."""
+    if default is None or not is_long(default):
+        return format_config(config)
+    changed = {name: value for name, value in config.items() if key_of(value) != key_of(default.get(name))}
+    return format_config(changed) or "the default"
 
 
 def changed_knobs(start: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:

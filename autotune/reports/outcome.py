@@ -11,14 +11,13 @@ from autotune.core.finding import Point, Speedup, Verdict
 from autotune.core.job import Job
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.values import Config, format_config, key_of
+from autotune.core.values import Config, describe_config
 from autotune.reports.frontier_words import frontier_verdict
 from autotune.reports.labels import figure
 
 if TYPE_CHECKING:
     from autotune.session.result import Result
 
-_MOST_KNOBS_NAMED, _MOST_CONFIG_CHARACTERS = 8, 80
 _MOST_LEFT_STATED = 0.5
 _AS_IN_A_RESULT = (
     *("job", "objective", "verdict", "confirmed", "baseline_name", "frontier", "speedup", "pairs"),
@@ -143,7 +142,8 @@ class Outcome:
         read = sorted(self.objective.names & closest.metrics.keys())
         values = ", ".join(f"{metric} {figure(metric, closest.metrics[metric])}" for metric in read)
         limits = " and ".join(self.objective.limits)
-        return f"No configuration meets {limits}. The closest is {format_config(closest.config)}: {values}."
+        config = describe_config(closest.config, self.default)
+        return f"No configuration meets {limits}. The closest is {config}: {values}."
 
     @property
     def search(self) -> str:
@@ -190,15 +190,3 @@ def verification(verified: bool) -> str:
     if verified:
         return "Output was verified against the reference."
     return "No output was verified, so a wrong result would not have been noticed; `verify` compares it."
-
-
-def is_long(config: Config) -> bool:
-    return len(config) > _MOST_KNOBS_NAMED or len(format_config(config)) > _MOST_CONFIG_CHARACTERS
-
-
-def describe_config(config: Config, default: Config | None) -> str:
-    """With many knobs, only what differs from the default."""
-    if default is None or not is_long(default):
-        return format_config(config)
-    changed = {name: value for name, value in config.items() if key_of(value) != key_of(default.get(name))}
-    return format_config(changed) or "the default"

@@ -14,7 +14,7 @@ from autotune.core.finding import Comparison, Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.space import Space
-from autotune.core.values import Config, format_config, format_count, key_of
+from autotune.core.values import Config, format_count, key_of
 from autotune.jobs.standings import Standings
 from autotune.session.dispatch import OutOfTime
 from autotune.session.measuring import Measuring
@@ -218,7 +218,7 @@ class Confirmation:
         elif (
             rival and key_of(rival.config) not in duelled and standings.possible_lead(rival) > math.log(LARGE)
         ):
-            doubt = f"{format_config(rival.config)} may be better still"
+            doubt = f"{self._measuring.describe(rival.config)} may be better still"
         else:
             return finding
         return replace(

@@ -11,7 +11,7 @@ from contextlib import suppress
 from autotune.core.finding import Finding
 from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.values import Config, format_config, key_of
+from autotune.core.values import Config, key_of
 from autotune.jobs.trade_offs import TradeOffs
 from autotune.session.confirm import LARGE, NEGLIGIBLE, NOISE_ADVICE, retime
 from autotune.session.dispatch import OutOfTime
@@ -122,12 +122,12 @@ class FrontierConfirmation:
             comparison.speedup if comparison else None,
             min(counts),
             timed=[run.id for runs in self._rounds.fresh.values() for run in runs],
-            warnings=_warnings(found, {key_of(point.run.config) for point in points}),
+            warnings=_warnings(found, {key_of(point.run.config) for point in points}, self._measuring),
             frontier=points,
         )
 
 
-def _warnings(found: TradeOffs, kept: set[str]) -> list[str]:
+def _warnings(found: TradeOffs, kept: set[str], measuring: Measuring) -> list[str]:
     unsure = [one for one, _ in found.doubts(math.log(LARGE))] + [e for e in found.apparent if not e.fresh]
     if not (left_out := {key_of(e.config): e.config for e in unsure if key_of(e.config) not in kept}):
         return []
@@ -135,5 +135,5 @@ def _warnings(found: TradeOffs, kept: set[str]) -> list[str]:
     more = f" and {len(others)} more" if others else ""
     return [
         f"The noise was too great to decide: {noisiest.metric} varies by {noisiest.noise:.0%} between runs, "
-        f"so {format_config(first)}{more} may belong on the frontier. {NOISE_ADVICE}."
+        f"so {measuring.describe(first)}{more} may belong on the frontier. {NOISE_ADVICE}."
     ]

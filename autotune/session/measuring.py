@@ -12,7 +12,7 @@ from autotune.core.evidence import Evidence, Observations
 from autotune.core.pace import Pace
 from autotune.core.run import Run, Status
 from autotune.core.trial import Outcome
-from autotune.core.values import Config, key_of
+from autotune.core.values import Config, describe_config, key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.measure.units import in_units
 from autotune.search.cutoff import HOPELESS, PATIENT, Cutoff, is_time_alone, time_limit
@@ -117,6 +117,9 @@ class Measuring:
         self.dispatch.send(
             Order(config, self.reference.expected, self._wall_seconds(best), cutoff, pace=pace)
         )
+
+    def describe(self, config: Config) -> str:
+        return describe_config(config, self._job.space.default)
 
     def spare(self, baseline: Config) -> None:
         """Its runs are never cut short, since the others are compared with it."""

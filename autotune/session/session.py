@@ -10,7 +10,7 @@ from autotune.core.evidence import Evidence, current_runs, summarise
 from autotune.core.finding import Finding
 from autotune.core.run import Run
 from autotune.core.space import MOST_LISTED
-from autotune.core.values import format_config, format_metric, key_of
+from autotune.core.values import format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
 from autotune.jobs.environment import environment_warnings, note_environment
 from autotune.jobs.frontier import unconfirmed_frontier
@@ -138,7 +138,8 @@ class Session:
             return stored
         metric = self._job.objective.metric
         figure = format_metric(metric, best.metrics[metric])
-        return f"The best so far, unconfirmed, is {format_config(best.config)} ({figure}). {stored}"
+        config = self._measuring.describe(best.config)
+        return f"The best so far, unconfirmed, is {config} ({figure}). {stored}"
 
     def _confirm(self) -> Finding | None:
         job, measuring = self._job, self._measuring

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from autotune.core.evidence import Evidence
 from autotune.core.finding import Finding
 from autotune.core.run import Run, Status
-from autotune.core.values import format_config, format_count
+from autotune.core.values import format_count
 from autotune.session.measuring import Measuring
 
 # Idle machines show a few percent, from the sweep's own bookkeeping and from daemons.
@@ -28,17 +28,19 @@ def warnings_of(measuring: Measuring, finding: Finding | None) -> list[str]:
     ]
     if unmeasured := [run for run in measuring.unstored if not _ever_worked(run, evidence)]:
         found.append(
-            f"{_some(unmeasured)} could not be measured: {unmeasured[0].reason}. "
+            f"{_some(measuring, unmeasured)} could not be measured: {unmeasured[0].reason}. "
             "That is a fault of the set-up and is not stored; mend it, and run the command again."
         )
     if cut_short := [each for each in measuring.open_questions() if each.status == Status.PRUNED]:
-        found.append(f"{_some(cut_short)} could be better, but has only run until it was cut short.")
+        found.append(
+            f"{_some(measuring, cut_short)} could be better, but has only run until it was cut short."
+        )
     if finding and measuring.reference.expected is None and _is_too_good(finding):
         found.append(
             f"The best is over {_TOO_GOOD} times better, and its output was not verified. Make sure that "
             "it does the work, and does not just exit with status 0; `verify` or `must_print` checks that."
         )
-    found += [*_flakiness(evidence, best), *_busy(other_load(measuring)), *_lone_reference(evidence)]
+    found += [*_flakiness(measuring, best), *_busy(other_load(measuring)), *_lone_reference(evidence)]
     return list(dict.fromkeys(found))
 
 
@@ -57,14 +59,14 @@ def _ever_worked(run: Run, evidence: Sequence[Evidence]) -> bool:
     return any(each.worked and each.config == run.config for each in evidence)
 
 
-def _some(runs: Sequence[Run]) -> str:
-    names = list(dict.fromkeys(format_config(run.config) for run in runs))
+def _some(measuring: Measuring, runs: Sequence[Run]) -> str:
+    names = list(dict.fromkeys(measuring.describe(run.config) for run in runs))
     rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return "; ".join(names[:_MOST_NAMED]) + rest
 
 
-def _flakiness(evidence: Sequence[Evidence], best: Run | None) -> Iterator[str]:
-    worked = [each for each in evidence if each.worked]
+def _flakiness(measuring: Measuring, best: Run | None) -> Iterator[str]:
+    worked = [each for each in measuring.observations if each.worked]
     if excused := [run for each in worked if each.ok for run in each.failures]:
         starts = sum(len(each.observations) for each in worked if each.ok)
         own = sum(best is not None and run.config == best.config for run in excused)
@@ -75,7 +77,7 @@ def _flakiness(evidence: Sequence[Evidence], best: Run | None) -> Iterator[str]:
         )
     for each in [each for each in worked if not each.ok][:_MOST_NAMED]:
         yield (
-            f"{format_config(each.config)} is flaky, and was ruled out: {len(each.failures)} of its "
+            f"{measuring.describe(each.config)} is flaky, and was ruled out: {len(each.failures)} of its "
             f"{format_count(len(each.observations), 'run')} gave {each.status} ({each.reason})."
         )
 

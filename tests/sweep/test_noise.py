@@ -1,5 +1,6 @@
 """No single sample decides."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -75,6 +76,16 @@ def test_noise_that_hides_the_answer_is_announced(job):
     result = run_on(FormulaRunner(lambda config: SECONDS[config["x"]] * rng.lognormvariate(0, 1)), job())
     assert any("noise was too great" in text and "repeats" in text for text in result.warnings)
     assert run_on(FormulaRunner(None), job()).warnings == result.warnings
+
+
+def test_a_warning_about_many_knobs_names_only_the_changes(job):
+    def flaky(config):
+        return None if config["x"] == 1 and next(fails) else 9.0 - 5 * config["x"]
+
+    fails = itertools.cycle([False, True, True, True])
+    knobs = {"x": [0, 1], **{f"fixed{number}": [0] for number in range(9)}}
+    warnings = run_on(FormulaRunner(flaky), job(knobs=knobs)).warnings
+    assert any(text.startswith("x=1 is flaky") for text in warnings), warnings
 
 
 def test_a_quiet_job_pays_little_and_hears_no_warning(job):
