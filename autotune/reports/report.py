@@ -25,6 +25,8 @@ from autotune.store.files import replacing
 
 _MOST_TRACES = 24
 _MACHINES_SIDE_BY_SIDE = 6
+# A table takes time in proportion to its runs, and a million took minutes.
+_MOST_RUNS_OF_A_TABLE = 100_000
 _PAGE = Markup("""<!doctype html>
 <html lang="en" class="at-report">
 <meta charset="utf-8">
@@ -71,10 +73,12 @@ def _machines(results: Results) -> Markup | None:
 
 def _dispatch(job: OpenJob) -> Markup | None:
     """None unless the workload has runs of several inputs on this machine."""
-    inputs = [c.job.inputs for c in job.store.jobs(job.job.workload) if c.job.machine == job.job.machine]
-    if len(inputs) < 2:
+    counts = [count for count in job.store.jobs(job.job.workload) if count.job.machine == job.job.machine]
+    if len(inputs := [count.job.inputs for count in counts]) < 2:
         return None
     heading = markup.heading("Dispatch table, over all inputs")
+    if (runs := sum(count.runs for count in counts)) > _MOST_RUNS_OF_A_TABLE:
+        return heading + markup.hint(f"With {runs:,} runs it is slow to make; `autotune table` writes it.")
     try:
         table = stored_table(job.workload or job.job.workload, None, [job.job.machine], store=job.store)
     except AutotuneError as error:

@@ -20,11 +20,8 @@ def importance(beliefs: Beliefs) -> dict[str, float]:
     worked = values[~np.isnan(values)]
     if len(worked) < min(_LEAST_RUNS, max(len(beliefs.candidates.configs), 2)) or np.ptp(worked) == 0:
         return {}
-    model = beliefs.model()
-    if beliefs.guide is not None:
-        model = PosteriorFitter(beliefs.candidates.pool, beliefs.metric, None, None).fit(
-            beliefs.observed.data(beliefs.metric)
-        )
+    fitter = PosteriorFitter(beliefs.candidates.pool, beliefs.metric, None, None)
+    model = fitter.fit(beliefs.observed.data(beliefs.metric))
     rng, pool = np.random.default_rng(0), beliefs.candidates.pool.codes
     probes, others = (pool[rng.integers(len(pool), size=_PROBES)] for _ in range(2))
     before, effects = model.predict(probes)[0], {}
