@@ -9,6 +9,7 @@ import statistics
 import time
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from autotune.measure.units import convert, read_quantity
 
 _MOST_JSON_BYTES = 256 << 20
 # Some file systems keep times only to a second or two.
-_COARSEST_MTIME_SECONDS = 2.0
+_COARSEST_MTIME_NS = 2 * 10**9
 _MOST_UNIT_CHARACTERS = 40
 _PICKS: dict[str, Callable[[Sequence[float]], float]] = {
     "first": lambda values: values[0],
@@ -55,17 +56,21 @@ class OutputFiles:
         return max(written, key=_stamp)
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
-    """With ctime, since gzip and zstd give what they write the date of its source."""
+def _stamp(path: Path) -> tuple[int, int, int]:
     status = path.stat()
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def _aged(path: Path) -> tuple[int, ...]:
-    """A file written a moment ago is dated back, so that writing it again is sure to show."""
-    earlier = time.time() - _COARSEST_MTIME_SECONDS
-    if path.stat().st_mtime > earlier and os.access(path, os.W_OK):
-        os.utime(path, (earlier, earlier))
+def _aged(path: Path) -> tuple[int, int, int]:
+    """Dates it back, so that writing it again is sure to show.
+
+    An old file moves by a microsecond, since gzip and zstd give what they write the date of its source.
+    """
+    status = path.stat()
+    earlier = min(status.st_mtime_ns - 1000, time.time_ns() - _COARSEST_MTIME_NS)
+    # Only its owner may.
+    with suppress(OSError):
+        os.utime(path, ns=(status.st_atime_ns, earlier))
     return _stamp(path)
 
 

@@ -145,3 +145,14 @@ def test_an_output_that_is_given_its_sources_date_counts_as_written(tmp_path):
     assert result.config == {"x": 1} and all(run.ok for run in result.runs)
     (tmp_path / "out").write_text("3")
     assert "has changed" not in command("best", "job", cwd=tmp_path).stderr
+
+
+def test_an_earlier_output_whose_mode_is_set_does_not_count_as_written(tmp_path):
+    (tmp_path / "out").write_text("1")
+    os.utime(tmp_path / "out", (0, 0))
+    (tmp_path / "job.toml").write_text(
+        "run = 'chmod {mode} out'\nknobs.mode = [644, 664]\nobjective.minimize = 'cost'\n"
+        "metrics.cost = { regex = '.', file = 'out' }"
+    )
+    result = autotune.sweep(tmp_path / "job.toml")
+    assert result.config is None and "did not write out" in result.runs[0].reason
