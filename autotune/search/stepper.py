@@ -1,7 +1,7 @@
 """System 2's next run, anywhere in the space.
 
 The posterior, the best runs' neighbours and chance each propose candidates, and the one that is expected to
-gain most is run. Every other step is a bold one, for which only a large gain counts, or, with
+gain most is run. Every other step is a bold one: without history, only a large gain counts, and with
 several objectives, the frontier's ends count as much as its middle.
 """
 

@@ -83,6 +83,17 @@ def test_no_trial_is_handed_out_twice_until_it_expires(spec):
     assert tell(spec, late[0]["id"], [1.0], {}).job.machine == "other"
 
 
+def test_a_report_leaves_out_a_table_of_too_many_runs(tmp_path, monkeypatch):
+    (script := tmp_path / "work.py").write_text(SCRIPT)
+    for n in (64, 1024):
+        for trial in suggest(open_job(script, {"n": n}), 2, 60):
+            tell(script, trial["id"], [1], {})
+    monkeypatch.setattr("autotune.reports.report._MOST_RUNS_OF_A_TABLE", 3)
+    write_report(open_job(script, {"n": 64}), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "With 4 runs it is slow to make" in page and "The configuration for each input" not in page
+
+
 def test_a_look_up_runs_no_script_and_falls_back_when_asked(tmp_path):
     (script := tmp_path / "work.py").write_text(SCRIPT)
     for n in (64, 128, 1024, 2048):
