@@ -11,10 +11,10 @@ from kernel_tuner.strategies.common import CostFunc
 from kernel_tuner.util import StopCriterionReached
 
 from autotune.core.errors import InputError
-from autotune.core.objective import Objective
-from autotune.core.space import Space
 from autotune.core.values import key_of
 from autotune.search.tuner import Tuner
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 
 __all__ = ["strategy"]
 

@@ -11,15 +11,15 @@ from optuna.samplers import BaseSampler, TPESampler
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from autotune.core.conditions import inferred_condition
 from autotune.core.job import Job
-from autotune.core.knobs import make_knob, with_condition
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.core.values import Config, key_of
 from autotune.measure.machine import this_machine
 from autotune.search.tuner import Tuner
+from autotune.space.conditions import inferred_condition
+from autotune.space.knobs import make_knob, with_condition
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 

@@ -14,13 +14,13 @@ import triton
 from triton.runtime.autotuner import Autotuner
 
 from autotune.core.errors import AutotuneError, InputError, unknown_name
-from autotune.core.expressions import expression
 from autotune.core.run import Status
-from autotune.core.space import MOST_LISTED, Space
 from autotune.core.values import Config, Inputs, digest_of, format_config, key_of, plain
-from autotune.formats.dispatch.table import Table
 from autotune.measure.machine import this_machine
+from autotune.space.expressions import expression
+from autotune.space.space import MOST_LISTED, Space
 from autotune.store.store import Store
+from autotune.tables.table import Table
 
 if TYPE_CHECKING:
     from autotune.search.inputs.table_tuner import TableTuner

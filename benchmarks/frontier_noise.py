@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Callable
 
 from autotune.core.values import Config
+from autotune.runners.watcher import Watcher
 from autotune.session.frontier import FrontierConfirmation
 from autotune.session.measuring import Measuring
-from autotune.session.watcher import Watcher
 from autotune.store.memory import MemoryLog
 from autotune.store.store import Store
 

@@ -16,15 +16,15 @@ from typing import Any
 import torch
 
 import autotune
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config, Inputs, format_seconds
 from autotune.jobs.jobs import job_on
 from autotune.jobs.names import find_workload
 from autotune.measure.machine import usable_machine
-from autotune.session.local import LocalRunner
+from autotune.runners.local import LocalRunner
+from autotune.runners.watcher import Watcher
 from autotune.session.measuring import Measuring
-from autotune.session.watcher import Watcher
+from autotune.stats.objective import Objective
 from autotune.store.memory import MemoryLog
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target, built_in_workloads

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from autotune.core.values import Config
+from autotune.runners.watcher import Watcher
 from autotune.session.confirm import Confirmation
 from autotune.session.measuring import Measuring
-from autotune.session.watcher import Watcher
 from autotune.store.memory import MemoryLog
 from autotune.store.store import Store
 

@@ -19,8 +19,8 @@ from autotune.api.sessions import run_session
 from autotune.cluster.runtime import ray_session
 from autotune.core.run import Run
 from autotune.core.values import format_seconds
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
-from autotune.session.watcher import Watcher
 
 _ROUNDS = 9
 _TUNE_TRIALS = 10

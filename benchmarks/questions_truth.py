@@ -23,10 +23,10 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.space import Space
 from autotune.core.values import Config, key_of, parse_value
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 
 # Takes the answer and the configuration that came with it.
 Check = Callable[[Any, Config | None], bool]

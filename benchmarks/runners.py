@@ -8,9 +8,9 @@ from pathlib import Path
 
 from autotune.api.sessions import job_and_runner, job_maker
 from autotune.cluster.runtime import ray_session
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.session import resume
-from autotune.session.watcher import Watcher
 
 _TRIALS, _ROUNDS = 100, 3
 _SPEC = f"run = 'true {{x}}'\nrepeats = 1\nknobs = {{ x = {{ low = 1, high = {_TRIALS} }} }}"

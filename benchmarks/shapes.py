@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from autotune.api.table_tuner import TableTuner
 from autotune.bundled.benchmarks.quality.common import data_file, show
-from autotune.core.space import Space
 from autotune.core.values import Config, Inputs, key_of, parse_value
-from autotune.formats.dispatch.table import SUFFIXES, Table
-from autotune.search.inputs.table_tuner import TableTuner
+from autotune.space.space import Space
+from autotune.tables.table import SUFFIXES, Table
 
 _GPUS, _BUDGETS = ("A100", "H100"), (100, 300, 1000)
 

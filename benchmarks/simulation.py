@@ -12,11 +12,11 @@ from autotune.core.values import Config
 from autotune.jobs.jobs import RunnableJob, job_on, remember
 from autotune.measure.machine import this_machine
 from autotune.measure.results import difference, summarise
+from autotune.runners.runner import Finished, Order
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.result import Result
-from autotune.session.runner import Finished, Order
 from autotune.session.session import Session
-from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
 

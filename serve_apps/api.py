@@ -15,9 +15,9 @@ from autotune.core.job import Job
 from autotune.core.values import json_safe
 from autotune.facility.facility import Conflict, NotFound, QueueFull
 from autotune.facility.state import ApprovalState
-from autotune.formats.dispatch.table import MOST_CONFIGS
 from autotune.reports.labels import file_stem
 from autotune.store.files import StoreError
+from autotune.tables.table import MOST_CONFIGS
 
 from .guard import UPLOAD_PATH, Guard, error_response
 from .picks import Picks

@@ -16,13 +16,13 @@ from autotune.core.values import Inputs
 from autotune.facility.audit import Actor
 from autotune.facility.facility import Facility
 from autotune.facility.state import Event, Session, SessionOptions
-from autotune.formats.dispatch.table import Table
 from autotune.jobs.jobs import OpenJob, RunnableJob, job_on, open_job
 from autotune.jobs.listing import list_workloads
 from autotune.jobs.names import find_workload, known_names
-from autotune.jobs.tables import stored_table
 from autotune.measure.machine import this_machine
 from autotune.store.store import Store
+from autotune.tables.stored import stored_table
+from autotune.tables.table import Table
 from autotune.workloads.workload import Workload
 
 from .picks import definition

@@ -16,7 +16,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("steady")
 
 # Tests that share a costly fixture, or that hold every core against a time limit, stay in one process.
-_TOGETHER = {"serve": "served", "questions": "served", "cluster": "timed", "test_faults.py": "timed"}
+_TOGETHER = {"serve_apps": "served", "questions": "served", "cluster": "timed", "test_faults.py": "timed"}
 
 
 def pytest_sessionstart():

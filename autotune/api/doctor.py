@@ -19,7 +19,7 @@ from autotune.core.values import format_count, format_seconds
 from autotune.jobs.listing import describe_store
 from autotune.measure.accelerators import visible_devices
 from autotune.measure.machine import usable_machine
-from autotune.session.diagnosis import Diagnosis, diagnose_node
+from autotune.runners.diagnosis import Diagnosis, diagnose_node
 from autotune.store.store import Store
 
 _PACKAGES = (

@@ -13,12 +13,12 @@ from autotune.core.errors import InputError, naming
 from autotune.core.input_rows import WEIGHT, weighted_rows
 from autotune.core.job import Machine
 from autotune.core.values import format_config, key_of, parse_value
-from autotune.jobs.fitting import largest_need, objection
 from autotune.jobs.jobs import RunnableJob, job_on, remember
 from autotune.jobs.names import find_workload
+from autotune.jobs.resources import largest_need, objection
+from autotune.runners.watcher import Watcher
 from autotune.session.many.request import ManyInputs
 from autotune.session.request import Request
-from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 from autotune.workloads import templates
 from autotune.workloads.workload import Workload

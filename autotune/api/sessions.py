@@ -10,16 +10,16 @@ from autotune.cluster.runtime import is_connected, ray_session
 from autotune.core.errors import InputError
 from autotune.core.installation import is_installed, require
 from autotune.core.job import Machine
-from autotune.jobs.fitting import largest_need, objection
 from autotune.jobs.jobs import RunnableJob, job_on, remember
 from autotune.jobs.names import find_workload
+from autotune.jobs.resources import largest_need, objection
 from autotune.measure.machine import usable_machine
-from autotune.session.local import LocalRunner
+from autotune.runners.local import LocalRunner
+from autotune.runners.runner import Runner
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.result import Result
-from autotune.session.runner import Runner
 from autotune.session.session import Session
-from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 from autotune.workloads.catalog import SEARCH_SPACES
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from autotune.api.many_inputs import InputTable, input_rows, run_joint_session, typical_inputs
 from autotune.api.sessions import run_session
 from autotune.core.errors import InputError
-from autotune.core.objective import MetricNames
 from autotune.core.values import parse_duration, parse_value
 from autotune.jobs.names import find_workload
 from autotune.session.request import DEMO, Request
 from autotune.session.result import Result
+from autotune.stats.objective import MetricNames
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target
 from autotune.workloads.one_line import one_line_workload

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from autotune.core.objective import Objective
-from autotune.core.space import Space
 from autotune.search import tuner
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.store.store import Store
 
 

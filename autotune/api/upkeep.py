@@ -7,8 +7,9 @@ from pathlib import Path
 from autotune.api.sessions import job_and_runner, job_maker, run_session
 from autotune.cluster.runtime import ray_session
 from autotune.core.errors import InputError, unknown_name
-from autotune.jobs.fitting import objection
+from autotune.jobs.resources import objection
 from autotune.measure.machine import usable_machine
+from autotune.runners.watcher import Watcher
 from autotune.session.baseline import BaselineFile
 from autotune.session.check import Checked, as_tuned, recheck, staleness
 from autotune.session.measuring import Measuring
@@ -16,7 +17,6 @@ from autotune.session.request import Request
 from autotune.session.result import Result
 from autotune.session.session import resume
 from autotune.session.warnings import warnings_of
-from autotune.session.watcher import Watcher
 from autotune.store.memory import MemoryLog
 from autotune.workloads.catalog import built_in_workloads
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from autotune.cli.common import print_table, say
 from autotune.core.run import Run
-from autotune.core.space import MOST_LISTED
 from autotune.core.values import Config, Inputs, format_config, format_count, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
-from autotune.session.watcher import Watcher
+from autotune.runners.watcher import Watcher
+from autotune.space.space import MOST_LISTED
 
 if TYPE_CHECKING:
-    from autotune.formats.dispatch.table import Table
     from autotune.session.many.result import JointResult
+    from autotune.tables.table import Table
 
 _ROWS_SHOWN = 30
 

@@ -25,8 +25,8 @@ from autotune.core.run import USAGE_METRICS
 from autotune.core.values import Config, format_config, format_metric
 
 if TYPE_CHECKING:
-    from autotune.core.objective import Objective
     from autotune.jobs.jobs import OpenJob
+    from autotune.stats.objective import Objective
 
 _RUNS_SHOWN = 40
 
@@ -57,8 +57,9 @@ def best(
     json_output: JsonOption = False,
 ) -> None:
     """Show the best recorded configuration. Runs nothing."""
+    from autotune.api.best import table_pick
     from autotune.cli.summary import print_cautions, print_runs, shown_metrics
-    from autotune.jobs.best import best_run, confirmed_finding, table_pick, trade_off
+    from autotune.jobs.best import best_run, confirmed_finding, trade_off
     from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)

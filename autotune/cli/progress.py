@@ -10,10 +10,10 @@ from rich.text import Text
 
 from autotune.cli.common import console, printable, say
 from autotune.core.run import Run
-from autotune.core.space import MOST_LISTED
 from autotune.core.values import Config, describe_config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
-from autotune.session.watcher import Watcher
+from autotune.runners.watcher import Watcher
+from autotune.space.space import MOST_LISTED
 
 
 def _input_is_waiting() -> bool:

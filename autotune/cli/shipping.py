@@ -47,8 +47,8 @@ def table(
 ) -> None:
     """Write a dispatch table, which picks a configuration for any input. Runs nothing."""
     from autotune.cli.joint_summary import forecasts
-    from autotune.formats.dispatch.table import check_suffix
-    from autotune.jobs.tables import stored_table
+    from autotune.tables.stored import stored_table
+    from autotune.tables.table import check_suffix
 
     if output:
         check_suffix(output.suffix.lower())

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from autotune.cli.common import print_table, say
 from autotune.core.evidence import Evidence
 from autotune.core.finding import Point
-from autotune.core.objective import Objective
 from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.values import (
     Config,
@@ -22,6 +21,7 @@ from autotune.core.values import (
 )
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.outcome import Outcome, verification
+from autotune.stats.objective import Objective
 
 if TYPE_CHECKING:
     from autotune.session.result import Result

@@ -15,7 +15,7 @@ from autotune.cluster.node_environment import restore_node_environment
 from autotune.cluster.nodes import pinned_to
 from autotune.core.trial import Outcome
 from autotune.measure.accelerators import in_order
-from autotune.session.executor import Assignment, Executor
+from autotune.runners.executor import Assignment, Executor
 
 _POLL_SECONDS = 0.05
 

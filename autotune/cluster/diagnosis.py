@@ -6,7 +6,7 @@ from autotune.cluster.actor import held
 from autotune.cluster.node_environment import restore_node_environment
 from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.job import Machine
-from autotune.session.diagnosis import Diagnosis, diagnose_node
+from autotune.runners.diagnosis import Diagnosis, diagnose_node
 
 _SECONDS = 45.0
 

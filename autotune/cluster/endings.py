@@ -7,9 +7,9 @@ from typing import Any
 
 from autotune.cluster.early_stops import Curve
 from autotune.cluster.trial_results import MEASURED, OVER_LIMIT
-from autotune.core.objective import Objective
 from autotune.core.run import Status
 from autotune.core.values import Config
+from autotune.stats.objective import Objective
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import socket
 import time
 
-from autotune.session.runner import RunnerLost
+from autotune.runners.runner import RunnerLost
 
 _CONNECT_SECONDS = 2.0
 # Outlasts a hiccup of the network, and is well short of Ray's minute.

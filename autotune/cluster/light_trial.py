@@ -16,10 +16,10 @@ from autotune.cluster import ray_hooks
 from autotune.cluster.actor import actor_name
 from autotune.cluster.trial_results import as_result
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.trial import Outcome
 from autotune.measure.units import in_units
+from autotune.stats.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class LightTrial(tune.Trainable):
             outcome.status,
             outcome.metrics,
             reason=outcome.reason,
-            warnings=outcome.warnings,
+            doubts=outcome.doubts,
         )
         return as_result(run, self.objective, self.metric_names)
 

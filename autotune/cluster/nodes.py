@@ -18,8 +18,8 @@ from autotune.cluster.head import HeadWatch
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.job import Machine
 from autotune.core.trial import Resources
-from autotune.jobs.fitting import objection, shortfall
 from autotune.jobs.jobs import RunnableJob
+from autotune.jobs.resources import objection, shortfall
 from autotune.measure.machine import this_machine
 
 _PROBE_SECONDS = 120.0

@@ -15,7 +15,7 @@ from typing import Any
 
 from autotune.cluster.patching import replaced
 from autotune.core.errors import AutotuneError
-from autotune.core.objective import Objective
+from autotune.stats.objective import Objective
 
 
 def _skip(*_: Any, **__: Any) -> None: ...

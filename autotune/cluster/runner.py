@@ -14,10 +14,10 @@ from autotune.cluster.head import HeadWatch
 from autotune.cluster.nodes import GROW_SECONDS, Node, Roster
 from autotune.cluster.slot import Share, Slot, SlotLost
 from autotune.core.errors import AutotuneError
-from autotune.jobs.fitting import layout_of
 from autotune.jobs.jobs import RunnableJob
-from autotune.session.executor import Assignment
-from autotune.session.runner import Finished, Order, RunnerLost
+from autotune.jobs.resources import layout_of
+from autotune.runners.executor import Assignment
+from autotune.runners.runner import Finished, Order, RunnerLost
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import writes_in_its_folder
 

@@ -14,11 +14,12 @@ from autotune.cluster.early_stops import STEP, Curve, EarlyStops, forecast
 from autotune.cluster.endings import Ending, ending_of, finite
 from autotune.cluster.tune_space import param_space as param_space
 from autotune.core.errors import InputError, naming
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.core.values import Config
 from autotune.jobs.jobs import open_job
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
+from autotune.store.upgrades.searchers import unpickle
 from autotune.workloads.catalog import Target
 
 if TYPE_CHECKING:
@@ -272,7 +273,7 @@ class DualProcessSearcher(Searcher):
         Path(checkpoint_path).write_bytes(cloudpickle.dumps(self.__getstate__()))
 
     def restore(self, checkpoint_path: str) -> None:
-        self.__setstate__(cloudpickle.loads(Path(checkpoint_path).read_bytes()))
+        self.__setstate__(unpickle(Path(checkpoint_path).read_bytes()))
 
 
 def _upgraded(state: dict[str, Any]) -> dict[str, Any]:

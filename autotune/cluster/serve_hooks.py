@@ -1,4 +1,4 @@
-"""The one private part of Ray Serve's replicas that is changed. tests/serve checks the outcome."""
+"""The one private part of Ray Serve's replicas that is changed. tests/serve_apps checks the outcome."""
 
 import ipaddress
 from collections.abc import Callable

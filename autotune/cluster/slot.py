@@ -16,12 +16,12 @@ from autotune.cluster.nodes import Node, pinned_to
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.run import Status
 from autotune.core.trial import Outcome
-from autotune.jobs.fitting import Layout
+from autotune.jobs.resources import Layout
 from autotune.measure.energy import over_nodes
 from autotune.measure.process.cores import CoresBusy
 from autotune.measure.process.handle import KeeperLost
-from autotune.session.executor import Assignment
-from autotune.session.runner import Finished, Order
+from autotune.runners.executor import Assignment
+from autotune.runners.runner import Finished, Order
 
 _CLOSE_SECONDS = 15.0
 _Actor = ray.remote(TrialActor)

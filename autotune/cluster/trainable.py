@@ -23,13 +23,13 @@ from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.job import Machine
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, Inputs, key_of
-from autotune.jobs.fitting import layout_of
 from autotune.jobs.jobs import RunnableJob, job_on
 from autotune.jobs.names import find_workload
+from autotune.jobs.resources import layout_of
 from autotune.measure.accelerators import showing
-from autotune.session.local import LocalRunner
+from autotune.runners.local import LocalRunner
+from autotune.runners.watcher import Watcher
 from autotune.session.measuring import Measuring
-from autotune.session.watcher import Watcher
 from autotune.store.memory import MemoryLog
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target

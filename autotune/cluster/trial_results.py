@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from autotune.core.objective import Objective
 from autotune.core.run import Run
+from autotune.stats.objective import Objective
 
 # The status of a run that worked, and broke one of the objective's limits.
 OVER_LIMIT = "over_limit"

@@ -9,8 +9,8 @@ from autotune.cluster.nodes import Node, Roster
 from autotune.cluster.runner import RayRunner
 from autotune.cluster.slot import Share, Slot
 from autotune.jobs.jobs import RunnableJob
-from autotune.session.executor import Assignment
-from autotune.session.runner import Finished, Order
+from autotune.runners.executor import Assignment
+from autotune.runners.runner import Finished, Order
 
 
 class TuneSlot(Slot):

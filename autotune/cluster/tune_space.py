@@ -8,11 +8,11 @@ from ray import tune
 from ray.tune.utils.util import merge_dicts, unflatten_dict
 
 from autotune.core.errors import InputError, naming, unknown_name
-from autotune.core.knobs import MOST_VALUES_PER_KNOB, Choice, Knob, is_tune_domain, make_knob, with_condition
-from autotune.core.residuals import residual
-from autotune.core.space import Space
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import open_job
+from autotune.space.knobs import MOST_VALUES_PER_KNOB, Choice, Knob, is_tune_domain, make_knob, with_condition
+from autotune.space.residuals import residual
+from autotune.space.space import Space
 from autotune.workloads.catalog import Target
 
 

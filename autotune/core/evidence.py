@@ -166,5 +166,5 @@ def _pooled(worked: Sequence[Run]) -> dict[str, Any]:
             for name in names
         },
         "samples": tuple(sample for run in worked for sample in run.samples),
-        "warnings": tuple(dict.fromkeys(text for run in worked for text in run.warnings)),
+        "doubts": tuple(dict.fromkeys(doubt for run in worked for doubt in run.doubts)),
     }

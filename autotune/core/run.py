@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.job import Job
 from autotune.core.values import Config
 
@@ -54,8 +55,7 @@ class Run:
     # (seconds from the start, watts), where a power meter was read.
     power_trace: tuple[tuple[float, float], ...] = ()
     node: str = ""
-    # What makes its metrics doubtful, in words for the user.
-    warnings: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     # `--fresh` begins a new series, and only a job's last series is current.
     series: int = 0
     # `Objective.key` of the sweep whose budget paid for it; empty when that is not known.
@@ -71,6 +71,11 @@ class Run:
     def failed(self) -> bool:
         return self.status not in (Status.OK, Status.PRUNED)
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Its doubts, in words for the user."""
+        return tuple(doubt.text for doubt in self.doubts)
+
     def answers(self, names: Collection[str]) -> bool:
         """Whether it measured those of `USAGE_METRICS` among the names well enough. Release 0.1 had none."""
         if "peak_memory_gb" in names and "rough_memory" in self.telemetry:
@@ -79,13 +84,22 @@ class Run:
 
     def to_json(self) -> dict[str, Any]:
         values = {item.name: getattr(self, item.name) for item in fields(Run) if item.name != "job"}
-        return {**self.job.to_json(), **values, "status": str(self.status)}
+        del values["doubts"]
+        return {
+            **self.job.to_json(),
+            **values,
+            "status": str(self.status),
+            "warnings": self.warnings,
+            "warning_kinds": [str(doubt.kind) for doubt in self.doubts],
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Run":
         values = {item.name: data[item.name] for item in fields(cls) if item.name in data}
         values["status"] = Status(data["status"])
         values["samples"] = tuple(data.get("samples", ()))
-        values["warnings"] = tuple(data.get("warnings", ()))
+        texts = data.get("warnings", ())
+        kinds = data.get("warning_kinds") or [DoubtKind.OTHER] * len(texts)
+        values["doubts"] = tuple(map(Doubt, map(DoubtKind, kinds), texts))
         values["power_trace"] = tuple(map(tuple, data.get("power_trace", ())))
         return cls(job=Job(data["workload"], data["inputs"], data["machine"]), **values)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from autotune.core.doubts import Doubt
 from autotune.core.pace import Pace
 from autotune.core.run import Status
 from autotune.core.values import Config, Inputs
@@ -162,7 +163,7 @@ class Trial:
     # So is a first repeat whose progress falls far behind this.
     pace: Pace | None = None
     # About the spec; its Outcome carries them.
-    warnings: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,7 @@ class Outcome:
     reason: str = ""
     output: str = ""
     power_trace: tuple[tuple[float, float], ...] = ()
-    warnings: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
     # A JSON summary of what the run computed, to compare with the reference's; None if there is nothing.
     result: Any = None
     # It failed for something that no knob sets, such as a missing file or a full disk.

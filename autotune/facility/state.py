@@ -6,11 +6,11 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.values import Config, timestamp
 from autotune.facility.audit import Entry
 from autotune.facility.policy import ApprovalPolicy
 from autotune.reports.outcome import Outcome
+from autotune.stats.objective import Objective
 
 ApprovalState = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
 Ending = Literal["done", "cancelled", "expired", "failed"]

@@ -16,9 +16,9 @@ from autotune.facility.state import Approval, Event, Session
 from autotune.jobs.jobs import OpenJob
 from autotune.reports.commands import with_commands
 from autotune.reports.outcome import Outcome
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.result import Result
-from autotune.session.watcher import Watcher
 
 _POLL_SECONDS = 0.1
 # Others hold a claim for a moment, to see whether the session is attended.

@@ -3,12 +3,12 @@
 from typing import Any
 
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.values import format_config
 from autotune.facility.audit import Entry
 from autotune.facility.state import Event
 from autotune.reports.labels import figure
 from autotune.reports.outcome import Outcome
+from autotune.stats.objective import Objective
 
 
 def expectation(expected: dict[str, Any] | None) -> str:

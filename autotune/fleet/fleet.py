@@ -15,14 +15,14 @@ from autotune.core.values import format_config
 from autotune.fleet.placement import Offer, forecast, rank
 from autotune.fleet.task_queue import Task, TaskQueue
 from autotune.jobs.cost import price_of
-from autotune.jobs.fitting import objection
 from autotune.jobs.jobs import job_on, remember
 from autotune.jobs.names import find_workload
 from autotune.jobs.projects import exact_name
+from autotune.jobs.resources import objection
 from autotune.measure.machine import this_machine
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.session import resume
-from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from autotune.core.objective import Objective
 from autotune.core.values import Config, format_seconds
 from autotune.jobs.jobs import OpenJob
+from autotune.stats.objective import Objective
 
 # With no history on any machine, all are taken to be equally fast, so the shortest queue wins.
 _ASSUMED_SECONDS = 60.0

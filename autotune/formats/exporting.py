@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import AutotuneError, InputError, unknown_name
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import format_value, key_of, parse_value
 from autotune.formats.own_table import write_csv, write_parquet
 from autotune.formats.t4 import write_t4
 from autotune.formats.traces import MANIFEST_NAME, write_traces
+from autotune.stats.objective import Objective
 from autotune.store.files import replacing
 from autotune.store.store import Store
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from autotune.core.errors import InputError
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.formats.agreement import adopt_known_values, check_same_unit
 from autotune.formats.reading import read_file
 from autotune.formats.recorded import Recorded
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
-from autotune.core.objective import Objective
 from autotune.core.run import Status
 from autotune.formats.json_files import expect, parse_json
 from autotune.formats.recorded import (
@@ -17,6 +16,7 @@ from autotune.formats.recorded import (
     scaled_samples,
 )
 from autotune.formats.vocabulary import failure_named, more_is_better, unit_seconds
+from autotune.stats.objective import Objective
 
 _OVERHEADS = ("compile_time", "benchmark_time", "verification_time", "framework_time", "strategy_time")
 _ERRORS = ("ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig")

@@ -4,10 +4,10 @@ from collections import defaultdict
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.objective import Objective
 from autotune.core.run import Status
 from autotune.formats.json_files import expect
 from autotune.formats.recorded import Recorded, finite_numbers
+from autotune.stats.objective import Objective
 
 _KNOBS = ("num_gpus", "max_num_seqs", "batch_size")
 # These mostly follow from the model and its GPU count, so each is a knob only where it tells rows apart.

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, unknown_name
-from autotune.core.expressions import expression
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.spelling import Spelled, unspelled
 from autotune.core.values import plain
@@ -23,6 +21,8 @@ from autotune.formats.recorded import (
     write_timestamp,
 )
 from autotune.formats.tables import JSON_COLUMN, SPELLINGS, Table
+from autotune.space.expressions import expression
+from autotune.stats.objective import Objective
 from autotune.store.files import to_json_text
 from autotune.store.tagged import tagged
 

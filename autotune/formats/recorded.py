@@ -13,13 +13,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.errors import InputError
 from autotune.core.job import Job, Machine
 from autotune.core.limits import MOST_KNOBS, MOST_NESTING, MOST_ROWS
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.units import unit_named
 from autotune.core.values import Config, Inputs, digest_of, is_number, key_of
+from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 
 logger = logging.getLogger(__name__)
@@ -183,15 +184,21 @@ class Recorded:
         return {"id": str(written) if job == exported_job else digest_of([str(written), job.key])}
 
 
+# The fields of a run that an export keeps as they are.
+PROVENANCE = ("fingerprint", "node", "paid_by", "phase", "series")
+
+
 def provenance(written: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of an exported run that say how it came about. An older export lacks some."""
-    warnings, series = written.get("warnings"), written.get("series") or 0
+    warnings = written.get("warnings")
+    texts = warnings if isinstance(warnings, list) else []
+    series = written.get("series") or 0
     if not (is_finite(series) and 0 <= series == int(series) < 2**63):
         raise InputError(f"the series {series!r} is not a whole number")
     return {
         **{name: str(written.get(name, "")) for name in ("fingerprint", "node", "paid_by")},
         "phase": "confirm" if written.get("phase") == "confirm" else "search",
-        "warnings": tuple(map(str, warnings)) if isinstance(warnings, list) else (),
+        "doubts": tuple(Doubt(DoubtKind.OTHER, str(text)) for text in texts),
         "series": int(series),
     }
 

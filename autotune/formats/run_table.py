@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from autotune.core.conditions import inferred_condition
 from autotune.core.errors import InputError, shorten
-from autotune.core.objective import Objective
 from autotune.core.run import Status
 from autotune.core.units import SECONDS, time_unit
 from autotune.core.values import Config, Inputs
@@ -13,6 +11,8 @@ from autotune.formats.columns import Columns, find_columns
 from autotune.formats.recorded import Recorded, read_timestamp
 from autotune.formats.tables import Table
 from autotune.formats.unit_columns import move_units_into_cells
+from autotune.space.conditions import inferred_condition
+from autotune.stats.objective import Objective
 
 # Values that some tools write as the time of a failure start here.
 _FAILED_SECONDS = 1e9

@@ -6,11 +6,11 @@ import warnings
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
-from autotune.core.expressions import expression
 from autotune.core.limits import MOST_KNOBS, MOST_SPEC_BYTES, MOST_VALUES_PER_KNOB
-from autotune.core.space import Space
 from autotune.formats.json_files import expect
 from autotune.formats.recorded import Recorded, check_values
+from autotune.space.expressions import expression
+from autotune.space.space import Space
 
 
 def read_t1(document: dict[str, Any], recorded: Recorded) -> None:

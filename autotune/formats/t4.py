@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
-from autotune.core.expressions import expression
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.spelling import parse_value, unspelled
 from autotune.core.units import unit_named
 from autotune.formats.json_files import expect, exported_value
 from autotune.formats.kernel_tuner import named_objective, objective_name
 from autotune.formats.recorded import (
+    PROVENANCE,
     Recorded,
     as_written,
     finite_numbers,
@@ -24,6 +23,8 @@ from autotune.formats.recorded import (
     write_timestamp,
 )
 from autotune.formats.vocabulary import failure_named, unit_seconds
+from autotune.space.expressions import expression
+from autotune.stats.objective import Objective
 from autotune.store.files import to_json_text
 from autotune.store.tagged import tagged
 
@@ -202,7 +203,7 @@ def _result(run: Run, objective: Objective) -> dict[str, Any]:
             "id": run.id,
             "status": run.status,
             "reason": run.reason,
-            **provenance(vars(run)),
+            **{name: getattr(run, name) for name in PROVENANCE},
             "warnings": run.warnings,
             "telemetry": finite_numbers(run.telemetry),
             "maximize": objective.maximize,

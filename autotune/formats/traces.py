@@ -7,11 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from autotune.core.conditions import inferred_condition
 from autotune.core.errors import InputError, naming
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.core.values import INACTIVE, format_value
 from autotune.formats import cells
 from autotune.formats.columns import is_bookkeeping
@@ -19,6 +16,9 @@ from autotune.formats.csv_tables import read_table
 from autotune.formats.recorded import Recorded
 from autotune.formats.tables import Table
 from autotune.formats.vocabulary import normal_name, unit_in, unit_seconds, words_of
+from autotune.space.conditions import inferred_condition
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.store.files import replacing
 
 MANIFEST_NAME = "traces_summary.csv"

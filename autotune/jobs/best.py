@@ -1,26 +1,22 @@
 """The best that is on record. Runs nothing."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.evidence import Evidence, by_config
-from autotune.core.expressions import expression
 from autotune.core.finding import Finding
-from autotune.core.objective import Objective, comparison_sides
 from autotune.core.run import USAGE_METRICS, Run
-from autotune.core.values import Config, format_config, format_metric, key_of
+from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.frontier import recorded_frontier
-from autotune.jobs.jobs import OpenJob, open_job
-from autotune.jobs.kept_specs import kept_workload
+from autotune.jobs.jobs import OpenJob
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict
+from autotune.space.expressions import expression
+from autotune.stats.objective import Objective, comparison_sides
 from autotune.store.files import warn_once
-from autotune.store.store import Store
-from autotune.workloads.catalog import Target
 
 # More is better of a metric with such a name, unless a limit says otherwise.
 _RATE = re.compile(r"throughput|per_s(ec(ond)?)?$|flops|bandwidth|accuracy|score|fom", re.IGNORECASE)
@@ -41,40 +37,6 @@ class NoRunWithinLimits(AutotuneError):
             f"the closest is {format_config(closest.config)}, with {', '.join(values)}"
         )
         self.closest = closest
-
-
-def best_config(
-    target: Target,
-    inputs: Mapping[str, Any] | None = None,
-    machine: str | None = None,
-    *,
-    fallback: bool = False,
-    limits: Iterable[str] = (),
-) -> Config:
-    """The best recorded configuration of a job. Raises AutotuneError when there is none that is current.
-
-    With several objectives, it is the best in the first; `limits` on the others pick another point.
-    With `fallback`, inputs that were never measured get the pick of this machine's dispatch table.
-    """
-    store = Store()
-    job = open_job(kept_workload(target, store) or target, inputs, machine, store=store)
-    objective = job.objective.changed(None, None, [limits] if isinstance(limits, str) else limits)
-    picked = fallback and table_pick(replace(job, objective=objective))
-    return picked or dict(best_run(job, objective).config)
-
-
-def table_pick(job: OpenJob) -> Config | None:
-    """None for a job with runs of its own, or on a machine with none at all."""
-    if job.observations() or all(c.job.machine != job.job.machine for c in job.store.jobs(job.job.workload)):
-        return None
-    from autotune.jobs.tables import kept_table
-
-    config = kept_table(job).lookup(job.job.inputs)
-    if job.workload and config not in job.space:
-        raise AutotuneError(
-            f"the table's pick, {format_config(config)}, is not valid for {job.job}; sweep it"
-        )
-    return config
 
 
 def recorded_runs(job: OpenJob, *objectives: Objective) -> list[Evidence]:

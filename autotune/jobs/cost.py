@@ -7,10 +7,10 @@ from typing import Any
 
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.job import Machine
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.jobs.best import best_run
 from autotune.jobs.jobs import OpenJob, open_job
+from autotune.stats.objective import Objective
 
 _SECONDS_AN_HOUR = 3600
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from autotune.core.evidence import Evidence
 from autotune.core.finding import Finding, Point
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import key_of
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.verdicts import StoredVerdict, current_verdict, last_verdict
+from autotune.stats.objective import Objective
 
 
 def unconfirmed_frontier(runs: Iterable[Evidence], objective: Objective) -> list[Point]:

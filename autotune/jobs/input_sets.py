@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import InputError
-from autotune.core.expressions import expression
 from autotune.core.input_rows import WEIGHT
-from autotune.core.knobs import Knob, Range, make_knob, with_condition
-from autotune.core.space import Space
 from autotune.core.values import Inputs, key_of
 from autotune.jobs.jobs import OpenJob
+from autotune.space.expressions import expression
+from autotune.space.knobs import Knob, Range, make_knob, with_condition
+from autotune.space.space import Space
 from autotune.workloads.workload import Workload
 
 if TYPE_CHECKING:

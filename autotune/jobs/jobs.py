@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.core.evidence import by_config, current_runs
 from autotune.core.job import Job, Machine
-from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.space import Space
 from autotune.core.values import Config, Inputs
 from autotune.jobs.kept_specs import keep_spec
 from autotune.jobs.names import workload_to_open
@@ -17,6 +15,8 @@ from autotune.jobs.recorded import DEFAULT_INPUTS, recorded_job
 from autotune.jobs.recorded_space import recorded_space
 from autotune.jobs.surroundings import pasted_variables
 from autotune.measure.machine import former_names, this_machine
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target

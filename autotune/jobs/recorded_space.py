@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.expressions import expression
 from autotune.core.job import Job
-from autotune.core.knobs import condition_of
-from autotune.core.space import Space
 from autotune.core.values import key_of
+from autotune.space.expressions import expression
+from autotune.space.knobs import condition_of
+from autotune.space.space import Space
 from autotune.store.job_spaces import job_space
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store

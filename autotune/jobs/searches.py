@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from autotune.core.objective import Objective
 from autotune.jobs.input_sets import input_set
 from autotune.jobs.jobs import OpenJob
+from autotune.stats.objective import Objective
 
 _KIND = "searches"
 

@@ -12,10 +12,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from autotune.core.evidence import Evidence, summarise
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.core.values import Config, key_of
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 
 # Chosen in benchmarks/noise.py: the standard errors by which rivals are ranked, and by which one is
 # written off; and the lead that is too small to pay runs for.

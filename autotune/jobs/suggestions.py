@@ -11,12 +11,12 @@ from filelock import FileLock
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.values import key_of
 from autotune.jobs.jobs import OpenJob, RunnableJob, remember
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import stored_name
+from autotune.stats.objective import Objective
 from autotune.store.files import writing
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target

@@ -13,9 +13,9 @@ from itertools import pairwise
 
 from autotune.core.evidence import Evidence, summarise
 from autotune.core.finding import Comparison, Point, Speedup
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config, key_of
+from autotune.stats.objective import Objective
 
 # As for the pairs of a single objective: the levels of a verdict and of an interval, and the least gain.
 _DECISIVE, _COVERAGE, _LEAST_GAIN = 0.998, 0.98, 0.01

@@ -7,10 +7,10 @@ from typing import Any
 
 from autotune.core.evidence import Evidence, Observations, summarise
 from autotune.core.finding import Finding
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config, digest_of, key_of
 from autotune.jobs.jobs import OpenJob, RunnableJob
+from autotune.stats.objective import Objective
 from autotune.workloads.sources import fingerprint_parts
 
 # Each is saved under its job, fingerprint and objective. The last is also under the job alone, which is the

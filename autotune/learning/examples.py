@@ -7,9 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.space import Space
 from autotune.core.values import Config
 from autotune.models.history import History
 from autotune.models.learned import Learned
@@ -19,6 +17,8 @@ from autotune.search.beliefs import Beliefs
 from autotune.search.neighbourhood import neighbourhood
 from autotune.search.system1 import pick
 from autotune.search.system2 import Options, weigh_options
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 
 _SESSIONS = 14
 _MOST_STEPS = 3

@@ -13,12 +13,12 @@ import numpy as np
 from autotune.core.errors import InputError
 from autotune.core.evidence import by_config
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.space import Space
 from autotune.core.values import Config, is_number, key_of
 from autotune.formats.reading import read_file
 from autotune.formats.recorded import UNKNOWN_MACHINE, Recorded
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 
 log = logging.getLogger(__name__)
 

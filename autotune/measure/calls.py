@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from autotune.core.call import Call
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.trial import Check, Trial
 from autotune.measure import results, usage
 from autotune.measure.buffers import BufferWatch
@@ -17,13 +18,26 @@ from autotune.measure.ranks import OneRank
 from autotune.measure.repeats import time_limit
 
 _RESET = "Reset its inputs, untimed, by returning `autotune.Call(call, prepare=reset)`"
-CHANGES_INPUTS = f"the call changes its own inputs, so its repeats time other work than its first. {_RESET}"
-_OTHER_RESULT = f"the call gives another result the second time, so its repeats may time other work. {_RESET}"
-_CACHED = f"the call's repeats only hand back the result of its first, so no work is timed. {_RESET}"
-_LAZY = "the call returns an iterator, whose work is done after the timing; return `list(...)` of it"
-_UNVERIFIED = (
+CHANGES_INPUTS = Doubt(
+    DoubtKind.WORK_LEFT_DONE,
+    f"the call changes its own inputs, so its repeats time other work than its first. {_RESET}",
+)
+_OTHER_RESULT = Doubt(
+    DoubtKind.WORK_LEFT_DONE,
+    f"the call gives another result the second time, so its repeats may time other work. {_RESET}",
+)
+_CACHED = Doubt(
+    DoubtKind.WORK_LEFT_DONE,
+    f"the call's repeats only hand back the result of its first, so no work is timed. {_RESET}",
+)
+_LAZY = Doubt(
+    DoubtKind.UNTIMED_WORK,
+    "the call returns an iterator, whose work is done after the timing; return `list(...)` of it",
+)
+_UNVERIFIED = Doubt(
+    DoubtKind.NOTHING_VERIFIED,
     "nothing was verified: the call returns no values that can be compared (None, nothing, only NaN, or an "
-    "opaque object). Return its output, or name it by returning `autotune.Call(call, verify=buffer)`"
+    "opaque object). Return its output, or name it by returning `autotune.Call(call, verify=buffer)`",
 )
 # A look-up in a cache, as against the call that filled it.
 _CACHED_SECONDS = 5e-5
@@ -43,7 +57,7 @@ class Calls:
         self._count = 0
         self.prepares = self._call.prepare is not None
         self.result: Any = None
-        self.warnings: list[str] = []
+        self.doubts: list[Doubt] = []
         # Spent in `prepare` and in checks.
         self.untimed_seconds = 0.0
         # Of this process: the CPU time of each call, and the most memory in any, without set-up and checks.
@@ -108,22 +122,22 @@ class Calls:
             # The call may have been the first to use a device.
             self.device = device_of(self._trial)
             self.watch.after_first_call()
-            self.warnings += [_LAZY] if isinstance(returned, Iterator) else []
+            self.doubts += [_LAZY] if isinstance(returned, Iterator) else []
             # Python shares None and small numbers, and an output buffer is returned again by design.
             is_shared = returned is None or (isinstance(returned, int) and returned <= _MOST_SHARED_NUMBER)
             may_be_cached = is_kept and not is_shared and not self.watch.holds(returned)
             self._first = seconds, returned if may_be_cached else object()
             if self._verifies:
                 self.result = results.verified(self._summary(returned), self._trial)
-                self.warnings += [_UNVERIFIED] if self.result is None else []
+                self.doubts += [_UNVERIFIED] if self.result is None else []
             return
         self.watch.after_second_call()
         if self.result and results.difference(
             self._summary(returned), self.result, self._trial.check or Check()
         ):
-            self.warnings.append(_OTHER_RESULT)
+            self.doubts.append(_OTHER_RESULT)
         elif returned is self._first[1] and seconds < min(_CACHED_SECONDS, self._first[0] / _CACHED_FACTOR):
-            self.warnings.append(_CACHED)
+            self.doubts.append(_CACHED)
         del self._first
 
     def _summary(self, returned: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.run import Status
 from autotune.core.trial import Check, Command, Outcome, SetupFault, Trial, TrialFailed
 from autotune.core.values import format_seconds
@@ -121,7 +122,7 @@ def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outco
             runs.append(_repeat(against_first, command, watchdog))
         except TrialFailed as failure:
             outcome = _on_repeating(failure, has_reference).outcome
-            may_be_chance = outcome.status == Status.CRASHED and not (outcome.setup_fault or outcome.warnings)
+            may_be_chance = outcome.status == Status.CRASHED and not (outcome.setup_fault or outcome.doubts)
             failure.outcome = replace(outcome, worked=_summed_up(runs, trial) if may_be_chance else None)
             raise failure from None
     outcome = _summed_up(runs, trial)
@@ -142,8 +143,9 @@ def _summed_up(runs: list[Outcome], trial: Trial) -> Outcome:
         telemetry["rough_memory"] = 1.0
     if len(runs) > 1:
         telemetry["cold_seconds"] = max(0.0, runs[0].samples[0] - statistics.median(outcome.samples))
-    warnings = (*outcome.warnings, *unlike_first_run(trial, runs))
-    return replace(outcome, telemetry=telemetry, warnings=warnings, output="")
+    left_done = [Doubt(DoubtKind.WORK_LEFT_DONE, text) for text in unlike_first_run(trial, runs)]
+    doubts = (*outcome.doubts, *left_done)
+    return replace(outcome, telemetry=telemetry, doubts=doubts, output="")
 
 
 def _counted(runs: list[Outcome], trial: Trial) -> list[Outcome]:
@@ -166,7 +168,7 @@ def _on_repeating(failure: TrialFailed, has_reference: bool) -> TrialFailed:
     # It may trip over a file that its first run made, or miss one that its first run used up.
     if re.search("exists|No such file", outcome.reason) and not outcome.setup_fault:
         warning = "a repeat failed over a file after its first run worked; reset the files with --prepare"
-        failure.outcome = replace(failure.outcome, warnings=(warning,))
+        failure.outcome = replace(failure.outcome, doubts=(Doubt(DoubtKind.WORK_LEFT_DONE, warning),))
     return failure
 
 
@@ -200,7 +202,7 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
             **({} if "peak_memory_gb" in printed.metrics else watch.tree.telemetry),
         },
         output=(output := logs.tail(log)),
-        warnings=unfinished_work(output, left_running=left_running),
+        doubts=unfinished_work(output, left_running=left_running),
         power_trace=tuple(meter.trace),
     )
     return with_result(watch.progress.added_to(outcome), trial, log, files)
@@ -230,12 +232,10 @@ def with_result(outcome: Outcome, trial: Trial, log: Path, files: OutputFiles) -
     else:
         summary = results.summarise_file(source)
     result = results.verified(summary, trial, logs.tail(log))
-    return replace(
-        outcome, result=result, warnings=outcome.warnings + (() if result else (_unverified(check),))
-    )
+    return replace(outcome, result=result, doubts=outcome.doubts + (() if result else (_unverified(check),)))
 
 
-def _unverified(check: Check) -> str:
+def _unverified(check: Check) -> Doubt:
     if check.regex:
         cause = "verify.regex captures no text, or only NaN. Put its group around the result"
     elif check.command:
@@ -245,4 +245,4 @@ def _unverified(check: Check) -> str:
         )
     else:
         cause = "verify.file is empty, or holds only NaN. Name the file that the result is written to"
-    return f"no output was verified: {cause}"
+    return Doubt(DoubtKind.NOTHING_VERIFIED, f"no output was verified: {cause}")

@@ -37,7 +37,7 @@ def with_blame(outcome: Outcome, trial: Trial) -> Outcome:
     cause = _full_disk(outcome, trial) or _missing_file(outcome, trial)
     if cause is None:
         return outcome
-    fault = replace(SetupFault(cause, outcome.output).outcome, warnings=outcome.warnings)
+    fault = replace(SetupFault(cause, outcome.output).outcome, doubts=outcome.doubts)
     return replace(fault, status=outcome.status) if outcome.status == Status.BUILD_FAILED else fault
 
 

@@ -56,11 +56,9 @@ def measure_function(trial: Trial, function: Function, watchdog: Watchdog) -> Ou
         telemetry[name] = sum(outcome.telemetry[name] for outcome in outcomes)
     for name in ("cpu_use", "communication_share"):
         telemetry[name] = statistics.fmean(outcome.telemetry[name] for outcome in outcomes)
-    warnings = dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings)
+    doubts = dict.fromkeys(doubt for outcome in outcomes for doubt in outcome.doubts)
     used = {name: sum(outcome.metrics[name] for outcome in outcomes) for name in USAGE_METRICS}
-    return replace(
-        outcomes[0], metrics=outcomes[0].metrics | used, telemetry=telemetry, warnings=tuple(warnings)
-    )
+    return replace(outcomes[0], metrics=outcomes[0].metrics | used, telemetry=telemetry, doubts=tuple(doubts))
 
 
 def _guarded(trial: Trial, function: Function, local_rank: int, watchdog: Watchdog) -> Outcome:
@@ -127,8 +125,8 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     outcome = _time(trial, calls, ranks, helpers, len(cores) or os.cpu_count() or 1, watchdog)
     # No rank leaves while another may still be reading from it.
     ranks.slowest(0.0)
-    outcome = replace(outcome, result=calls.result, warnings=tuple(calls.warnings))
-    warned = replace(outcome, warnings=(*outcome.warnings, CHANGES_INPUTS))
+    outcome = replace(outcome, result=calls.result, doubts=tuple(calls.doubts))
+    warned = replace(outcome, doubts=(*outcome.doubts, CHANGES_INPUTS))
     # One rank alone cannot make a call.
     if calls.watch.in_doubt and function.ranks == 1:
         # A call that scrambled buffers crash or hang does read them, and its times still stand.

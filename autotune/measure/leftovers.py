@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.run import Status
 from autotune.core.trial import Command, Outcome, Trial
 
@@ -55,16 +56,18 @@ def unlike_first_run(trial: Trial, runs: Sequence[Outcome]) -> tuple[str, ...]:
     return ()
 
 
-def unfinished_work(output: str, *, left_running: bool) -> tuple[str, ...]:
+def unfinished_work(output: str, *, left_running: bool) -> tuple[Doubt, ...]:
     """Warnings for a run that exited with success, but may not have done its work."""
     found = []
     if left_running:
-        found.append("a run left processes behind, and their work is not timed; wait for them")
+        text = "a run left processes behind, and their work is not timed; wait for them"
+        found.append(Doubt(DoubtKind.PROCESSES_LEFT, text))
     if complaint := _COMPLAINT.search(output):
-        found.append(
+        text = (
             f"a run exited with success but printed {complaint[0].lower()!r}. A pipeline or a script can "
             "hide a failure; `must_not_print` or `verify` catches it"
         )
+        found.append(Doubt(DoubtKind.HIDDEN_FAILURE, text))
     return tuple(found)
 
 
@@ -89,4 +92,4 @@ class FirstTimes:
             "a configuration was far faster when it was timed again: "
             f"an earlier run may have left work done for all that followed. {_ADVICE}"
         )
-        return replace(outcome, warnings=(*outcome.warnings, warning))
+        return replace(outcome, doubts=(*outcome.doubts, Doubt(DoubtKind.WORK_LEFT_DONE, warning)))

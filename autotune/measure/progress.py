@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.pace import Pace
 from autotune.core.run import Status
 from autotune.core.trial import Outcome, TrialFailed
@@ -66,5 +67,5 @@ class ProgressReader:
             pass
         if self._pattern and not self._values:
             warning = f"progress.regex {self._pattern.pattern!r} matches no number on a line of the output"
-            return replace(outcome, warnings=(*outcome.warnings, warning))
+            return replace(outcome, doubts=(*outcome.doubts, Doubt(DoubtKind.SPEC_PROBLEM, warning)))
         return replace(outcome, progress=tuple(self._values))

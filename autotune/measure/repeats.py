@@ -56,7 +56,7 @@ def merged(repeats: Sequence[Outcome]) -> Outcome:
     """The last repeat, with the samples of all and the median of each metric."""
     units: dict[str, str] = {}
     # Which unit the metric ends up in is not known here, so nothing is said of that.
-    last_warnings = repeats[-1].warnings
+    last_doubts = repeats[-1].doubts
     repeats = [in_units(repeat, units) for repeat in repeats]
     if failed := next((repeat for repeat in repeats if repeat.status != Status.OK), None):
         raise TrialFailed(failed.status, failed.reason)
@@ -65,7 +65,7 @@ def merged(repeats: Sequence[Outcome]) -> Outcome:
         repeats[-1],
         metrics={name: statistics.median(repeat.metrics[name] for repeat in repeats) for name in names},
         samples=tuple(repeat.samples[0] for repeat in repeats),
-        warnings=last_warnings,
+        doubts=last_doubts,
     )
 
 

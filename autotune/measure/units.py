@@ -7,6 +7,7 @@ that always prints one unit gives the very numbers that it prints, which `scale`
 import re
 from dataclasses import replace
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.errors import InputError, shorten
 from autotune.core.run import Status
 from autotune.core.trial import Outcome
@@ -72,7 +73,8 @@ def convert(number: float, unit: str, to: str) -> float:
 
 def in_units(outcome: Outcome, units: dict[str, str]) -> Outcome:
     """The outcome with each metric in its unit from `units`, which gains those that it lacks."""
-    metrics, warnings = dict(outcome.metrics), list(outcome.warnings)
+    metrics = dict(outcome.metrics)
+    doubts = list(outcome.doubts)
     for name, printed in outcome.units.items():
         # Zero is often printed bare.
         unit = units.setdefault(name, printed) if metrics[name] else printed
@@ -82,10 +84,11 @@ def in_units(outcome: Outcome, units: dict[str, str]) -> Outcome:
             reason = f"no value for the metric {name}: {error}"
             return Outcome(Status.WRONG_RESULT, telemetry=outcome.telemetry, reason=reason)
         if unit != printed:
-            warnings.append(
+            text = (
                 f"{name} is printed in more than one unit. Its values and limits are "
                 f"{f'in {unit}' if unit else 'bare numbers'}, as it was first printed; "
                 "set the metric's `unit` to choose another"
             )
+            doubts.append(Doubt(DoubtKind.UNIT_CHANGED, text))
     found = {name: units.get(name, printed) for name, printed in outcome.units.items()}
-    return replace(outcome, metrics=metrics, units=found, warnings=tuple(warnings))
+    return replace(outcome, metrics=metrics, units=found, doubts=tuple(doubts))

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from autotune.core.knobs import Choice, Knob, Range
 from autotune.core.limits import MOST_KNOBS
-from autotune.core.space import Space
 from autotune.core.values import is_number, key_of, plain
+from autotune.space.knobs import Choice, Knob, Range
+from autotune.space.space import Space
 
 # A knob with more values than this is treated as a smooth one, or as unrelated names.
 _MOST_LEVELS = 32

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autotune.core.dispatch_rule import Test, is_whole
+from autotune.core.input_tests import Test, is_whole
 from autotune.core.values import Inputs, is_number, key_of
 
 # Tiles, vectors and cache lines make divisibility matter up to about this.

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from autotune.core.errors import InputError
-from autotune.core.expressions import expression
-from autotune.core.objective import comparison_sides
 from autotune.core.run import Run, Status
+from autotune.space.expressions import expression
+from autotune.stats.objective import comparison_sides
 
 # A configuration within this share of the best is as good as the best.
 NEAR_BEST = 0.05

@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.objective import Objective
 from autotune.core.values import Config, digest_of, format_config, format_value
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.names import find_workload
@@ -24,6 +23,7 @@ from autotune.questions.names import Names
 from autotune.questions.reading import GAINS, LOSSES, Reader, Reading
 from autotune.questions.reply import UNCLEAR, Refused, Reply, Source
 from autotune.questions.text import bare_words
+from autotune.stats.objective import Objective
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
 

@@ -8,9 +8,9 @@ from enum import Enum, auto
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.knobs import Choice, Knob, Range
-from autotune.core.space import Space
 from autotune.core.values import INACTIVE, Config, format_config, format_value, is_number, key_of
+from autotune.space.knobs import Choice, Knob, Range
+from autotune.space.space import Space
 
 _OFF = ("false", "0", "off", "no", "none", "disabled", "")
 # A doubled or halved value may be rounded this far to reach one of the knob's own.

@@ -8,11 +8,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from autotune.core.decision import Decision
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
 from autotune.questions.changes import Unclear
+from autotune.stats.objective import Objective
 
 if TYPE_CHECKING:
     from autotune.search.tuner import Tuner

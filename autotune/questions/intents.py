@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from autotune.core.space import Space
 from autotune.core.values import digest_of
 from autotune.models.threads import one_blas_thread
 from autotune.questions.encoder import Encoder, chosen_model
@@ -24,6 +23,7 @@ from autotune.questions.features import leanings, patterns
 from autotune.questions.names import Names
 from autotune.questions.sentence import parse
 from autotune.questions.wordings import wordings
+from autotune.space.space import Space
 from autotune.store.files import StoreError, replacing
 
 SAMPLE_SPACE = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from autotune.core.objective import Objective
 from autotune.questions import synonyms
 from autotune.questions.changes import Unclear
 from autotune.questions.text import bare_words, singular, word_set
+from autotune.stats.objective import Objective
 
 _ABOUT_TIME = word_set("long longer runtime duration second ms minute eta time")
 _ABOUT_SPEED = word_set("faster slower quicker fastest slowest quickest speed speedup")

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.knobs import Choice, Knob
-from autotune.core.space import Space
 from autotune.core.values import is_number
 from autotune.questions import synonyms
 from autotune.questions.changes import bits_of, switch_values
 from autotune.questions.text import bare_words, number_of, singular, stem, word_at, word_set
+from autotune.space.knobs import Choice, Knob
+from autotune.space.space import Space
 
 Phrase = tuple[str, ...]
 

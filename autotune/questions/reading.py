@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from autotune.core.errors import InputError
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.values import format_value, parse_value
 from autotune.questions import synonyms
 from autotune.questions.changes import Change, How, Unclear
@@ -19,6 +18,7 @@ from autotune.questions.settings import Setting
 from autotune.questions.sides import Link, Sides, means_staying, read_sides
 from autotune.questions.strangers import stranger_in
 from autotune.questions.text import bare_words, number_of, word_at, word_set
+from autotune.stats.objective import Objective
 
 # Each intent as what is asked, and whether its sense is reversed.
 _ASKS = {

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from autotune.core.objective import Objective
 from autotune.core.values import Config
 from autotune.questions.changes import Unclear, difference
 from autotune.questions.facts import Fact, JobFacts
+from autotune.stats.objective import Objective
 
 Source = Literal["measured", "predicted"]
 UNCLEAR = "unclear"

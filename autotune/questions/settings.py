@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autotune.core.knobs import Choice
-from autotune.core.space import Space
 from autotune.questions.changes import Change, How, off_value, switch_values
 from autotune.questions.modifiers import DESCRIPTORS, Modifier, modifiers_after, modifiers_before
 from autotune.questions.names import Mention
 from autotune.questions.text import PUNCTUATION, number_of, singular, word_at, word_set
+from autotune.space.knobs import Choice
+from autotune.space.space import Space
 
 _BETWEEN_KNOB_AND_NUMBER = word_set(
     "= : of to at is was were be from set as equal equals up down back just only ("

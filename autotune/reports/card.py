@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from markupsafe import Markup
 
 from autotune.core.finding import Point
-from autotune.core.objective import Objective
 from autotune.core.values import Config, format_config
 from autotune.reports import markup
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.labels import figures, metric_name
 from autotune.reports.outcome import Outcome, evidence, verification
+from autotune.stats.objective import Objective
 
 MOST_POINTS = 100
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from markupsafe import Markup
 from plotly.graph_objects import Figure
 
-from autotune.core.dispatch_rule import Branch, Node
 from autotune.core.job import Job
 from autotune.core.values import Inputs, format_config, format_value, is_number
-from autotune.formats.dispatch.table import Table
 from autotune.reports import markup
 from autotune.reports.drawing import COLOURS, label, new_plot, points
 from autotune.reports.labels import file_stem
+from autotune.tables.rule import Branch, Node
+from autotune.tables.table import Table
 
 _TESTS = {"at_most": "≤", "multiple_of": "is a multiple of", "equals": "is"}
 _OPEN_LEVELS = 3

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from autotune.core.finding import Comparison, Point
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import format_count
+from autotune.stats.objective import Objective
 
 # With no difference shown, two count as the same only if noise cannot hide more than this.
 _CLOSE = 1.10

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from autotune.core.evidence import Evidence
 from autotune.core.finding import Point, Speedup, Verdict
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, describe_config
 from autotune.reports.frontier_words import frontier_verdict
 from autotune.reports.labels import figure
+from autotune.stats.objective import Objective
 
 if TYPE_CHECKING:
     from autotune.session.result import Result

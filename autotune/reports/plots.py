@@ -8,11 +8,11 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from autotune.core.errors import shorten
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import INACTIVE, format_config, format_value, is_number, key_of
 from autotune.reports.drawing import ACCENT, GREEN, GREY, RED, hover, label, metric_axis, new_plot, points
 from autotune.reports.labels import figure, figures, metric_name
+from autotune.stats.objective import Objective
 
 _WORST_TO_BEST = ("#f1f3fb", "#aab5ec", ACCENT, "#27337f")
 _MOST_LABELLED_CELLS = 100

@@ -12,16 +12,16 @@ from autotune import __version__
 from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
 from autotune.core.values import timestamp
-from autotune.formats.dispatch.table import SUFFIXES
 from autotune.jobs.best import why_no_runs
 from autotune.jobs.jobs import OpenJob
-from autotune.jobs.tables import stored_table
 from autotune.reports import machines, markup, plots
 from autotune.reports.dispatch import DispatchMap, file_name
 from autotune.reports.labels import clock, file_stem
 from autotune.reports.results import Results, swept_objectives
 from autotune.reports.tradeoff import TradeOff
 from autotune.store.files import replacing
+from autotune.tables.stored import stored_table
+from autotune.tables.table import SUFFIXES
 
 _MOST_TRACES = 24
 _MACHINES_SIDE_BY_SIDE = 6

@@ -10,7 +10,6 @@ from plotly.graph_objects import Figure
 from autotune.core.errors import shorten
 from autotune.core.evidence import Evidence, by_config, summarise
 from autotune.core.finding import Finding, Point
-from autotune.core.objective import Objective
 from autotune.core.run import USAGE_METRICS, Run, Status
 from autotune.core.values import INACTIVE, Config, format_value, key_of
 from autotune.jobs.best import confirmed_finding, unconfirmed_best
@@ -24,6 +23,7 @@ from autotune.reports.card import outcome_parts
 from autotune.reports.commands import with_commands
 from autotune.reports.labels import figures, metric_name
 from autotune.reports.outcome import Outcome, point_of, tally_of
+from autotune.stats.objective import Objective
 
 _MOST_ROWS = 200
 _MOST_METRIC_COLUMNS = 5

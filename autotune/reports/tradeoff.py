@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from markupsafe import Markup
 from plotly.graph_objects import Figure
 
-from autotune.core.expressions import expression
-from autotune.core.objective import AnyRun, Objective, comparison_sides
 from autotune.core.run import USAGE_METRICS, Run
 from autotune.formats.vocabulary import more_is_better
 from autotune.jobs.frontier import unconfirmed_frontier
@@ -17,6 +15,8 @@ from autotune.reports import plots
 from autotune.reports.card import MOST_POINTS, frontier_table
 from autotune.reports.commands import shell_command
 from autotune.reports.results import Results
+from autotune.space.expressions import expression
+from autotune.stats.objective import AnyRun, Objective, comparison_sides
 
 # What to show first, when the objective does not say.
 _COSTS = (r"(energy|joules)_per_token", "throughput|per_sec", "joules", "^seconds$", "")

@@ -7,26 +7,26 @@ import numpy as np
 from scipy.special import ndtr
 
 from autotune.core.evidence import Evidence
-from autotune.core.expressions import expression
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run
-from autotune.core.space import Space
 from autotune.core.values import Config, key_of
 from autotune.models.encoding import encoding_of, identities
 from autotune.models.ensemble import Ensemble, usable_sources
 from autotune.models.failures import FailureModel
 from autotune.models.familiarity import strange_job, strange_telemetry
-from autotune.models.fitting import PosteriorFitter
 from autotune.models.history import History
 from autotune.models.learned import Learned
 from autotune.models.pool import Pool
 from autotune.models.posterior import Fitter, Model
+from autotune.models.posterior_fitter import PosteriorFitter
 from autotune.models.quantities import LimitUse, Metric, Quantity
 from autotune.models.source_model import SourceModel
 from autotune.search.candidates import Candidates, candidates_of
 from autotune.search.observations import ObservationTable
 from autotune.search.prediction import Prediction
+from autotune.space.expressions import expression
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 
 POSTERIOR_SAMPLES = 256
 # With this many runs of its own, a job no longer leans on others.

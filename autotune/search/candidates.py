@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from autotune.core.knobs import Knob, Range
-from autotune.core.space import Space
 from autotune.core.values import INACTIVE, Config
 from autotune.models.encoding import encoding_of, identities
 from autotune.models.pool import Pool
 from autotune.models.source_model import SourceModel
+from autotune.space.knobs import Knob, Range
+from autotune.space.space import Space
 
 # Bounds the memory of a pool: its configurations times their features.
 _MOST_CELLS = 4_000_000

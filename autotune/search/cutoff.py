@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from autotune.core.errors import InputError
-from autotune.core.expressions import expression
-from autotune.core.objective import Objective, comparison_sides
 from autotune.core.run import Run
 from autotune.core.values import key_of
+from autotune.space.expressions import expression
+from autotune.stats.objective import Objective, comparison_sides
 
 # On recorded systems, with the bound learned from, cutting at twice the best beat cutting at ten times.
 HOPELESS = 2.0

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autotune.core.values import Config
-from autotune.models.fitting import PosteriorFitter
+from autotune.models.posterior_fitter import PosteriorFitter
 from autotune.models.step_model import FEATURES
 from autotune.search.beliefs import Beliefs
 from autotune.search.system2 import weigh_options

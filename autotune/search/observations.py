@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from autotune.core.evidence import Evidence, Flakiness, summarise
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.models.encoding import Encoding, identities
 from autotune.models.moves import noise_of
 from autotune.models.posterior import Data
 from autotune.models.quantities import COST, Cost, LimitUse, Metric, Quantity, Scale
+from autotune.stats.objective import Objective
 
 # The mean distance between two draws of a normal distribution, in its standard deviations.
 _MEAN_GAP = 2 / math.sqrt(math.pi)

@@ -11,9 +11,7 @@ from typing import Any
 from autotune.core.decision import Decision
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.core.values import Config, key_of, plain
 from autotune.measure.machine import this_machine
 from autotune.models.history import History, read_history
@@ -24,6 +22,8 @@ from autotune.search.beliefs import Beliefs
 from autotune.search.cutoff import Cutoff
 from autotune.search.estimates import Estimate
 from autotune.search.stepper import Stepper
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.store.job_spaces import save_job_space
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store

@@ -11,7 +11,6 @@ from typing import Any
 
 from autotune.core.errors import AutotuneError, InputError, naming
 from autotune.core.evidence import summarise
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, format_config, format_metric, key_of
 from autotune.files.text import read_text
@@ -21,7 +20,8 @@ from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.verdicts import current_verdict, last_verdict
 from autotune.session.check import Checked
 from autotune.session.measuring import BRIEF, Measuring
-from autotune.session.speedup import compare
+from autotune.stats.objective import Objective
+from autotune.stats.pairs import compare
 from autotune.store.files import replacing
 from autotune.store.tagged import tagged
 

@@ -11,14 +11,14 @@ from dataclasses import replace
 from autotune.core.decision import Decision
 from autotune.core.evidence import Evidence, summarise
 from autotune.core.finding import Comparison, Finding
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.core.values import Config, format_count, key_of
 from autotune.jobs.standings import Standings
-from autotune.session.dispatch import OutOfTime
+from autotune.runners.scheduler import OutOfTime
 from autotune.session.measuring import Measuring
-from autotune.session.speedup import compare
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
+from autotune.stats.pairs import compare
 
 # The runs that the race may take after the second looks; benchmarks/noise.py has what that buys.
 _RACE_RUNS = 24

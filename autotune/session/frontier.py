@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from autotune.core.finding import Finding
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config, key_of
 from autotune.jobs.trade_offs import TradeOffs
+from autotune.runners.scheduler import OutOfTime
 from autotune.session.confirm import LARGE, NEGLIGIBLE, NOISE_ADVICE, retime
-from autotune.session.dispatch import OutOfTime
 from autotune.session.measuring import Measuring
+from autotune.stats.objective import Objective
 
 # The fresh runs that one configuration may get: within the allowance, and beyond it.
 _MOST_ROUNDS, _FEWEST_ROUNDS = 12, 4

@@ -15,12 +15,12 @@ from autotune.core.trial import Outcome
 from autotune.core.values import Config, describe_config, key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.measure.units import in_units
+from autotune.runners.blame import Attempt
+from autotune.runners.runner import Order, Runner
+from autotune.runners.scheduler import Scheduler
+from autotune.runners.watcher import Watcher
 from autotune.search.cutoff import HOPELESS, PATIENT, Cutoff, is_time_alone, time_limit
-from autotune.session.blame import Attempt
-from autotune.session.dispatch import Dispatch
 from autotune.session.reference import Reference
-from autotune.session.runner import Order, Runner
-from autotune.session.watcher import Watcher
 from autotune.store.records import RunLog
 
 # The seconds of repeats in a run that only adds to others. Separate starts tell more than repeats in one.
@@ -53,7 +53,7 @@ class Measuring:
         self._cutoff = Cutoff(job.objective, job.job.inputs, earlier, noisy=True)
         self._spared = {key_of(job.space.default)}
         self.reference = Reference(job, log, earlier)
-        self.dispatch = Dispatch(
+        self.dispatch = Scheduler(
             runner, watcher, self.observations, self._as_run, self._working, self._control
         )
         self.phase: Literal["search", "confirm"] = "search"

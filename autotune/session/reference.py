@@ -11,7 +11,7 @@ from autotune.core.trial import Check
 from autotune.core.values import key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.measure.results import difference, holds_nothing
-from autotune.session.blame import Attempt
+from autotune.runners.blame import Attempt
 from autotune.store.records import RunLog
 from autotune.workloads.trials import Place, make_trial
 

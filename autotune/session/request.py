@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autotune.core.errors import InputError, unknown_name
-from autotune.core.objective import MetricNames
+from autotune.stats.objective import MetricNames
 from autotune.workloads.catalog import Target
 
 RUNNERS = ("auto", "local", "ray", "tune")

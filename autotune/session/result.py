@@ -8,9 +8,9 @@ from typing import Any
 from autotune.core.evidence import Evidence
 from autotune.core.finding import Point, Speedup, Verdict
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run
 from autotune.core.values import Config
+from autotune.stats.objective import Objective
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,7 @@ from autotune.core.decision import Decision
 from autotune.core.run import Run
 from autotune.core.values import key_of
 from autotune.jobs.jobs import RunnableJob
-from autotune.session.dispatch import OutOfTime
+from autotune.runners.scheduler import OutOfTime
 from autotune.session.measuring import BRIEF, Measuring
 from autotune.session.request import Request
 

@@ -9,7 +9,6 @@ from autotune.core.errors import InputError
 from autotune.core.evidence import Evidence, current_runs, summarise
 from autotune.core.finding import Finding
 from autotune.core.run import Run
-from autotune.core.space import MOST_LISTED
 from autotune.core.values import format_metric, key_of
 from autotune.jobs.data_files import data_file_warnings, noting_data_files
 from autotune.jobs.environment import environment_warnings, note_environment
@@ -18,17 +17,18 @@ from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.searches import note_stop
 from autotune.jobs.standings import Standings
 from autotune.jobs.verdicts import current_verdict, last_verdict, save_verdict, standing_finding
+from autotune.runners.runner import Runner, RunnerLost
+from autotune.runners.scheduler import OutOfTime
+from autotune.runners.watcher import Watcher
 from autotune.search.cutoff import is_time_alone
 from autotune.session.confirm import Confirmation, Refused
-from autotune.session.dispatch import OutOfTime
 from autotune.session.frontier import FrontierConfirmation
 from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.result import Result
-from autotune.session.runner import Runner, RunnerLost
 from autotune.session.searching import Search
 from autotune.session.warnings import warnings_of
-from autotune.session.watcher import Watcher
+from autotune.space.space import MOST_LISTED
 
 DEFAULT_BUDGET = 30
 # An undecided duel may take this long, or half as long as the search did.

@@ -15,6 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from autotune.core.doubts import Doubt
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.values import Config
@@ -77,7 +78,7 @@ def write_part(path: Path, runs: Sequence[Run]) -> None:
             **{name: text(getattr(run, name) for run in runs) for name in _TEXT_FIELDS},
             "samples": pa.array([run.samples for run in runs], pa.list_(pa.float64())),
             "power_trace": pa.array([run.power_trace for run in runs], pa.list_(pa.list_(pa.float64()))),
-            "warnings": text(to_json_text(run.warnings) for run in runs),
+            "warnings": text(to_json_text([doubt.to_json() for doubt in run.doubts]) for run in runs),
             "series": pa.array([run.series for run in runs], pa.int64()),
             "timestamp": pa.array([float(run.timestamp) for run in runs], pa.float64()),
         }
@@ -166,7 +167,8 @@ class Part:
             columns["samples"] = map(tuple, columns["samples"])
             columns["power_trace"] = [tuple(map(tuple, trace)) for trace in columns["power_trace"]]
         if "warnings" in columns:
-            columns["warnings"] = map(tuple, _parse_all(columns["warnings"]))
+            stored = _parse_all(columns.pop("warnings"))
+            columns["doubts"] = [tuple(map(Doubt.from_json, doubts)) for doubts in stored]
         return [Run(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
 
 

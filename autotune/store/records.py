@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run
+from autotune.stats.objective import Objective
 
 
 @dataclass(frozen=True)

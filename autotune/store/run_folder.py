@@ -19,7 +19,7 @@ from autotune.core.values import Config
 from autotune.store import journal, parts
 from autotune.store.files import StoreError, replacing, warn_once, writing
 from autotune.store.records import JobCount
-from autotune.store.upgrades import upgraded
+from autotune.store.upgrades.runs import upgraded
 
 T = TypeVar("T")
 

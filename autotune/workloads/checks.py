@@ -4,9 +4,9 @@ import re
 from typing import TYPE_CHECKING
 
 from autotune.core.errors import InputError, naming, unknown_name
-from autotune.core.expressions import expression
 from autotune.core.job import Machine
-from autotune.core.knobs import condition_of
+from autotune.space.expressions import expression
+from autotune.space.knobs import condition_of
 from autotune.workloads import config_files, templates
 from autotune.workloads.servers import server_formulas
 from autotune.workloads.templates import PLACE_NAMES

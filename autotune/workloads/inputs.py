@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
-from autotune.core.knobs import Choice
 from autotune.core.spelling import parse_number
 from autotune.core.values import format_value, is_number, parse_value, plain
+from autotune.space.knobs import Choice
 from autotune.workloads.schema import Input
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming
-from autotune.core.knobs import condition_of, make_knob, with_condition
 from autotune.core.spelling import parse_number, parse_values
 from autotune.core.values import is_number
+from autotune.space.knobs import condition_of, make_knob, with_condition
 from autotune.workloads import catalog
 from autotune.workloads.workload import Workload
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming
-from autotune.core.expressions import expression
 from autotune.core.trial import Command, Server
 from autotune.core.values import is_number
+from autotune.space.expressions import expression
 from autotune.workloads import templates
 from autotune.workloads.server_schema import LoadSection
 from autotune.workloads.spec import Spec

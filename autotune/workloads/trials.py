@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autotune.core.expressions import expression
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.job import Machine
 from autotune.core.trial import Build, Check, Command, Function, MetricRule, Site, Trial
 from autotune.core.values import INACTIVE, Config, Inputs, digest_of, format_value
+from autotune.space.expressions import expression
 from autotune.workloads import config_files, templates
 from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
@@ -93,7 +94,7 @@ def make_trial(
         memory_limit_gb=float(value_or(0, spec.resources.memory_limit_gb, variables)),
         timeout=spec.timeout,
         repeats=spec.repeats,
-        warnings=tuple(without_effect(workload)),
+        doubts=tuple(Doubt(DoubtKind.SPEC_PROBLEM, text) for text in without_effect(workload)),
     )
 
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming, unknown_name
-from autotune.core.expressions import ReadsInactive, expression
 from autotune.core.job import Machine
-from autotune.core.knobs import condition_of
 from autotune.core.limits import MOST_RESOURCE, MOST_SPEC_BYTES
-from autotune.core.objective import Objective
 from autotune.core.run import USAGE_METRICS
-from autotune.core.space import Space
 from autotune.core.trial import Resources
 from autotune.core.values import INACTIVE, Config, Inputs
 from autotune.files.text import read_text
+from autotune.space.expressions import ReadsInactive, expression
+from autotune.space.knobs import condition_of
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.workloads import templates
 from autotune.workloads.checks import check_names
 from autotune.workloads.inputs import checked_input

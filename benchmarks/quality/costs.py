@@ -14,11 +14,11 @@ import numpy as np
 
 from autotune.core.job import Job
 from autotune.core.run import Run
-from autotune.core.space import Space
 from autotune.core.values import Config
 from autotune.learning.learn import learn
 from autotune.learning.replay import held_out_tuner, score, tuner_strategy
 from autotune.search.tuner import Tuner
+from autotune.space.space import Space
 
 from ..peers import BUDGET, PEERS
 from .common import data_file, show, store_of

@@ -11,13 +11,13 @@ from itertools import islice
 
 import numpy as np
 
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.values import Config
 from autotune.learning.replay import held_out_tuner, random_search
 from autotune.learning.replay_spaces import RecordedSpace, history_for
 from autotune.search.policies import make_policy
 from autotune.search.tuner import Tuner
+from autotune.stats.objective import Objective
 
 from .common import percent, show, show_curves, store_of
 from .table_peers import optuna_search, smac_search, syne_tune_search

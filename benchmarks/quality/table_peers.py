@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from autotune.core.objective import Objective
 from autotune.core.values import Config, key_of
 from autotune.learning.replay_spaces import RecordedSpace
+from autotune.stats.objective import Objective
 
 Indices = dict[str, int]
 _INACTIVE = -1

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
 from autotune.core.values import parse_value
 from autotune.learning.replay_spaces import RecordedSpace
+from autotune.stats.objective import Objective
 
 from .common import data_file
 

@@ -4,9 +4,9 @@ from urllib.parse import urlencode
 
 import gradio as gr
 
-from autotune.formats.dispatch.table import MOST_CONFIGS, SUFFIXES
 from autotune.reports import markup
 from autotune.reports.dispatch import DispatchMap, file_name
+from autotune.tables.table import MOST_CONFIGS, SUFFIXES
 
 from ..api import MOST_TABLE_CONFIGS
 from .events import hidden_text, in_browser, show_meanwhile

@@ -8,9 +8,9 @@ from typing import Any
 import gradio as gr
 
 from autotune.core.errors import InputError
-from autotune.core.knobs import Choice, Knob
 from autotune.core.values import Config, format_value
 from autotune.jobs.jobs import OpenJob
+from autotune.space.knobs import Choice, Knob
 
 from .page import Updates, Values
 

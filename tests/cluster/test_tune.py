@@ -14,8 +14,8 @@ import autotune
 from autotune.api.sessions import run_session
 from autotune.bundled import ROOT
 from autotune.cluster.runtime import ray_session
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
-from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 
 # Of the two that are faster than the default, 1 is wrong and 2 breaks the limit. 3 crashes.

@@ -57,14 +57,16 @@ def test_ok_exit(shell, codes, status):
 def about_output(outcome):
     """A run of a few milliseconds may stall, and then it is far slower than its repeats."""
     return [
-        warning for warning in outcome.warnings if "far slower" not in warning and "far faster" not in warning
+        warning.text
+        for warning in outcome.doubts
+        if "far slower" not in warning.text and "far faster" not in warning.text
     ]
 
 
 def test_a_slow_first_run_is_announced_and_prepare_mends_it(shell):
-    [warning] = shell(ONCE, repeats=4).warnings
-    assert "far slower" in warning and "--prepare" in warning
-    assert not shell(ONCE, prepare="rm -f don*", repeats=2).warnings
+    [warning] = shell(ONCE, repeats=4).doubts
+    assert "far slower" in warning.text and "--prepare" in warning.text
+    assert not shell(ONCE, prepare="rm -f don*", repeats=2).doubts
 
 
 @pytest.mark.parametrize(
@@ -75,8 +77,8 @@ def test_a_slow_first_run_is_announced_and_prepare_mends_it(shell):
     ],
 )
 def test_a_first_run_that_prints_other_things_is_announced_and_prepare_mends_it(shell, script):
-    [warning] = shell(script, repeats=3).warnings
-    assert "--prepare" in warning
+    [warning] = shell(script, repeats=3).doubts
+    assert "--prepare" in warning.text
     assert not about_output(shell(script, prepare="rm -f don*", repeats=3))
 
 
@@ -85,9 +87,9 @@ def test_output_that_differs_in_every_run_is_no_sign_of_leftovers(shell):
 
 
 def test_work_that_an_earlier_trial_left_done_is_announced(shell):
-    assert not shell(ONCE, {"allowance": 0}).warnings
-    assert "--prepare" in shell(ONCE, {"allowance": 0}).warnings[0]
-    assert "already done" in shell("echo \"make: 'all' is up to date.\"", repeats=1).warnings[0]
+    assert not shell(ONCE, {"allowance": 0}).doubts
+    assert "--prepare" in shell(ONCE, {"allowance": 0}).doubts[0].text
+    assert "already done" in shell("echo \"make: 'all' is up to date.\"", repeats=1).doubts[0].text
 
 
 def test_a_small_allowance_wastes_no_run(shell, tmp_path):
@@ -102,8 +104,8 @@ def test_a_check_of_nothing_is_no_pass(shell, verify, nothing):
         return shell(f"echo {text} > out; echo sum={text}", {"expected": expected}, verify=verify, repeats=1)
 
     empty, full = printing(nothing), printing("42")
-    assert (empty.status, empty.result) == ("ok", None) and "verified" in empty.warnings[0]
-    assert full.result and not full.warnings
+    assert (empty.status, empty.result) == ("ok", None) and "verified" in empty.doubts[0].text
+    assert full.result and not full.doubts
     assert printing(nothing, full.result).status == "wrong_result"
 
 

@@ -50,7 +50,7 @@ def function(keeper, tmp_path):
 )
 def test_a_call_that_leaves_state_for_its_repeats_is_announced(function, body):
     outcome = function(body)
-    assert outcome.status == "ok" and "prepare=" in outcome.warnings[0]
+    assert outcome.status == "ok" and "prepare=" in outcome.doubts[0].text
 
 
 @pytest.mark.parametrize(
@@ -68,13 +68,13 @@ def test_a_call_that_leaves_state_for_its_repeats_is_announced(function, body):
 )
 def test_output_buffers_and_warming_up_are_not(function, body):
     outcome = function(body)
-    assert outcome.result and not outcome.warnings
+    assert outcome.result and not outcome.doubts
 
 
 def test_a_call_resets_its_inputs_untimed_and_names_its_buffers(function):
     wrapped = "autotune.Call(call, prepare=lambda: (np.copyto(x, original), time.sleep(0.1)), verify=x)"
     right = function("assert x[0] == original[0]; x.sort()", wrapped, repeats=3)
-    assert right.result and not right.warnings and right.metrics["seconds"] < 0.1
+    assert right.result and not right.doubts and right.metrics["seconds"] < 0.1
     assert function("x[:1000].sort()", wrapped, expected=right.result).status == "wrong_result"
 
 
@@ -83,7 +83,7 @@ def test_a_call_resets_its_inputs_untimed_and_names_its_buffers(function):
 )
 def test_a_result_of_nothing_is_no_pass(function, nothing):
     outcome = function(f"return {nothing}")
-    assert (outcome.status, outcome.result) == ("ok", None) and "verify=" in outcome.warnings[0]
+    assert (outcome.status, outcome.result) == ("ok", None) and "verify=" in outcome.doubts[0].text
     assert function(f"return {nothing}", expected=summarise(np.ones(5000))).status == "wrong_result"
 
 

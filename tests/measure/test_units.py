@@ -38,7 +38,7 @@ def test_a_metric_keeps_the_unit_that_it_was_first_printed_in(printed, regex, fi
 def test_one_unit_throughout_gives_the_numbers_as_printed(printed):
     units = {}
     outcomes = [in_units(printed(text, scale=0.001), units) for text in ("850ms", "1200ms")]
-    assert [(outcome.metrics["t"], outcome.warnings) for outcome in outcomes] == [(0.85, ()), (1.2, ())]
+    assert [(outcome.metrics["t"], outcome.doubts) for outcome in outcomes] == [(0.85, ()), (1.2, ())]
 
 
 def test_a_unit_stated_by_the_spec(printed):

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune.core.space import Space
 from autotune.core.values import format_config
 from autotune.questions.changes import Unclear, applied
 from autotune.questions.names import Names
 from autotune.questions.sentence import parse
 from autotune.questions.sides import Link, read_sides
+from autotune.space.space import Space
 
 SPACE = Space(
     {

@@ -6,8 +6,8 @@ from histories import BEST, KNOBS, SPACE, record, search, seconds, tuner
 
 from autotune import Space, Tuner
 from autotune.core.errors import InputError
-from autotune.core.objective import Objective
 from autotune.core.values import key_of
+from autotune.stats.objective import Objective
 from autotune.store.store import Store
 
 

@@ -14,8 +14,8 @@ from autotune.jobs.jobs import open_job
 from autotune.jobs.listing import describe_store
 from autotune.models.learned import load_learned
 from autotune.reports.card import outcome_parts
+from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
-from autotune.session.watcher import Watcher
 from autotune.store.store import Store
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "released_home"

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run
+from autotune.stats.objective import Objective
 from autotune.store import parts
 from autotune.store.files import StoreError
 from autotune.store.records import WorkloadRecord
@@ -42,7 +42,12 @@ def test_runs_read_the_same_before_and_after_sealing(home):
 def test_a_part_has_a_column_for_every_field_of_a_run(home):
     Store().add_all(make_runs(1))
     columns = set(pq.read_schema(files(home, "parquet")[0]).names)
-    assert columns == {field.name for field in fields(Run)} - {"job"} | {"workload", "inputs", "machine"}
+    assert columns == {field.name for field in fields(Run)} - {"job", "doubts"} | {
+        "workload",
+        "inputs",
+        "machine",
+        "warnings",
+    }
 
 
 def test_numpy_values_are_stored_as_numbers():

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from autotune.core.job import Job, Machine
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
+from autotune.stats.objective import Objective
 from autotune.store import journal, parts
 from autotune.store.files import StoreError
 from autotune.store.store import Store

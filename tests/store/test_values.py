@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from autotune import InputError, Space, Tuner
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.spelling import spelled
@@ -84,7 +85,13 @@ def test_values_come_back_from_journals_parts_and_documents():
 
 @pytest.mark.parametrize("name", ["runs.csv", "runs.parquet", "runs.json"])
 def test_an_export_loses_no_meaning(tmp_path, name):
-    details = {"warnings": ("cold, once",), "series": 2, "paid_by": "0123", "node": "n1", "phase": "confirm"}
+    details = {
+        "doubts": (Doubt(DoubtKind.OTHER, "cold, once"),),
+        "series": 2,
+        "paid_by": "0123",
+        "node": "n1",
+        "phase": "confirm",
+    }
     runs = [
         Run(
             Job("w", {"i": v}, "m"),

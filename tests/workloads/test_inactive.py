@@ -56,9 +56,9 @@ def test_each_command_of_a_script_is_taken_apart_by_itself():
 
 
 def test_an_option_that_may_be_another_words_gets_a_warning():
-    (warning,) = trial_of(workload_of(run="solve {solver} -v {omega}"), {"solver": "cg"}).warnings
-    assert "`-v` is left out with `{omega}`" in warning
-    assert not trial_of(workload_of(run="solve {solver} --omega {omega}"), {"solver": "cg"}).warnings
+    (warning,) = trial_of(workload_of(run="solve {solver} -v {omega}"), {"solver": "cg"}).doubts
+    assert "`-v` is left out with `{omega}`" in warning.text
+    assert not trial_of(workload_of(run="solve {solver} --omega {omega}"), {"solver": "cg"}).doubts
 
 
 def test_variables_files_derived_names_and_resources_follow_an_inactive_knob(tmp_path):
@@ -93,7 +93,7 @@ def test_the_gcc_example_starts_at_plain_o2():
     trial = make_trial(
         workload, workload.space(inputs, MACHINE).default, inputs, Place(MACHINE, Path("/work"))
     )
-    assert len(workload.flags) >= 30 and not trial.warnings
+    assert len(workload.flags) >= 30 and not trial.doubts
     assert not any("unroll" in word or "-fno-" in word for word in trial.build.argv)
     assert trial.build.argv[-5:-2] == ("--param", "max-inline-insns-auto=15", "photo.c")
 
@@ -114,5 +114,5 @@ def test_flags_spread_and_reach_the_build():
         {"CFLAGS": "-O2 -fno-tree-pre"},
         ("./a.out", "-funroll-loops"),
     )
-    assert not on.warnings
+    assert not on.doubts
     assert fingerprint(workload) != fingerprint(workload_of(knobs=knobs | {"pre": {"flag": "-g"}}, **keys))

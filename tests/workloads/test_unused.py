@@ -45,8 +45,8 @@ def test_what_cannot_be_used_is_refused(tmp_path, keys, named):
 )
 def test_what_has_no_effect_is_announced(tmp_path, keys, named):
     job = workload_in(tmp_path, **keys)
-    [warning] = make_trial(job, {"mode": "plain"}, job.default_inputs, Place(MACHINE, tmp_path)).warnings
-    assert named in warning
+    [warning] = make_trial(job, {"mode": "plain"}, job.default_inputs, Place(MACHINE, tmp_path)).doubts
+    assert named in warning.text
 
 
 def test_every_key_of_the_built_ins_has_an_effect():

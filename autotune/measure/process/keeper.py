@@ -17,6 +17,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.run import Status
 from autotune.core.trial import Command, Function, Outcome, SetupFault, Site, Trial
 from autotune.measure import logs
@@ -106,13 +107,13 @@ def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
         processes.kill_descendants()
 
 
-def _import_all(modules: list[str]) -> Iterator[str]:
-    """Gives a warning for each that fails. A trial that needs it then fails with the reason."""
+def _import_all(modules: list[str]) -> Iterator[Doubt]:
+    """Gives a doubt for each that fails. A trial that needs it then fails with the reason."""
     for module in modules:
         try:
             importlib.import_module(module)
         except Exception as error:
-            yield f"preload: {module} cannot be imported: {error}"
+            yield Doubt(DoubtKind.SPEC_PROBLEM, f"preload: {module} cannot be imported: {error}")
 
 
 def _keep_site(site: Site, owner: Connection, work: Path) -> None:
@@ -146,8 +147,8 @@ def _serve(owner: Connection, work: Path, preload: list[str]) -> None:
         if outcome is not None:
             outcome = first_times.checked(trial, with_blame(outcome, trial))
             telemetry = outcome.telemetry | load.stop() | {"cost_seconds": time.perf_counter() - began}
-            warnings = (*outcome.warnings, *trial.warnings, *not_loaded)
-            outcome = replace(outcome, telemetry=telemetry, warnings=warnings)
+            doubts = (*outcome.doubts, *trial.doubts, *not_loaded)
+            outcome = replace(outcome, telemetry=telemetry, doubts=doubts)
         owner.send(outcome)
 
 

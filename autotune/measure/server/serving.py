@@ -9,6 +9,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.run import Status
 from autotune.core.trial import Command, Outcome, Server, Trial, TrialFailed
 from autotune.measure import logs, repeats
@@ -24,7 +25,9 @@ from autotune.measure.usage import TreeMeter
 
 _POLL_SECONDS = 0.05
 _SPARE_FILES = 1024
-_TOO_BRIEF = "energy is measured only over a load of a second or more; make the load longer"
+_TOO_BRIEF = Doubt(
+    DoubtKind.METRIC_MISSING, "energy is measured only over a load of a second or more; make the load longer"
+)
 
 
 def measure_server(trial: Trial) -> Outcome:
@@ -56,8 +59,8 @@ def measure_server(trial: Trial) -> Outcome:
     if "peak_memory_gb" not in metrics:
         metrics["peak_memory_gb"] = running.tree.peak_gb
         outcome = replace(outcome, telemetry=outcome.telemetry | running.tree.telemetry)
-    warnings = (*outcome.warnings, *([_TOO_BRIEF] if trial.needs_energy and "joules" not in metrics else []))
-    return replace(outcome, metrics=metrics, units=outcome.units | own.units, warnings=warnings)
+    doubts = (*outcome.doubts, *([_TOO_BRIEF] if trial.needs_energy and "joules" not in metrics else []))
+    return replace(outcome, metrics=metrics, units=outcome.units | own.units, doubts=doubts)
 
 
 def _allow_connections(server: Server) -> None:

@@ -8,14 +8,14 @@ import numpy as np
 
 from autotune.core.errors import InputError
 from autotune.core.evidence import Evidence, Observations
-from autotune.core.expressions import expression
-from autotune.core.objective import Objective
-from autotune.core.residuals import residual
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
 from autotune.core.values import INACTIVE, Config, Inputs, format_config, key_of
 from autotune.models.encoding import encoding_of
 from autotune.models.speed_model import SpeedModel
+from autotune.space.expressions import expression
+from autotune.space.residuals import residual
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 
 # A larger space is known by a sample of this size, which grows around the configurations that do well.
 _SAMPLED, _MOST_NEW_NEIGHBOURS, _MOST_CANDIDATES = 300, 12, 1200

@@ -1,26 +1,23 @@
 """Ask and tell over many inputs at once, for a table that also serves inputs which were never run."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.evidence import current_runs
-from autotune.core.expressions import expression
 from autotune.core.input_rows import weighted_rows
 from autotune.core.job import Job
-from autotune.core.objective import Objective
 from autotune.core.run import Run, Status
-from autotune.core.space import Space
-from autotune.core.values import Config, Inputs, format_config, is_number, key_of, plain
-from autotune.formats.dispatch.table import MOST_CONFIGS, Table, kind_of
+from autotune.core.values import Config, Inputs, format_config, is_number, plain
 from autotune.measure.machine import this_machine
 from autotune.models.threads import one_blas_thread
 from autotune.search.inputs.choosing import Chooser, Pair
-from autotune.search.inputs.fitting import dispatch_rule
 from autotune.search.inputs.grid import Grid
 from autotune.search.inputs.one_config import Race
+from autotune.space.space import Space
+from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 
@@ -62,7 +59,7 @@ class TableTuner:
         self.objective = replace(Objective.of(objective or Objective()), optional=self.space.optional)
         self.objective.require_one("a dispatch table")
         self._fingerprint = fingerprint
-        self._workload, self._machine = workload or "", machine or this_machine().name
+        self.workload, self.machine = workload or "", machine or this_machine().name
         self.grid = Grid(self.space, rows[0], self.objective, seed)
         for row, weight in zip(rows, weights, strict=True):
             self.grid.input_number(row, weight)
@@ -77,9 +74,9 @@ class TableTuner:
             self._recall(self._store, fresh)
 
     def _recall(self, store: Store, fresh: bool) -> None:
-        jobs = [count.job for count in store.jobs(self._workload) if count.job.machine == self._machine]
+        jobs = [count.job for count in store.jobs(self.workload) if count.job.machine == self.machine]
         by_job: dict[Job, list[Run]] = {}
-        for run in store.results(self._workload, [j for j in jobs if j.inputs.keys() == {*self.grid.names}]):
+        for run in store.results(self.workload, [j for j in jobs if j.inputs.keys() == {*self.grid.names}]):
             by_job.setdefault(run.job, []).append(run)
         for job, stored in by_job.items():
             if runs := current_runs(stored, self._fingerprint):
@@ -159,7 +156,7 @@ class TableTuner:
         status = Status(status or Status.OK)
         if status == Status.OK and self.objective.metric not in numbers:
             status = Status.CRASHED
-        job = Job(self._workload, grid.inputs[number], self._machine)
+        job = Job(self.workload, grid.inputs[number], self.machine)
         series = self._series.get(job.key, 0)
         run = Run(job, config, status, numbers, fingerprint=self._fingerprint, series=series)
         if self._store:
@@ -170,7 +167,7 @@ class TableTuner:
     def _declare(self, store: Store) -> None:
         """So that `autotune table` knows the space. A spec's record is left as its sweeps wrote it."""
         if not self._declared:
-            self._declared, record = True, store.workload(self._workload) or WorkloadRecord(self._workload)
+            self._declared, record = True, store.workload(self.workload) or WorkloadRecord(self.workload)
             if record.source is None:
                 space, mark = self.space.to_json(), self._fingerprint
                 store.save_workload(replace(record, objective=self.objective, space=space, fingerprint=mark))
@@ -202,21 +199,3 @@ class TableTuner:
         """The best single setting for all inputs; None while none is allowed on all and has never failed."""
         ranked = (self.race or Race(self.grid, 0, worst_case=False)).ranked()
         return dict(self.grid.configs[ranked[0]]) if ranked else None
-
-    @one_blas_thread()
-    def table(self, most_configs: int = MOST_CONFIGS, *, forecast: bool = True) -> Table:
-        """It has more configurations only where the constraints would leave some input with none."""
-        if not isinstance(most_configs, int) or most_configs < 1:
-            raise InputError(f"a table needs at least 1 configuration, not {most_configs!r}")
-        grid = self.grid
-        columns: dict[str, Sequence[Any]] = {name: [row[name] for row in grid.inputs] for name in grid.names}
-        fixed = {name: column[0] for name, column in columns.items() if len(set(map(key_of, column))) == 1}
-        read = {
-            name for text in (*grid.constraints, *grid.conditions.values()) for name in expression(text).names
-        }
-        kinds = {
-            name: kind_of(column) for name, column in columns.items() if name in read or name not in fixed
-        }
-        rule = dispatch_rule(grid, list(kinds), most_configs, forecast=forecast)
-        defaults = {name: value for name, value in fixed.items() if name in kinds}
-        return Table(self._workload, kinds, defaults, {self._machine: rule})

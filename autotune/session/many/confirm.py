@@ -13,11 +13,12 @@ from autotune.core.evidence import summarise
 from autotune.core.finding import Speedup, Verdict
 from autotune.core.run import Run
 from autotune.core.values import Config, Inputs, key_of
-from autotune.session.dispatch import OutOfTime
+from autotune.runners.scheduler import OutOfTime
 from autotune.session.many.lanes import Lane
 from autotune.session.many.request import ManyInputs
 from autotune.session.many.searching import MOST_COMPARED, JointSearch
-from autotune.session.speedup import Comparison, compare
+from autotune.stats.pairs import Comparison, compare
+from autotune.tables.fit import fit_table
 
 # The rounds after which the result is looked at. Each has a pair on every input, so few are needed.
 _LOOKS = (4, 6, 8, 12)
@@ -120,7 +121,7 @@ class JointConfirmation:
         """As many as the budget has pairs left for, the weightiest first."""
         search, duels = self._search, []
         try:
-            table = None if self._many.one_config else search.tuner.table(forecast=False)
+            table = None if self._many.one_config else fit_table(search.tuner, forecast=False)
         except AutotuneError:
             return []
         single = None if table else search.tuner.best()

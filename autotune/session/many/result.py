@@ -5,12 +5,12 @@ from typing import Any
 
 from autotune.core.evidence import Evidence
 from autotune.core.finding import Speedup, Verdict
-from autotune.core.objective import Objective
 from autotune.core.values import Config
-from autotune.formats.dispatch.table import Table
 from autotune.session.many.confirm import JointFinding
 from autotune.session.many.request import ManyInputs
 from autotune.session.result import run_json
+from autotune.stats.objective import Objective
+from autotune.tables.table import Table
 
 
 @dataclass(frozen=True, repr=False)

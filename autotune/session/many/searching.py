@@ -12,14 +12,14 @@ from autotune.jobs.data_files import noting_data_files
 from autotune.jobs.environment import note_environment
 from autotune.jobs.input_sets import joint_tuner
 from autotune.jobs.jobs import RunnableJob
-from autotune.session.dispatch import OutOfTime
+from autotune.runners.runner import Runner
+from autotune.runners.scheduler import OutOfTime
+from autotune.runners.watcher import Watcher
 from autotune.session.many.lanes import Lane
 from autotune.session.many.request import ManyInputs
 from autotune.session.many.sharing import InputRunner, SharedRunner
 from autotune.session.request import Request
-from autotune.session.runner import Runner
 from autotune.session.session import resume
-from autotune.session.watcher import Watcher
 
 _POLL_SECONDS = 0.2
 # A table is timed against the default on at most this many inputs.

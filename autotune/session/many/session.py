@@ -9,24 +9,25 @@ from typing import Any
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.finding import Speedup
 from autotune.core.run import Status
-from autotune.core.space import MOST_LISTED
 from autotune.core.values import digest_of, format_config, format_count
-from autotune.formats.dispatch.table import Table
 from autotune.jobs.data_files import data_file_warnings
 from autotune.jobs.environment import environment_warnings
 from autotune.jobs.input_sets import save_input_set
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.searches import note_stop
-from autotune.session.dispatch import OutOfTime
+from autotune.runners.runner import Runner
+from autotune.runners.scheduler import OutOfTime
+from autotune.runners.watcher import Watcher
 from autotune.session.many.confirm import InputFinding, JointConfirmation, JointFinding
 from autotune.session.many.request import ManyInputs
 from autotune.session.many.result import JointResult
 from autotune.session.many.searching import JointSearch
 from autotune.session.request import Request
-from autotune.session.runner import Runner
 from autotune.session.session import DEFAULT_BUDGET
 from autotune.session.warnings import warnings_of
-from autotune.session.watcher import Watcher
+from autotune.space.space import MOST_LISTED
+from autotune.tables.fit import fit_table
+from autotune.tables.table import Table
 
 _KIND = "joint-verdicts"
 _PAIRS_PER_INPUT, _MOST_PAIRS = 8, 1000
@@ -119,7 +120,7 @@ class JointSession:
 
     def _table(self) -> Table | None:
         with suppress(AutotuneError):
-            return replace(self._search.tuner.table(), workload=self._first.job.workload)
+            return replace(fit_table(self._search.tuner), workload=self._first.job.workload)
         return None
 
     def _result(self, finding: JointFinding | None, stop_reason: str, interrupted: bool) -> JointResult:

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from autotune.core.values import Inputs
-from autotune.session.runner import Finished, Order, Runner
+from autotune.runners.runner import Finished, Order, Runner
 
 
 class SharedRunner:

@@ -1,1 +1,0 @@
-"""Dispatch tables, and the files that they ship as."""

@@ -1,0 +1,1 @@
+"""What runs trials: the runner protocol, the local runner, retries and blame."""

@@ -1,0 +1,1 @@
+"""Search spaces: knobs, their conditions, expressions and the constraint solver."""

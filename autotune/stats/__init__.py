@@ -1,0 +1,1 @@
+"""Objectives, noise, ranking and paired comparison. Pure functions that read no file."""

@@ -1,0 +1,1 @@
+"""Fits dispatch tables, and writes them as JSON, Python and C."""
