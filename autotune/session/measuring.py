@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Literal
 
 from autotune.core.decision import Decision
-from autotune.core.errors import AutotuneError
+from autotune.core.doubts import Consequence
+from autotune.core.errors import AutotuneError, InputError
 from autotune.core.evidence import Evidence, Observations
 from autotune.core.pace import Pace
 from autotune.core.run import Run, Status
@@ -242,7 +243,12 @@ class Measuring:
         )
 
     def _record(self, attempt: Attempt) -> Run:
-        run, known = attempt.run, self.observations.of(attempt.run.config)
+        run = attempt.run
+        for doubt in run.doubts:
+            if doubt.consequence == Consequence.REFUSED_SWEEP:
+                # Such a run did not time the job, so it is not stored.
+                raise InputError(doubt.text)
+        known = self.observations.of(run.config)
         if known and known.worked:
             run = replace(run, phase="confirm")
         if attempt.setup_fault:
