@@ -9,8 +9,11 @@ from autotune.cli import table_options as table
 from autotune.cli.common import JsonOption, print_json, print_table, say
 from autotune.core.errors import InputError
 from autotune.core.values import format_count
+from autotune.files.output import FileKind, check_output, write_output
 
 _COLUMNS = (1, 3, 10, 25, 50, 100, 250, 1000)
+_PLOT_MARK = "<!-- The plot of a replay, written by autotune. -->\n"
+_PLOT_FILE = FileKind.opening_with("a plot", _PLOT_MARK)
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -87,7 +90,7 @@ def replay(
     if plot is not None:
         from autotune.reports.replay_plot import replay_page
 
-        plot.write_text(replay_page(result), encoding="utf-8")
+        write_output(plot, _PLOT_FILE, _PLOT_MARK + replay_page(result))
         say(f"Wrote {plot}", stderr=as_json)
     replaying.save_replay(Store(), result)
 
@@ -98,6 +101,7 @@ def _check_plot_path(plot: Path) -> None:
         raise InputError(f"--plot {plot}: the plot is an HTML file; name it like replay.html")
     if not plot.parent.is_dir():
         raise InputError(f"--plot {plot}: there is no folder {plot.parent}")
+    check_output(plot, _PLOT_FILE)
 
 
 def _print_scores(result: dict[str, Any]) -> None:

@@ -1,1 +1,1 @@
-"""Reads users' files: text, TOML and Python."""
+"""Reads and writes users' files."""

@@ -2,7 +2,10 @@
 
 import gzip
 import os
+import re
 import shutil
+import tempfile
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,16 +13,20 @@ from typing import Any
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.run import Run
 from autotune.core.values import format_value, key_of, parse_value
+from autotune.files.output import FileKind, output_file
 from autotune.formats.own_table import write_csv, write_parquet
 from autotune.formats.t4 import write_t4
 from autotune.formats.traces import MANIFEST_NAME, write_traces
 from autotune.stats.objective import Objective
-from autotune.store.files import replacing
 from autotune.store.store import Store
 
 _WRITERS = {"csv": write_csv, "parquet": write_parquet, "t4": write_t4}
 FORMATS = (*_WRITERS, "traces")
 _SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet", ".json": "t4", ".t4": "t4"}
+# A table that has been given a column of the user's own, at either end, no longer counts as an export.
+_OWN_COLUMNS = rb"workload,machine,(?s:.*?),timestamp,run_id\r?\n"
+_OWN_T4 = rb'\{"schema_version":[^\n]*"results":\[\n\{"timestamp":[^\n]*"autotune":\{'
+_OPENING_BYTES = 1 << 20
 
 
 def choose_format(path: Path, format: str | None) -> str:
@@ -48,24 +55,42 @@ def export_runs(
     format = choose_format(path, format)
     if format == "traces":
         return write_traces(runs, path if path.suffix.lower() == ".csv" else path / MANIFEST_NAME)
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not an ordinary file; name a file to write")
     packed = path.suffix.lower() == ".gz"
     if packed and format == "parquet":
         raise InputError("Parquet is compressed already; leave out .gz")
     goals = {run.job.workload: Objective() for run in runs} | dict(objectives or {})
-    with replacing(path.resolve()) as temporary:
+    with output_file(path, FileKind("an export", _is_export)) as temporary:
         _WRITERS[format](runs, temporary, goals)
         if packed:
             _pack(temporary)
     return len(runs)
 
 
+def _is_export(path: Path) -> bool:
+    """Whether `export_runs` wrote this file, in any format."""
+    with path.open("rb") as file:
+        opening = file.read(_OPENING_BYTES)
+    try:
+        if opening.startswith(b"PAR1"):
+            import pyarrow.parquet as pq
+
+            opening = ",".join(pq.read_schema(path).names).encode() + b"\n"
+        elif opening.startswith(b"\x1f\x8b"):
+            with gzip.open(path) as packed:
+                opening = packed.read(_OPENING_BYTES)
+    except (OSError, ValueError, EOFError, zlib.error):
+        return False
+    return any(re.match(pattern, opening) for pattern in (_OWN_COLUMNS, _OWN_T4))
+
+
 def _pack(path: Path) -> None:
-    with path.open("rb") as source:
-        path.unlink()
+    """Compresses the file in place, so that it keeps its mode."""
+    with tempfile.TemporaryFile(dir=path.parent) as unpacked:
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, unpacked)
+        unpacked.seek(0)
         with path.open("wb") as file, gzip.GzipFile("", "wb", 6, file) as packed:
-            shutil.copyfileobj(source, packed)
+            shutil.copyfileobj(unpacked, packed)
 
 
 def select_runs(

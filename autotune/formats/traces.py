@@ -10,6 +10,7 @@ from typing import Any
 from autotune.core.errors import InputError, naming
 from autotune.core.run import Run, Status
 from autotune.core.values import INACTIVE, format_value
+from autotune.files.output import FileKind, check_output, output_file, write_output
 from autotune.formats import cells
 from autotune.formats.columns import is_bookkeeping
 from autotune.formats.csv_tables import read_table
@@ -19,9 +20,11 @@ from autotune.formats.vocabulary import normal_name, unit_in, unit_seconds, word
 from autotune.space.conditions import inferred_condition
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
-from autotune.store.files import replacing
 
 MANIFEST_NAME = "traces_summary.csv"
+# Exported traces look just like recorded ones, so this hidden file lists those that an export may replace.
+_WRITTEN_LIST = ".autotune-export"
+_LIST_MARK = "These files were written by autotune export."
 _LABEL, _FILE = "model_label", "trace_file"
 _COUNTS = ("num_gpus", "max_num_seqs")
 _TRACE_HEADER = ("relative_time_s", "power_total_W")
@@ -145,19 +148,30 @@ def write_traces(runs: Sequence[Run], manifest: Path) -> int:
     knobs = list(dict.fromkeys(knob for run in traced for knob in run.config))
     rows: list[list[Any]] = [[_LABEL, *knobs, _FILE]]
     repeats: dict[str, int] = {}
+    files: dict[str, Sequence[Sequence[Any]]] = {}
     for run in traced:
         words = [_label(run), *(f"{k}_{format_value(run.config[k])}" for k in knobs if k in run.config)]
         stem = re.sub(r"[^\w.-]+", "-", "_".join(words), flags=re.ASCII).lstrip(".-")[:200]
         count = repeats[stem.lower()] = repeats.get(stem.lower(), 0) + 1
         name = f"traces/{stem}{f'~{count}' if count > 1 else ''}.csv"
-        _write_rows(manifest.parent / name, [_TRACE_HEADER, *run.power_trace])
+        files[name] = [_TRACE_HEADER, *run.power_trace]
         rows.append([_label(run), *(run.config.get(knob, INACTIVE) for knob in knobs), name])
-    _write_rows(manifest, rows)
+    _write_files(manifest.parent, files | {manifest.name: rows})
     return len(traced)
 
 
-def _write_rows(path: Path, rows: Sequence[Sequence[Any]]) -> None:
-    with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows(
-            ["" if value is INACTIVE else cells.to_cell(value) for value in row] for row in rows
-        )
+def _write_files(folder: Path, files: dict[str, Sequence[Sequence[Any]]]) -> None:
+    """Writes the rows of each named file, or nothing if that would replace a file of the user's."""
+    listing = folder / _WRITTEN_LIST
+    written = listing.read_text(encoding="utf-8").splitlines()[1:] if listing.is_file() else []
+    ours = {folder / name for name in written}
+    kind = FileKind("an export", ours.__contains__)
+    for name in files:
+        check_output(folder / name, kind)
+    lines = [_LIST_MARK, *sorted({*written, *files})]
+    write_output(listing, FileKind.opening_with("a list", _LIST_MARK), "\n".join(lines) + "\n")
+    for name, rows in files.items():
+        with output_file(folder / name, kind) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerows(
+                ["" if value is INACTIVE else cells.to_cell(value) for value in row] for row in rows
+            )

@@ -12,6 +12,7 @@ from autotune import __version__
 from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
 from autotune.core.values import timestamp
+from autotune.files.output import FileKind, check_output, write_output
 from autotune.jobs.best import why_no_runs
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import machines, markup, plots
@@ -19,7 +20,6 @@ from autotune.reports.dispatch import DispatchMap, file_name
 from autotune.reports.labels import clock, file_stem
 from autotune.reports.results import Results, swept_objectives
 from autotune.reports.tradeoff import TradeOff
-from autotune.store.files import replacing
 from autotune.tables.stored import stored_table
 from autotune.tables.table import SUFFIXES
 
@@ -27,6 +27,7 @@ _MOST_TRACES = 24
 _MACHINES_SIDE_BY_SIDE = 6
 # A table takes time in proportion to its runs, and a million took minutes.
 _MOST_RUNS_OF_A_TABLE = 100_000
+_REPORT_FILE = FileKind.opening_with("a report", r'<!doctype html>\s*<html lang="en" class="at-report">')
 _PAGE = Markup("""<!doctype html>
 <html lang="en" class="at-report">
 <meta charset="utf-8">
@@ -101,6 +102,7 @@ def default_path(job: Job) -> Path:
 
 def write_report(job: OpenJob, path: Path) -> int:
     """For the objective that it was last tuned for. Returns how many configurations it shows."""
+    check_output(path, _REPORT_FILE)
     results, *earlier = (Results(replace(job, objective=each)) for each in swept_objectives(job))
     if not results.runs:
         raise AutotuneError(f"nothing is recorded to report: {why_no_runs(job)}")
@@ -120,9 +122,6 @@ def write_report(job: OpenJob, path: Path) -> int:
         _dispatch(job),
     )
     style, script = (Markup(file.read_text()) for file in (markup.STYLE_SHEET, markup.SCRIPT))
-    with replacing(path) as temporary:
-        page = _PAGE.format(
-            title=job.job, style=style, plotly=Markup(get_plotlyjs()), script=script, body=body
-        )
-        temporary.write_text(page, encoding="utf-8", errors="replace")
+    page = _PAGE.format(title=job.job, style=style, plotly=Markup(get_plotlyjs()), script=script, body=body)
+    write_output(path, _REPORT_FILE, page)
     return len(results.runs)

@@ -13,6 +13,7 @@ from autotune.core.errors import AutotuneError, InputError, naming
 from autotune.core.evidence import summarise
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, format_config, format_metric, key_of
+from autotune.files.output import FileKind, output_file
 from autotune.files.text import read_text
 from autotune.formats.json_files import exported_value, parse_json
 from autotune.jobs.best import best_run
@@ -22,10 +23,10 @@ from autotune.session.check import Checked
 from autotune.session.measuring import BRIEF, Measuring
 from autotune.stats.objective import Objective
 from autotune.stats.pairs import compare
-from autotune.store.files import replacing
 from autotune.store.tagged import tagged
 
 _FORMAT = "autotune-baseline-1"
+_BASELINE_FILE = FileKind("a baseline", lambda path: _FORMAT in read_text(path))
 # Separate starts in the file, and in each batch of a check. A slowdown must show in every batch.
 _STARTS, _BATCHES = 8, 3
 # The two were measured on different days, and cannot be interleaved. Machines drift by nearly this much.
@@ -85,7 +86,7 @@ class BaselineFile:
         return _compared(entry, job.objective, measuring)
 
     def _write(self, job: RunnableJob, measuring: Measuring) -> Checked:
-        config, objective, old = self._to_keep(job)[0], job.objective, self._entry(job)
+        config, objective = self._to_keep(job)[0], job.objective
         if measuring.reference.needed:
             tried = measuring.establish_reference(BRIEF)
             if measuring.reference.needed:
@@ -96,18 +97,27 @@ class BaselineFile:
         values, *others = ([float(f"{run.metrics[name]:.6g}") for run in runs] for name in objective.metrics)
         entry = self._identity(job) | {"objective": objective.to_json(), "config": config, "values": values}
         entry |= {"other_values": others} if others else {}
-        entries = [*(each for each in self._entries if each is not old), entry]
         entry["result"] = measuring.reference.expected
-        entries.sort(key=lambda each: key_of([each["workload"], each["inputs"], each["machine"]]))
-        blocks = (
-            ",\n".join(f'   "{name}": {json.dumps(tagged(value))}' for name, value in each.items())
-            for each in entries
-        )
-        with replacing(self.path) as temporary:
-            jobs = ",\n".join(f"  {{\n{block}\n  }}" for block in blocks)
-            temporary.write_text(f'{{\n "format": "{_FORMAT}",\n "jobs": [\n{jobs}\n ]\n}}\n')
+        self._save(job, entry)
         typical = _figure(objective.metric, statistics.median(values))
         return Checked("ok", f"wrote {self.path}: {format_config(config)} gives {typical}", config)
+
+    def _save(self, job: RunnableJob, entry: dict[str, Any]) -> None:
+        """Puts the entry in the file, in place of the job's old one."""
+        with output_file(self.path, _BASELINE_FILE) as draft:
+            # Another process may have added its own job since the file was read.
+            if self.path.exists():
+                with naming(self.path):
+                    self._entries = _read(self.path)
+            old = self._entry(job)
+            entries = [*(each for each in self._entries if each is not old), entry]
+            entries.sort(key=lambda each: key_of([each["workload"], each["inputs"], each["machine"]]))
+            blocks = (
+                ",\n".join(f'   "{name}": {json.dumps(tagged(value))}' for name, value in each.items())
+                for each in entries
+            )
+            jobs = ",\n".join(f"  {{\n{block}\n  }}" for block in blocks)
+            draft.write_text(f'{{\n "format": "{_FORMAT}",\n "jobs": [\n{jobs}\n ]\n}}\n')
 
 
 def _read(path: Path) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from autotune.core.errors import AutotuneError, InputError, naming
 from autotune.core.values import Config, Inputs, format_config, is_number, key_of, plain
+from autotune.files.output import FileKind, write_output
 from autotune.tables.rule import DispatchRule
 
 Kind = Literal["integer", "number", "flag", "text"]
@@ -15,6 +16,7 @@ MOST_CONFIGS = 12
 SUFFIXES = (".json", ".py", ".h")
 # It opens generated code, and tells that from a user's own source file.
 _MARK = "A dispatch table, written by autotune."
+TABLE_FILE = FileKind.opening_with("a table", rf'(#|/\*) {_MARK}|{{\s*"format":\s*"autotune-table"')
 EXPLANATION = (
     f"{_MARK} Write it again rather than edit it.",
     "With no machine named, the first one's rule applies. The fallback is the first configuration of a",
@@ -70,14 +72,8 @@ class Table:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As `.json`, as a `.py` module on the standard library alone, or as a C header, `.h`."""
-        from autotune.store.files import replacing
-
         path = Path(path)
-        text = self.as_text(path.suffix.lower(), path.stem)
-        if path.suffix.lower() != ".json" and path.is_file() and _MARK.encode() not in path.read_bytes():
-            raise InputError(f"{path} is not a table that autotune wrote; choose another name, or delete it")
-        with replacing(path) as temporary:
-            temporary.write_text(text, encoding="utf-8")
+        write_output(path, TABLE_FILE, self.as_text(path.suffix.lower(), path.stem))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Table":
