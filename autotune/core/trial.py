@@ -10,6 +10,8 @@ from autotune.core.values import Config, Inputs
 
 Pick = Literal["last", "first", "min", "max", "mean", "median", "sum"]
 
+_LEAST_OWN_SECONDS = 5.0
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -49,6 +51,17 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Step:
+    """A command of a shell text whose exit status the shell drops."""
+
+    text: str
+    # It stands ahead of a pipe. Otherwise another command follows it.
+    is_piped: bool
+    # Its status 1 is an answer, as that of `grep` is.
+    is_predicate: bool
+
+
+@dataclass(frozen=True)
 class Command:
     """A program that is timed from start to exit."""
 
@@ -62,6 +75,9 @@ class Command:
     ok_exit: tuple[int, ...] = (0,)
     # The pattern of the values that it reports while it runs.
     progress: str | None = None
+    # Each of these that fails adds its index and its exit status to `report_file`, on a line.
+    steps: tuple[Step, ...] = ()
+    report_file: str = ""
 
 
 @dataclass(frozen=True)
@@ -117,6 +133,9 @@ class Site:
     folder: str
     env: dict[str, str]
     timeout: float
+    # The workload's name, and the process that runs the sweep if it is on this host.
+    name: str = ""
+    driver: int | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +159,11 @@ class Trial:
     knob_values: tuple[str, ...] = ()
     # The reference's `Outcome.result`; None while the reference itself is being measured.
     expected: Any = None
+    # False under `verify = false`: no run is then ruled out or refused for how it behaves.
+    compares: bool = True
+    # The metrics that the objective reads, and those of them that it minimizes.
+    judged_metrics: tuple[str, ...] = ()
+    minimized_metrics: tuple[str, ...] = ()
     # The cores to pin to, and the accelerators that it holds.
     cores: tuple[int, ...] = ()
     gpu_ids: tuple[str, ...] = ()
@@ -165,6 +189,11 @@ class Trial:
     # About the spec; its Outcome carries them.
     doubts: tuple[Doubt, ...] = ()
 
+    @property
+    def own_timeout(self) -> float:
+        """The limit on our own work on a run, such as verifying it, which a tiny `timeout` must spare."""
+        return max(self.timeout, _LEAST_OWN_SECONDS)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -178,7 +207,8 @@ class Outcome:
     output: str = ""
     power_trace: tuple[tuple[float, float], ...] = ()
     doubts: tuple[Doubt, ...] = ()
-    # A JSON summary of what the run computed, to compare with the reference's; None if there is nothing.
+    # A JSON summary of what the run computed and of how a command behaved, to compare with the reference's.
+    # None if there is nothing.
     result: Any = None
     # It failed for something that no knob sets, such as a missing file or a full disk.
     setup_fault: bool = False

@@ -8,7 +8,7 @@ from typing import Any
 
 from autotune.core.run import Run, Status
 from autotune.core.trial import Check
-from autotune.core.values import key_of
+from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.measure.results import difference, holds_nothing
 from autotune.runners.blame import Attempt
@@ -36,6 +36,12 @@ class Reference:
     def keep(self, result: Any) -> None:
         self.needed, self.expected = False, result
         self._log.save_document(_KIND, self._name, result or {})
+
+    def verification(self, config: Config) -> tuple[bool, str]:
+        """Whether this configuration's output was verified, and one sentence on that for the user."""
+        if self.expected is None:
+            return False, "Output was not verified: the job gives nothing to compare."
+        return True, "Output was verified against the reference."
 
     def _difference(self, result: Any, expected: Any) -> str | None:
         if result is None or expected is None:

@@ -1,7 +1,7 @@
 """Refuses a spec whose keys do not fit together, such as a template with a name that nothing defines."""
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping
 
 from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.job import Machine
@@ -9,16 +9,14 @@ from autotune.space.expressions import expression
 from autotune.space.knobs import condition_of
 from autotune.workloads import config_files, templates
 from autotune.workloads.servers import server_formulas
-from autotune.workloads.templates import PLACE_NAMES
-
-if TYPE_CHECKING:
-    from autotune.workloads.workload import Workload
+from autotune.workloads.spec import Spec
+from autotune.workloads.templates import PLACE_NAMES, Template
 
 _MACHINE_NAMES = tuple(Machine("", 1).variables)
 
 
-def check_names(workload: "Workload") -> None:
-    spec = workload.spec
+def check_names(spec: Spec, texts: Mapping[str, Template], varying: Collection[str]) -> None:
+    """`texts` has each template by its key. `varying` are the names that follow from the configuration."""
     for name in [*spec.knobs, *spec.inputs, *spec.derived]:
         if sum(name in names for names in (spec.knobs, spec.inputs, spec.derived)) > 1:
             raise InputError(f"{name!r} is in more than one of [knobs], [inputs] and [derived]; keep one")
@@ -35,19 +33,20 @@ def check_names(workload: "Workload") -> None:
     for key, text in formulas + server_formulas(spec):
         with naming(key):
             expression(text).check_names(known)
-    for key, template in workload.templates():
+    for key, template in texts.items():
         with naming(key):
-            templates.check_names(template, [*known, *workload.varying.difference(known), *PLACE_NAMES])
+            templates.check_names(template, [*known, *set(varying).difference(known), *PLACE_NAMES])
             if key in ("run", "build") or key.endswith(".command"):
                 if not spec.shell:
                     templates.check_needs_no_shell(template)
                 elif not template:
                     raise InputError("the command is empty")
-    for name, flag in workload.flags.items():
-        with naming(f"knobs.{name}"):
-            templates.split(str(flag))
-    _check_list_inputs(workload)
-    _check_setup_and_files(workload)
+    for name, knob in spec.knobs.items():
+        if isinstance(knob, dict) and "flag" in knob:
+            with naming(f"knobs.{name}"):
+                templates.split(str(knob["flag"]))
+    _check_list_inputs(spec, texts)
+    _check_setup(spec, varying)
     for name in spec.env:
         if not name or "=" in name:
             raise InputError(f"env: {name!r} cannot be the name of a variable")
@@ -58,31 +57,31 @@ def check_names(workload: "Workload") -> None:
         for name in names:
             if name not in spec.knobs:
                 raise InputError(f"{table}: {unknown_name('knob', name, spec.knobs)}")
-    with naming("objective"):
-        workload.objective.check_names(workload.metric_names, [*spec.knobs, *spec.inputs])
 
 
-def _check_setup_and_files(workload: "Workload") -> None:
-    spec = workload.spec
-    varying = {*workload.varying, *PLACE_NAMES} - {"work_dir", "python"} - spec.inputs.keys()
+def _check_setup(spec: Spec, varying: Collection[str]) -> None:
+    unknown = {*varying, *PLACE_NAMES} - {"work_dir", "python"} - spec.inputs.keys()
     for key, template in (("setup", spec.setup), ("teardown", spec.teardown)):
-        if names := sorted(templates.names_in(template or "") & varying):
+        if names := sorted(templates.names_in(template or "") & unknown):
             raise InputError(
                 f"{key}: it runs once for all trials, so {{{names[0]}}} has no value; use `prepare`"
             )
+
+
+def check_files(spec: Spec, file_templates: Mapping[str, str]) -> None:
     conditions = {name: condition_of(knob) for name, knob in spec.knobs.items()}
-    for text in workload.file_templates.values():
+    for text in file_templates.values():
         config_files.check_lines(text, conditions)
         for name in config_files.names_in(text):
             for value in spec.knobs[name] if isinstance(spec.knobs.get(name), list) else ():
                 config_files.one_line(name, value)
 
 
-def _check_list_inputs(workload: "Workload") -> None:
+def _check_list_inputs(spec: Spec, texts: Mapping[str, Template]) -> None:
     """A list is one value, for a function or `{*name}`. It is easily taken for values to sweep over."""
-    texts = " ".join(str(text) for _, text in workload.templates())
-    for name, item in workload.spec.inputs.items():
-        if isinstance(item.default, list) and re.search(rf"(?<!{{){{{name}}}", texts):
+    joined = " ".join(map(str, texts.values()))
+    for name, item in spec.inputs.items():
+        if isinstance(item.default, list) and re.search(rf"(?<!{{){{{name}}}", joined):
             raise InputError(
                 f"inputs.{name}: an input has one value, not a list. To tune it, move it to [knobs]; "
                 f"to choose with --input, write {name} = {{ default = ..., choices = [...] }}; "

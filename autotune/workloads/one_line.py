@@ -77,7 +77,7 @@ def one_line_workload(command: Sequence[str], knobs: Mapping[str, Any], keys: Ma
         )
     table: dict[str, Any] = {"name": _name_of(command), "run": list(command)}
     table |= {"knobs": {name: _described(name, values) for name, values in knobs.items()}}
-    table |= {key: value for key, value in keys.items() if value}
+    table |= {key: value for key, value in keys.items() if value or (key == "verify" and value is False)}
     workload = catalog.reload({"table": table, "folder": str(Path.cwd())})
     assert workload is not None
     return workload

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
@@ -35,6 +35,10 @@ _KEYS_OF_FUNCTION = {"ranks", "preload", "warmup"}
 
 def _as_input(value: Any) -> Any:
     return value if isinstance(value, dict) else {"default": value}
+
+
+def _true_as_unstated(value: Any) -> Any:
+    return None if value is True else value
 
 
 def _as_exit_codes(value: Any) -> list[int]:
@@ -77,7 +81,8 @@ class Spec(Section):
     metrics: dict[str, Metric] = Field(default_factory=dict)
     objective: ObjectiveSection = Field(default_factory=ObjectiveSection)
     progress: Progress | None = None
-    verify: Verify | None = None
+    # False turns the comparison with the default off.
+    verify: Annotated[Verify | Literal[False] | None, BeforeValidator(_true_as_unstated)] = None
     server: ServerSection | None = None
     load: LoadSection | None = None
 
@@ -125,7 +130,7 @@ def parse_spec(table: Mapping[str, Any]) -> Spec:
     except ValidationError as error:
         problem = error.errors()[0]
     # Pydantic names the member of a union as if it were a key.
-    key = ".".join(str(part) for part in problem["loc"] if part not in ("str", "list[str]"))
+    key = ".".join(str(part) for part in problem["loc"] if part not in ("str", "list[str]", "Verify"))
     if problem["type"] == "missing":
         cause = "this is required" + (
             "; add a [knobs] table, like threads = [1, 2]" if key == "knobs" else ""

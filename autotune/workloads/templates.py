@@ -8,6 +8,8 @@ from typing import Any
 from autotune.core.errors import InputError, shorten, unknown_name
 from autotune.core.values import INACTIVE, format_value
 from autotune.workloads import inactive
+from autotune.workloads.shell_syntax import script_index
+from autotune.workloads.shell_values import with_values
 
 # Other braces, as in JSON or awk, are plain text.
 _PLACEHOLDER = re.compile(r"\{\{(?P<escaped>\*?[^\W\d]\w*)\}\}|\{(?P<spread>\*?)(?P<name>[^\W\d]\w*)\}")
@@ -49,8 +51,7 @@ def _is_shell_variable(match: re.Match[str], known: Collection[str]) -> bool:
 
 
 def names_in(template: Template) -> set[str]:
-    text = template if isinstance(template, str) else " ".join(template)
-    return {match["name"] for match in _PLACEHOLDER.finditer(text) if match["name"]}
+    return {match["name"] for match in _PLACEHOLDER.finditer(as_text(template)) if match["name"]}
 
 
 def check_names(template: Template, known: Collection[str]) -> None:
@@ -115,44 +116,43 @@ def _spread(value: Any) -> list[str]:
     )
 
 
+def script_in(words: list[str]) -> int | None:
+    """Which word is the text of `sh -c TEXT`. A value that is the whole text is meant to be run as it is."""
+    index = script_index(words)
+    return None if index is None or _PLACEHOLDER.fullmatch(words[index]) else index
+
+
 def to_argv(template: Template, values: Mapping[str, Any]) -> list[str]:
     argv = []
-    for word in inactive.from_words(split(template), inactive_in(template, values)):
+    words = inactive.from_words(split(template), inactive_in(template, values))
+    script = script_in(words)
+    for index, word in enumerate(words):
         whole = _PLACEHOLDER.fullmatch(word)
-        if whole and (whole["spread"] or isinstance(values.get(whole["name"]), Flags)):
+        if index == script:
+            argv.append(to_script(word, values))
+        elif whole and (whole["spread"] or isinstance(values.get(whole["name"]), Flags)):
             argv.extend(_spread(values[whole["name"]]))
         else:
             argv.append(fill(word, values))
     return argv
 
 
+def as_text(template: Template) -> str:
+    return template if isinstance(template, str) else " ".join(template)
+
+
+def without_inactive(text: str, values: Mapping[str, Any]) -> str:
+    idle = inactive_in(text, values)
+    return inactive.from_text(text, idle) if idle else text
+
+
 def to_script(template: Template, values: Mapping[str, Any]) -> str:
-    """Shell text in which every value is quoted, also where the template has a quote open around it."""
-    text = template if isinstance(template, str) else " ".join(template)
-    if idle := inactive_in(text, values):
-        text = inactive.from_text(text, idle)
+    """Shell text in which every value arrives as it is, wherever its placeholder stands."""
 
-    def quoted(match: re.Match[str]) -> str:
-        if values.get(match["name"], INACTIVE) is INACTIVE:
+    def words_of(match: re.Match[str]) -> list[str] | str:
+        value = values.get(match["name"], INACTIVE)
+        if value is INACTIVE:
             return _replacement(match, values)
-        value = values[match["name"]]
-        words = _spread(value) if match["spread"] or isinstance(value, Flags) else [format_value(value)]
-        quote = _open_quote(text[: match.start()])
-        return quote + shlex.quote(" ".join(words)) + quote if quote else shlex.join(words)
+        return _spread(value) if match["spread"] or isinstance(value, Flags) else [format_value(value)]
 
-    return _PLACEHOLDER.sub(quoted, text)
-
-
-def _open_quote(script: str) -> str:
-    """The quote that is open at the end of `script`. Quoting starts afresh inside `$(...)`."""
-    quotes = [""]
-    for token in re.findall(r"\\.|\$\(|.", script, flags=re.DOTALL):
-        if quotes[-1] == "'":
-            quotes[-1] = "" if token.endswith("'") else "'"
-        elif token == "$(" or (token == "(" and not quotes[-1]):
-            quotes.append("")
-        elif token == ")" and not quotes[-1] and len(quotes) > 1:
-            quotes.pop()
-        elif token in ("'", '"') and quotes[-1] in ("", token):
-            quotes[-1] = "" if quotes[-1] else token
-    return quotes[-1]
+    return with_values(without_inactive(as_text(template), values), _PLACEHOLDER, words_of)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from autotune.core.job import Machine
 from autotune.core.trial import Build, Check, Command, Function, MetricRule, Site, Trial
 from autotune.core.values import INACTIVE, Config, Inputs, digest_of, format_value
 from autotune.space.expressions import expression
-from autotune.workloads import config_files, templates
+from autotune.workloads import config_files, shell_steps, templates
 from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
+from autotune.workloads.shell_syntax import script_index
 from autotune.workloads.templates import PLACE_NAMES, Template
 from autotune.workloads.unused import without_effect
 from autotune.workloads.workload import Workload, value_or
@@ -72,10 +73,10 @@ def make_trial(
     program: Any
     if spec.function:
         program = _function(workload, config, inputs, place, variables, reference)
+    elif spec.server:
+        program = server_program(spec, values, command, workload.folder)
     else:
-        program = (
-            server_program(spec, values, command, workload.folder) if spec.server else command(spec.run or "")
-        )
+        program = _reporting(command(spec.run or ""), workload, values, place.work / "failed-steps")
     return Trial(
         program,
         folder=str(workload.folder),
@@ -86,6 +87,7 @@ def make_trial(
         files={name: config_files.filled(text, values) for name, text in workload.file_templates.items()},
         prepare=untimed_argv(workload, spec.prepare, values),
         check=_check(workload, values),
+        compares=spec.verify is not False,
         knob_values=tuple(
             format_value(variables[name])
             for name in [*config, *spec.derived]
@@ -98,6 +100,24 @@ def make_trial(
     )
 
 
+def _reporting(command: Command, workload: Workload, values: Mapping[str, Any], report_file: Path) -> Command:
+    """The command, changed so that a shell text in it reports the steps that fail."""
+    spec = workload.spec
+    template = spec.run or ""
+    words = ["sh", "-c", templates.as_text(template)] if spec.shell else templates.split(template)
+    index = 2 if spec.shell else templates.script_in(words)
+    # Behind `docker run` or `ssh`, a shell could not reach the file.
+    if spec.verify is False or index is None or templates.script_in([words[0], "-c", ":"]) is None:
+        return command
+    text, steps = shell_steps.with_reports(templates.without_inactive(words[index], values))
+    filled_index = script_index(list(command.argv))
+    if not steps or filled_index is None:
+        return command
+    argv = list(command.argv)
+    argv[filled_index] = shell_steps.reporting_function(str(report_file)) + templates.to_script(text, values)
+    return replace(command, argv=tuple(argv), steps=steps, report_file=str(report_file))
+
+
 def make_site(workload: Workload, inputs: Inputs, machine: Machine, work_dir: Path) -> Site:
     spec = workload.spec
     values = {"work_dir": str(work_dir), "python": sys.executable, **machine.variables, **inputs}
@@ -107,7 +127,7 @@ def make_site(workload: Workload, inputs: Inputs, machine: Machine, work_dir: Pa
         if not (templates.names_in(text) - values.keys()) & {*workload.varying, *PLACE_NAMES}
     }
     setup, teardown = (untimed_argv(workload, command, values) for command in (spec.setup, spec.teardown))
-    return Site(setup, teardown, str(workload.folder), env, spec.timeout)
+    return Site(setup, teardown, str(workload.folder), env, spec.timeout, workload.name)
 
 
 def _rule(name: str, metric: Metric, values: Mapping[str, Any]) -> MetricRule:
@@ -207,6 +227,8 @@ def writes_in_its_folder(workload: Workload) -> bool:
 
 def _check(workload: Workload, values: Mapping[str, Any]) -> Check | None:
     verify = workload.spec.verify
+    if verify is False:
+        return None
     if verify is None:
         return Check() if workload.spec.function else None
     return Check(

@@ -20,7 +20,7 @@ from autotune.space.knobs import condition_of
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.workloads import templates
-from autotune.workloads.checks import check_names
+from autotune.workloads.checks import check_files, check_names
 from autotune.workloads.inputs import checked_input
 from autotune.workloads.schema import Input
 from autotune.workloads.servers import SERVER_METRICS, server_templates
@@ -47,8 +47,15 @@ class Workload:
     def from_table(cls, table: Mapping[str, Any], folder: Path, origin: str, **rest: Any) -> "Workload":
         with naming(origin):
             workload = cls(parse_spec(table), folder, origin, **rest)
-            check_names(workload)
+            workload._check()
         return workload
+
+    def _check(self) -> None:
+        spec = self.spec
+        check_names(spec, dict(self.templates()), self.varying)
+        check_files(spec, self.file_templates)
+        with naming("objective"):
+            self.objective.check_names(self.metric_names, [*spec.knobs, *spec.inputs])
 
     @classmethod
     def from_file(cls, path: Path) -> "Workload":
