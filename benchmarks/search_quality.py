@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .quality import cloud, costs, kernels, laptop, plot, stops, systems
+from .quality import cloud, costs, history, kernels, laptop, plot, stops, systems
 
 Curves = dict[str, np.ndarray]
 
@@ -21,6 +21,9 @@ PARTS: dict[str, Callable[[argparse.Namespace], Curves | None]] = {
     "systems-noisy": lambda options: systems.noisy_systems(options.seeds),
     "systems-timed": _with_peers(systems.timed_systems),
     "systems-history": _with_peers(systems.systems_with_history),
+    "by-input": lambda options: history.after_a_sweep("by-input", options.pairs),
+    "by-release": lambda options: history.after_a_sweep("by-release", options.pairs),
+    "by-machine": lambda options: history.on_another_machine(options.seeds),
     "trade-offs": _with_peers(systems.trade_offs),
     "conditional": _with_peers(systems.conditional_systems),
     "early-stop": lambda options: stops.early_stops(options.seeds),
@@ -39,6 +42,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument(
+        "--pairs", type=int, default=12, help="of an earlier job and a new one, for each table"
+    )
     parser.add_argument("--plot", type=Path, help="draw the systems and gpu parts' curves in this PNG file")
     parser.add_argument(
         "--cached-peers", action="store_true", help="run no peer; the gpu part shows those that are cached"

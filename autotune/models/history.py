@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from autotune.core.evidence import by_config, current_runs
+from autotune.core.evidence import by_config
 from autotune.core.job import Job, Machine
 from autotune.core.run import Run
 from autotune.models.similarity import JobTable
@@ -19,8 +19,12 @@ from autotune.store.store import Store
 _MOST_JOBS = 16
 _LEAST_JOBS = 6
 _ENOUGH_RUNS = 60_000
-_FINGERPRINTS_PER_JOB = 3
+# Each sweep of a job is a series. So many are read of the job itself, and of any other.
+_MOST_OWN_SERIES = 12
+_MOST_OTHER_SERIES = 3
+# What is added to a series' distance for a changed fingerprint, and for each later series of its job.
 _OTHER_FINGERPRINT = 0.4
+_PER_LATER_SERIES = 0.4
 _RUNS_KEPT_IN_MEMORY = 400_000
 # Another workload is a relative if the two share this much of their knobs' names.
 _SHARED_KNOBS = 0.65
@@ -31,11 +35,15 @@ _LEAST_RUNS_OF_A_RELATIVE = 8
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One job's runs under one fingerprint, one for each configuration."""
+    """One series of a job's runs, with one run for each configuration.
+
+    Series are never pooled: anything may have changed between two sweeps.
+    """
 
     job: Job
     fingerprint: str
     runs: Sequence[Run]
+    series: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,10 @@ class _Catalog:
     """What one workload had in the store at one moment."""
 
     def __init__(self, store: Store, workload: str, written: object) -> None:
-        self._store, self._workload, self._written = store, workload, written
+        self._store = store
+        self._workload = workload
+        # Adding a run leaves this as it is, and deleting one does not.
+        self._written = (written, store.last_change(workload))
         counts, record = store.jobs(workload), store.workload(workload)
         self.counts = {count.job: count.runs for count in counts}
         self.machines = {machine.name: machine for machine in store.machines()}
@@ -78,17 +89,15 @@ class _Catalog:
         self.table = JobTable(list(self.counts), implied, self.machines) if counts else None
 
     def sources(self, jobs: Sequence[Job]) -> dict[Job, list[Source]]:
+        """Each job's series, newest first."""
         keys = {job: (self._store.root, self._written, job, self.counts[job]) for job in jobs}
         with _lock:
             found = {job: _loaded.pop(key) for job, key in keys.items() if key in _loaded}
-            groups: dict[Job, dict[str, list[Run]]] = {job: {} for job in jobs if job not in found}
-            for run in self._store.results(self._workload, groups) if groups else ():
-                groups[run.job].setdefault(run.fingerprint, []).append(run)
-            for job, group in groups.items():
-                newest_first = sorted(group.items(), key=lambda item: -item[1][-1].timestamp)
-                found[job] = [
-                    Source(job, mark, by_config(current_runs(runs, mark))) for mark, runs in newest_first
-                ]
+            unread: dict[Job, list[Run]] = {job: [] for job in jobs if job not in found}
+            for run in self._store.results(self._workload, unread) if unread else ():
+                unread[run.job].append(run)
+            for job, runs in unread.items():
+                found[job] = _split_into_series(job, runs)
             room = _RUNS_KEPT_IN_MEMORY - sum(key[-1] for key in [*keys.values(), *_loaded])
             while room < 0 and _loaded:
                 room += _loaded.popitem(last=False)[0][-1]
@@ -96,8 +105,25 @@ class _Catalog:
         return found
 
 
+def _split_into_series(job: Job, runs: Sequence[Run]) -> list[Source]:
+    """Newest first."""
+    groups: dict[tuple[str, int], list[Run]] = {}
+    for run in runs:
+        groups.setdefault((run.fingerprint, run.series), []).append(run)
+    newest_first = sorted(groups.items(), key=lambda item: -item[1][-1].timestamp)
+    return [Source(job, mark, by_config(group), series) for (mark, series), group in newest_first]
+
+
+def _worth_reading(sources: Sequence[Source], most: int) -> Sequence[Source]:
+    """The newest of a job's series, and the largest of the older ones."""
+    if len(sources) <= most:
+        return sources
+    largest = max(sources[most - 1 :], key=lambda source: len(source.runs))
+    return [*sources[: most - 1], largest]
+
+
 _lock = threading.Lock()
-# A job's runs only ever grow in number, so their count tells whether those in memory are current.
+# By store, the stamps that a deletion changes, job, and number of runs.
 _loaded: OrderedDict[tuple[Path, object, Job, int], list[Source]] = OrderedDict()
 
 
@@ -108,12 +134,19 @@ def _catalog_at(home: Path, workload: str, written: object, _state: object) -> _
 
 def _catalog(store: Store, workload: str) -> _Catalog:
     written = stamp(store.document_path("workloads", workload))
-    state = store.revision(workload), stamp(store.document_path("machines", "").parent)
+    machines = stamp(store.document_path("machines", "").parent)
+    state = (store.revision(workload), store.last_change(workload), machines)
     return _catalog_at(store.home, workload, written, state)
 
 
-def read_history(store: Store, job: Job, fingerprint: str = "", *, fresh: bool = False) -> History:
-    """With `fresh`, the job's own runs are only history like any other."""
+def read_history(
+    store: Store, job: Job, fingerprint: str = "", *, fresh: bool = False, own_history: bool = True
+) -> History:
+    """Reads what is recorded of the job, and of those most like it.
+
+    The job's last series under this fingerprint counts as measured, unless `fresh`. Its other series are
+    history, unless `own_history` is false.
+    """
     catalog = _catalog(store, job.workload)
     relatives = partial(_read_relatives, store, job)
     if catalog.table is None:
@@ -129,14 +162,21 @@ def read_history(store: Store, job: Job, fingerprint: str = "", *, fresh: bool =
     own: Sequence[Run] = ()
     found = []
     for other, sources in catalog.sources(list(nearest)).items():
-        for age, source in enumerate(sources):
-            current = source.fingerprint == fingerprint
-            if other == job and current and not fresh:
-                own = source.runs
-            elif current or age < _FINGERPRINTS_PER_JOB:
-                found.append((source, nearest[other] + (0 if current else _OTHER_FINGERPRINT * (1 + age))))
+        if other == job and not fresh:
+            current = [source for source in sources if source.fingerprint == fingerprint]
+            last = max(current, key=lambda source: source.series, default=None)
+            own = last.runs if last else ()
+            sources = [source for source in sources if source is not last]
+        if other == job and not own_history:
+            continue
+        most = _MOST_OWN_SERIES if other == job else _MOST_OTHER_SERIES
+        for age, source in enumerate(_worth_reading(sources, most)):
+            distance = nearest[other] + _PER_LATER_SERIES * age
+            if source.fingerprint != fingerprint:
+                distance += _OTHER_FINGERPRINT
+            found.append((source, distance))
     # In an order that does not depend on the job, so that jobs share the models fitted to these sources.
-    found.sort(key=lambda item: (item[0].job.key, item[0].fingerprint))
+    found.sort(key=lambda item: (item[0].job.key, item[0].fingerprint, item[0].series))
     return History(
         own, [s for s, _ in found], [d for _, d in found], catalog.table, catalog.machines, relatives
     )

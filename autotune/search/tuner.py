@@ -37,6 +37,7 @@ class Tuner:
 
     With a `workload` name, results are stored, and that workload's other jobs guide the search. The job's
     own stored runs with the same `fingerprint` count as measured and are not offered again, unless `fresh`.
+    Its earlier series guide the search too, unless `own_history` is false.
     Without a name, nothing is read or written. With `noisy`, `ask` may offer a configuration again.
     Use one Tuner from one thread at a time.
     """
@@ -53,6 +54,7 @@ class Tuner:
         fingerprint: str = "",
         store: Store | None = None,
         fresh: bool = False,
+        own_history: bool = True,
         noisy: bool = False,
     ) -> None:
         self.objective = Objective() if objective is None else Objective.of(objective)
@@ -62,7 +64,9 @@ class Tuner:
         inputs = {name: plain(value) for name, value in (inputs or {}).items()}
         self.job = Job(workload or "", inputs, machine or this_machine().name)
         self._store = (store or Store()) if workload else None
-        history = read_history(self._store, self.job, fingerprint, fresh=fresh) if self._store else History()
+        history = History()
+        if self._store:
+            history = read_history(self._store, self.job, fingerprint, fresh=fresh, own_history=own_history)
         learned = load_learned(self._store) if self._store else Learned()
         with one_blas_thread():
             self.beliefs = Beliefs(self.space, self.job, self.objective, history, learned, noisy=noisy)
