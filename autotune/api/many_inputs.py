@@ -1,6 +1,5 @@
 """A sweep over many inputs: reads them, picks the runner, and runs the session."""
 
-import itertools
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.api.sessions import job_and_runner, job_maker
 from autotune.core.errors import InputError, naming
-from autotune.core.input_rows import WEIGHT, weighted_rows
+from autotune.core.input_rows import WEIGHT, combined_rows, limited_rows, weighted_rows
 from autotune.core.job import Machine
 from autotune.core.values import format_config, key_of, parse_value
 from autotune.jobs.jobs import RunnableJob, job_on, remember
@@ -38,15 +37,14 @@ def input_rows(
         from autotune.formats.input_tables import read_inputs
 
         table = read_inputs(Path(table), names)
-    rows = [{}] if table is None else list(table)
+    rows = [{}] if table is None else limited_rows(table)
     if not rows or not all(isinstance(row, Mapping) for row in rows):
         raise InputError(
             "give the inputs as a dict, a file, or a list of dicts, like [{'n': 64}, {'n': 512}]"
         )
     if both := [name for name in values if any(name in row for row in rows)]:
         raise InputError(f"{both[0]!r} is given both by --input and in the table of inputs; keep one")
-    combinations = [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
-    return [{**row, **combination} for row in rows for combination in combinations]
+    return combined_rows(rows, values)
 
 
 def typical_inputs(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -3,6 +3,9 @@
 MOST_SPEC_BYTES = 1 << 20
 MOST_KNOBS = 256
 MOST_VALUES_PER_KNOB = 100_000
+# A sweep prepares a job for each distinct input before its first run, at about a millisecond each.
+MOST_INPUTS = 4_096
+MOST_INPUT_ROWS = 100_000
 MOST_RESOURCE = 1_000_000
 MOST_NESTING = 64
 MOST_EXPRESSION_CHARACTERS = 2_000

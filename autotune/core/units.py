@@ -1,6 +1,7 @@
 """Units of time, size and rate, as programs print them and tables name them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -42,10 +43,10 @@ _PREFIXED = (
     ("", "", 1.0),
 )
 _SMALL = {"m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9}
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_QUANTITY = re.compile(rf"([+-]?{_NUMBER})\s*(\D*)")
-_CLOCK_PART = re.compile(r"(\d+(?:\.\d*)?)\s*([^\W\d]+)\s*")
-_COLONS = re.compile(r"(?:(?:(\d+)(?:-| days?,? ))?(\d+):)?(\d+):([0-5]\d(?:\.\d*)?)")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_WITH_UNIT = re.compile(r"(.*[\d.])\s*([^\W\d]\D*)")
+_CLOCK_PART = re.compile(r"(\d+(?:[.,]\d*)?|\.\d+)\s*([^\W\d]+)\s*")
+_COLONS = re.compile(r"(?:(?:(\d+)(?:-| days?,? ))?(\d+):)?(\d+):([0-5]\d(?:[.,]\d*)?)")
 _MOST_CHARACTERS = 100
 
 
@@ -105,24 +106,48 @@ def _simple_unit(text: str) -> Unit | None:
     return None
 
 
-def parse_quantity(text: str) -> tuple[float, Unit | None] | None:
-    """The number and unit of `850ms`, `3 GiB`, `1m2.5s` or `1:02.5`; a bare number has no unit.
+def _plain_number(text: str) -> float | None:
+    return float(text) if len(text) <= _MOST_CHARACTERS and _NUMBER.fullmatch(text) else None
 
-    None if the text is anything else, such as a number with an unknown unit.
+
+def parse_quantity(
+    text: str, *, is_time: bool = False, read_number: Callable[[str], float | None] = _plain_number
+) -> tuple[float, Unit | None] | None:
+    """Reads the number and unit of `850ms`, `3 GiB`, `1m2.5s` or `1:02.5`. A bare number has no unit.
+
+    Gives None for any other text, such as a number with an unknown unit. Where it `is_time`, `5m` is minutes.
+    `read_number` is for numbers that are written in another style, as with a decimal comma.
     """
     text = text.strip()
+    number = read_number(text)
+    if number is not None:
+        return number, None
     if len(text) > _MOST_CHARACTERS:
         return None
-    if match := _QUANTITY.fullmatch(text):
-        unit = unit_named(match[2])
-        return (float(match[1]), unit) if unit or not match[2] else None
+    with_unit = _WITH_UNIT.fullmatch(text)
+    if with_unit and (unit := unit_named(with_unit[2])):
+        number = read_number(with_unit[1])
+        if number is not None:
+            return number, unit
+    seconds = _clock_seconds(text, read_number, fewest_parts=1 if is_time else 2)
+    return None if seconds is None else (seconds, SECONDS)
+
+
+def _clock_seconds(text: str, read_number: Callable[[str], float | None], fewest_parts: int) -> float | None:
+    """Reads a time in several parts."""
     if match := _COLONS.fullmatch(text):
-        sizes = (86400, 3600, 60, 1)
-        return sum(float(part or 0) * size for part, size in zip(match.groups(), sizes, strict=True)), SECONDS
-    parts = _CLOCK_PART.findall(text)
-    if parts and not _CLOCK_PART.sub("", text) and all(unit.lower() in _CLOCK_SECONDS for _, unit in parts):
-        return sum(float(number) * _CLOCK_SECONDS[unit.lower()] for number, unit in parts), SECONDS
-    return None
+        parts = list(zip(match.groups(default="0"), ("d", "h", "m", "s"), strict=True))
+    else:
+        parts = _CLOCK_PART.findall(text)
+        if len(parts) < fewest_parts or _CLOCK_PART.sub("", text):
+            return None
+    seconds = 0.0
+    for written, name in parts:
+        number = read_number(written)
+        if number is None or name.lower() not in _CLOCK_SECONDS:
+            return None
+        seconds += number * _CLOCK_SECONDS[name.lower()]
+    return seconds
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,6 @@ import enum
 import hashlib
 import json
 import math
-import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from autotune.core.errors import InputError, shorten
 from autotune.core.spelling import is_number as is_number
 from autotune.core.spelling import parse_value as parse_value
+from autotune.core.units import SECONDS, parse_quantity
 
 Config = dict[str, Any]
 Inputs = dict[str, Any]
@@ -28,8 +28,6 @@ class _Inactive(enum.Enum):
 INACTIVE = _Inactive.INACTIVE
 
 _MOST_KNOBS_NAMED, _MOST_CONFIG_CHARACTERS = 8, 80
-_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*(ms|min|s|m|h|d|)\s*")
-_UNIT_SECONDS = {"ms": 1e-3, "": 1.0, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 
 
 def plain(value: Any) -> Any:
@@ -91,13 +89,11 @@ def format_metric(name: str, value: float, extra_digits: int = 0) -> str:
 
 
 def parse_duration(duration: str | float) -> float:
-    """Seconds, from a number or from text such as `30s`, `5m` or `1h30m`."""
+    """Reads seconds from a number, or from text such as `30s`, `5m`, `1h30m` or `1:30:00`."""
     text = str(duration).strip().lower()
-    seconds, position = 0.0, 0
-    while part := _DURATION.match(text, position):
-        seconds += float(part[1]) * _UNIT_SECONDS[part[2]]
-        position = part.end()
-    if position < len(text) or not 0 < seconds < math.inf:
+    number, unit = parse_quantity(text, is_time=True) or (0.0, None)
+    seconds = number * unit.size if unit else number
+    if (unit and unit.dimension != SECONDS.dimension) or not 0 < seconds < math.inf:
         raise InputError(f"{shorten(text)!r} is not a positive duration; write it like 30s, 5m or 1h30m")
     return seconds
 

@@ -1,9 +1,7 @@
 """Reads text files as people save them: packed or not, in the usual encodings, with any line ends."""
 
-import codecs
 import gzip
 import logging
-import math
 import os
 import stat
 import zlib
@@ -17,9 +15,6 @@ logger = logging.getLogger(__name__)
 
 _GZIP_MARK = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 20
-# Left to choose among more, the library takes short files for Chinese and some UTF-8 for Windows-1252.
-_WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
-_NARROW_ENCODINGS = ["utf_8", "cp1252", "latin_1"]
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
@@ -93,25 +88,29 @@ def _unpack(path: Path, most_bytes: int) -> str:
 
 
 def _decode(content: bytes | bytearray, path: Path) -> str:
-    from charset_normalizer import from_bytes
-
     for mark, advice in _OTHER_FORMATS.items():
         if content.startswith(mark):
             raise InputError(f"{path} is {advice}")
-    content = content.removeprefix(codecs.BOM_UTF8)
-    encodings = _WIDE_ENCODINGS if 0 in content[:4096].rstrip(b"\0") else _NARROW_ENCODINGS
-    matches = from_bytes(content, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
-    possible = {name: match for match in matches for name in match.could_be_from_charset}
-    match = possible.get("utf_8", possible.get("cp1252", matches.best()))
-    if match is None or "\0" in (text := str(match))[:4096].rstrip("\0"):
-        raise InputError(f"{path} is not a text file; if it is, save it as UTF-8")
-    if not any(name.startswith("utf") for name in possible):
-        logger.warning("%s is not UTF-8, so it is read as Windows-1252", path)
+    encoding = _encoding_of(content)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not a text file; if it is, save it as UTF-8") from None
+    if not encoding.lower().startswith("utf"):
+        logger.warning("%s is not UTF-8, and is read as %s", path, encoding)
     # A crash can leave zero bytes at the end, and old Windows tools end a file with Ctrl-Z.
-    return (
-        text.lstrip("\ufeff")
-        .rstrip("\0\x1a")
-        .replace("\r\r\n", "\n")
-        .replace("\r\n", "\n")
-        .replace("\r", "\n")
-    )
+    text = text.lstrip("\ufeff").rstrip("\0\x1a")
+    if "\0" in text[:4096]:
+        raise InputError(f"{path} is not a text file; if it is, save it as UTF-8")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding_of(content: bytes | bytearray) -> str:
+    # Nearly every command reads a spec in plain ASCII, and the library takes over 0.1 s to load.
+    if content.isascii() and 0 not in content:
+        return "utf-8"
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(content, encoding_era=era, prefer_superset=True, max_bytes=len(content))
+    return found["encoding"] or "utf-8"

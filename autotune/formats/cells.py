@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.spelling import are_amounts, is_numeral, parse_number
-from autotune.core.units import SECONDS, Unit, parse_quantity, unit_named, unit_of_name
+from autotune.core.units import SECONDS, Unit, parse_quantity, unit_of_name
 from autotune.core.values import format_value, is_number, parse_value, plain
-from autotune.formats.json_files import BrokenJsonError, exported_value, parse_json
-from autotune.formats.numbers import looks_numeric
+from autotune.files.json_files import BrokenJsonError, parse_json
+from autotune.files.numbers import looks_numeric
+from autotune.files.tables import DataTable
 from autotune.formats.recorded import is_finite
-from autotune.formats.tables import Table
 from autotune.formats.vocabulary import never_ran, status_named
 from autotune.store.files import to_json_text
-from autotune.store.tagged import tagged
+from autotune.store.tagged import exported_value, tagged
 
 T = TypeVar("T")
 
@@ -27,7 +27,6 @@ _MISSING = re.compile(
     r"|-+|\u2013|\u2014|\?|n/?a|#n/a|[+-]?nan|null|none|[+-]?inf(inity)?|#\w+(/0)?[!?]", re.I
 )
 _NO_VALUE = re.compile(r"#?n/a|na|nan|#\w+(/0)?[!?]", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d]\D*)")
 _TRAILING_UNIT = re.compile(r"\s*(%|[^\W\d]+(/\w+)?)$")
 _TRAILING_ZERO = re.compile(r"\d+\.[1-46-9]0")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
@@ -43,7 +42,7 @@ def is_missing(value: Any) -> bool:
     return is_empty(value) or (isinstance(value, str) and _NO_VALUE.fullmatch(value) is not None)
 
 
-def convert(table: Table, column: str, read: Callable[[Any], T]) -> list[T]:
+def convert(table: DataTable, column: str, read: Callable[[Any], T]) -> list[T]:
     """`read` of each cell. An error names the cell's place."""
     known: dict[str, T] = {}
     values: list[T] = []
@@ -92,7 +91,7 @@ def _exported_value(cell: str) -> Any:
         return cell
 
 
-def _value(cell: Any, table: Table, exported: bool, amounts: bool) -> Any:
+def _value(cell: Any, table: DataTable, exported: bool, amounts: bool) -> Any:
     if not isinstance(cell, str):
         return cell
     if table.literal:
@@ -110,7 +109,7 @@ def _value(cell: Any, table: Table, exported: bool, amounts: bool) -> Any:
     return parse_number(cell) if is_finite(number) and (amounts or exported) else parse_value(cell)
 
 
-def values(table: Table, column: str, *, exported: bool = False) -> list[Any]:
+def values(table: DataTable, column: str, *, exported: bool = False) -> list[Any]:
     """The values of a knob or an input. `exported` is for a table that autotune wrote."""
     if column in table.encoded:
         return convert(
@@ -129,7 +128,7 @@ def values(table: Table, column: str, *, exported: bool = False) -> list[Any]:
     return convert(table, column, lambda c: c if c in twins else _value(c, table, exported, amounts))
 
 
-def restore_integers(table: Table, column: str) -> None:
+def restore_integers(table: DataTable, column: str) -> None:
     """pandas makes floats of a column of integers that has a gap."""
     present = [str(cell) for cell in table.columns[column] if not is_empty(cell)]
     if len(present) < len(table.lines) and all(re.fullmatch(r"-?\d+\.0", text) for text in present):
@@ -144,7 +143,7 @@ def _typed_value(cell: Any) -> Any:
     return cell if cell is None or isinstance(cell, str | int | float) else str(cell)
 
 
-def texts(table: Table, column: str, *, exported: bool = False) -> list[str]:
+def texts(table: DataTable, column: str, *, exported: bool = False) -> list[str]:
     def read(cell: Any) -> str:
         if exported and (column in table.encoded or not table.typed) and str(cell).startswith(("'", '"')):
             return str(_exported_value(cell))
@@ -153,19 +152,11 @@ def texts(table: Table, column: str, *, exported: bool = False) -> list[str]:
     return convert(table, column, read)
 
 
-def _quantity(text: str, table: Table) -> tuple[float, Unit | None] | None:
-    if (number := table.numbers.read(text)) is not None:
-        return number, None
-    if len(text) > 100:
-        return None
-    parts = _WITH_UNIT.fullmatch(text)
-    if parts and (unit := unit_named(parts[2])) and (number := table.numbers.read(parts[1])) is not None:
-        return number, unit
-    clock = parse_quantity(text.replace(table.numbers.decimal, "."))
-    return clock if clock and clock[1] == SECONDS else None
+def _quantity(text: str, table: DataTable) -> tuple[float, Unit | None] | None:
+    return parse_quantity(text, read_number=table.numbers.read)
 
 
-def stated_unit(table: Table, column: str) -> Unit | None:
+def stated_unit(table: DataTable, column: str) -> Unit | None:
     """That of the first cell that has one."""
     texts = (c for c in table.columns[column] if isinstance(c, str) and (c[-1:].isalpha() or ":" in c))
     with suppress(InputError):
@@ -173,7 +164,7 @@ def stated_unit(table: Table, column: str) -> Unit | None:
     return None
 
 
-def measurements(table: Table, column: str, bare: Unit | None = None) -> list[float | str]:
+def measurements(table: DataTable, column: str, bare: Unit | None = None) -> list[float | str]:
     """Numbers; in place of a missing one, the word that says why, or "".
 
     Given `bare`, the unit of a number without one, they are in seconds. Otherwise they are in the unit that
@@ -212,7 +203,7 @@ def measurements(table: Table, column: str, bare: Unit | None = None) -> list[fl
     return convert(table, column, read)
 
 
-def holds_numbers(table: Table, column: str) -> bool:
+def holds_numbers(table: DataTable, column: str) -> bool:
     """Whether any cell is a number, with or without a unit."""
     return any(
         is_number(cell)
@@ -222,7 +213,7 @@ def holds_numbers(table: Table, column: str) -> bool:
     )
 
 
-def numbers(table: Table, column: str) -> list[float]:
+def numbers(table: DataTable, column: str) -> list[float]:
     """A column that must be all numbers."""
     found = measurements(table, column)
     for row, number in enumerate(found):

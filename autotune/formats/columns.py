@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from autotune.core.errors import InputError
 from autotune.core.spelling import may_be_version
 from autotune.core.values import is_number
+from autotune.files.headings import normal_name
+from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.recorded import ReadOptions
-from autotune.formats.tables import Table
-from autotune.formats.vocabulary import is_metric, is_setting, normal_name
+from autotune.formats.vocabulary import is_metric, is_setting
 
 # Ray Tune writes config/tile, Optuna params_tile, and hyperfine parameter_tile.
 _KNOB_PREFIX = re.compile(r"(?:config[/.]|knobs?[/.]|params[/._]|param(?:eter)?_)(.+)", re.IGNORECASE)
@@ -45,7 +46,7 @@ class Columns:
         return [column for group in groups for column in group.values()] + self.ignored
 
 
-def find_columns(table: Table, options: ReadOptions) -> Columns:
+def find_columns(table: DataTable, options: ReadOptions) -> Columns:
     found = _named_by_user(table, options)
     taken = set(found.taken())
     free = [column for column in table.columns if column not in taken]
@@ -96,7 +97,7 @@ def find_columns(table: Table, options: ReadOptions) -> Columns:
     return found
 
 
-def _named_by_user(table: Table, options: ReadOptions) -> Columns:
+def _named_by_user(table: DataTable, options: ReadOptions) -> Columns:
     def named(names: tuple[str, ...]) -> dict[str, str]:
         prefixed = {match[1]: match[0] for match in map(_KNOB_PREFIX.fullmatch, table.columns) if match}
         return {name: table.find(name) or prefixed.get(name) or table.require(name) for name in names}
@@ -117,7 +118,7 @@ def _named_by_user(table: Table, options: ReadOptions) -> Columns:
     return found
 
 
-def _take_single_roles(free: list[str], found: Columns, table: Table) -> list[str]:
+def _take_single_roles(free: list[str], found: Columns, table: DataTable) -> list[str]:
     for role, names in _SINGLE_ROLES.items():
         matches = [column for column in free if normal_name(column) in names.split()]
         if role == "reason":
@@ -145,11 +146,11 @@ def is_bookkeeping(column: str) -> bool:
     return _BOOKKEEPING.fullmatch(normal_name(column)) is not None
 
 
-def _starts_with_digits(table: Table, column: str) -> bool:
+def _starts_with_digits(table: DataTable, column: str) -> bool:
     return any(isinstance(cell, str) and cell[:1].isdigit() for cell in table.columns[column])
 
 
-def _looks_measured(table: Table, column: str) -> bool:
+def _looks_measured(table: DataTable, column: str) -> bool:
     """Settings repeat from row to row, or are round; measurements are neither."""
     if is_setting(column):
         return False
@@ -165,7 +166,7 @@ def _looks_measured(table: Table, column: str) -> bool:
     return True
 
 
-def _looks_chosen(table: Table, column: str) -> bool:
+def _looks_chosen(table: DataTable, column: str) -> bool:
     """As an encoder's `speed` is: a few whole numbers, each in several rows."""
     texts = [str(cell) for cell in table.columns[column]]
     return all(map(str.isdecimal, texts)) and 1 < len(set(texts)) <= len(texts) / 2

@@ -89,7 +89,7 @@ def _pack(path: Path) -> None:
         with path.open("rb") as file:
             shutil.copyfileobj(file, unpacked)
         unpacked.seek(0)
-        with path.open("wb") as file, gzip.GzipFile("", "wb", 6, file) as packed:
+        with path.open("wb") as output, gzip.GzipFile("", "wb", 6, output) as packed:
             shutil.copyfileobj(unpacked, packed)
 
 

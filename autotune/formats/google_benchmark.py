@@ -6,10 +6,10 @@ from typing import Any
 
 from autotune.core.errors import InputError, naming
 from autotune.core.units import SECONDS, time_unit
+from autotune.files.json_files import expect
+from autotune.files.tables import DataTable
 from autotune.formats import cells
-from autotune.formats.json_files import expect
 from autotune.formats.recorded import Recorded, finite_numbers, is_finite
-from autotune.formats.tables import Table
 from autotune.formats.timings import Timing, add_timings, check_named_settings, roles, setting_names
 from autotune.formats.vocabulary import failure_named
 
@@ -34,11 +34,11 @@ def as_plain_csv(text: str) -> str:
     return "\n" * text.count("\n", 0, header.start()) + body
 
 
-def is_table(table: Table) -> bool:
+def is_table(table: DataTable) -> bool:
     return table.columns.keys() >= {"name", "iterations", "real_time", "cpu_time", "time_unit"}
 
 
-def read_table(table: Table, recorded: Recorded) -> None:
+def read_table(table: DataTable, recorded: Recorded) -> None:
     columns = {
         name: (cells.texts if name in _TEXTS else cells.measurements)(table, name)
         for name in table.columns

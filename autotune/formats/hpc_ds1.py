@@ -5,8 +5,8 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.job import Machine
 from autotune.core.run import Status
+from autotune.files.json_files import expect, parse_json
 from autotune.files.text import read_text
-from autotune.formats.json_files import expect, parse_json
 from autotune.formats.recorded import (
     UNKNOWN_MACHINE,
     Recorded,

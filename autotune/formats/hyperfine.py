@@ -8,10 +8,10 @@ from typing import Any
 from autotune.core.errors import InputError, naming
 from autotune.core.run import Status
 from autotune.core.values import format_value, key_of, parse_value
+from autotune.files.json_files import expect
+from autotune.files.tables import DataTable
 from autotune.formats import cells
-from autotune.formats.json_files import expect
 from autotune.formats.recorded import Recorded, finite_numbers, is_finite, scaled_samples
-from autotune.formats.tables import Table
 from autotune.formats.timings import Timing, add_timings, check_named_settings, roles, setting_names
 
 _COMMAND = "command"
@@ -25,11 +25,11 @@ def is_export(document: dict[str, Any]) -> bool:
     return isinstance(first, dict) and first.keys() >= {_COMMAND, "mean"}
 
 
-def is_table(table: Table) -> bool:
+def is_table(table: DataTable) -> bool:
     return table.columns.keys() >= {_COMMAND, *_STATISTICS}
 
 
-def read_table(table: Table, recorded: Recorded) -> None:
+def read_table(table: DataTable, recorded: Recorded) -> None:
     numbers = {name: cells.numbers(table, name) for name in _STATISTICS}
     parameters = {c.removeprefix(_PARAMETER): cells.texts(table, c) for c in table.columns if _PARAMETER in c}
     results = [

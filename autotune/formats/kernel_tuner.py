@@ -6,7 +6,7 @@ from typing import Any
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.run import Status
-from autotune.formats.json_files import expect, parse_json
+from autotune.files.json_files import expect, parse_json
 from autotune.formats.recorded import (
     UNKNOWN_MACHINE,
     Recorded,

@@ -5,7 +5,7 @@ from typing import Any
 from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.run import Status
 from autotune.core.units import SECONDS, Unit, time_unit
-from autotune.formats.json_files import expect
+from autotune.files.json_files import expect
 from autotune.formats.recorded import UNKNOWN_MACHINE, Recorded, is_finite, read_timestamp
 
 _STATUSES = {

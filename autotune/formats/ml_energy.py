@@ -5,7 +5,7 @@ from typing import Any
 
 from autotune.core.errors import InputError
 from autotune.core.run import Status
-from autotune.formats.json_files import expect
+from autotune.files.json_files import expect
 from autotune.formats.recorded import Recorded, finite_numbers
 from autotune.stats.objective import Objective
 

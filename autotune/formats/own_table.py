@@ -11,6 +11,7 @@ from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.spelling import Spelled, unspelled
 from autotune.core.values import plain
+from autotune.files.tables import JSON_COLUMN, SPELLINGS, DataTable
 from autotune.formats import cells
 from autotune.formats.recorded import (
     Recorded,
@@ -20,7 +21,6 @@ from autotune.formats.recorded import (
     scaled_samples,
     write_timestamp,
 )
-from autotune.formats.tables import JSON_COLUMN, SPELLINGS, Table
 from autotune.space.expressions import expression
 from autotune.stats.objective import Objective
 from autotune.store.files import to_json_text
@@ -43,7 +43,7 @@ _SERIES = "run_series"
 _ABSENT: Any = object()
 
 
-def is_own_table(table: Table) -> bool:
+def is_own_table(table: DataTable) -> bool:
     return (
         all(map(table.find, _REQUIRED))
         and any(name.startswith("config/") for name in table.columns)
@@ -130,7 +130,7 @@ def write_parquet(runs: Sequence[Run], path: Path, objectives: Mapping[str, Obje
         pq.write_table(table, file, compression="zstd", write_page_checksum=True)
 
 
-def _gather(table: Table, columns: dict[str, str], *, numeric: bool) -> list[dict[str, Any]]:
+def _gather(table: DataTable, columns: dict[str, str], *, numeric: bool) -> list[dict[str, Any]]:
     """For each row, the named values that it has."""
     rows: list[dict[str, Any]] = [{} for _ in table.lines]
     for name, column in columns.items():
@@ -145,7 +145,7 @@ def _gather(table: Table, columns: dict[str, str], *, numeric: bool) -> list[dic
     return rows
 
 
-def read_own_table(table: Table, recorded: Recorded) -> None:
+def read_own_table(table: DataTable, recorded: Recorded) -> None:
     fixed = {
         name: column for name in (*_TEXT_COLUMNS, *_LIST_COLUMNS, _SERIES) if (column := table.find(name))
     }

@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 
 from autotune.core.errors import InputError, naming, shorten
+from autotune.files.csv_tables import UNNAMED, read_table
+from autotune.files.headings import words_of
+from autotune.files.tables import DataTable
 from autotune.formats import cells
-from autotune.formats.csv_tables import UNNAMED, read_table
-from autotune.formats.tables import Table
-from autotune.formats.vocabulary import words_of
+from autotune.formats.vocabulary import MEASUREMENTS
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ _CURRENCY = re.compile(r"^(us\$|[$€£]|usd|eur|gbp)\s*|\s*([$€£]|usd|eur|gb
 def read_prices(path: str | os.PathLike[str], decimal: str | None = None) -> dict[str, float]:
     """The price of an hour, by machine name."""
     with naming(Path(path)):
-        table = read_table(Path(path), decimal)
+        table = read_table(Path(path), MEASUREMENTS, decimal)
         prices = _prices(table)
     for warning in table.warnings:
         logger.warning("%s: %s", path, warning)
@@ -37,7 +38,7 @@ def _only_column(columns: list[str], words: set[str], what: str) -> str:
     return (matches or columns)[0]
 
 
-def _prices(table: Table) -> dict[str, float]:
+def _prices(table: DataTable) -> dict[str, float]:
     columns = [column for column in table.columns if not column.startswith(UNNAMED)]
     unnamed_second = len(columns) == 2 and not _PRICE_WORDS.intersection(words_of(columns[0]))
     price_column = columns[1] if unnamed_second else _only_column(columns, _PRICE_WORDS, "the hourly price")

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming, shorten, unknown_name
+from autotune.files import tables
+from autotune.files.csv_tables import parse_csv
+from autotune.files.json_files import BrokenJsonError, expect, parse_json, parse_json_lines
 from autotune.files.text import CutShortError, read_start, read_text
 from autotune.formats import (
     google_benchmark,
@@ -20,13 +23,11 @@ from autotune.formats import (
     run_table,
     t1,
     t4,
-    tables,
     traces,
     trials,
 )
-from autotune.formats.csv_tables import parse_csv
-from autotune.formats.json_files import BrokenJsonError, expect, parse_json, parse_json_lines
 from autotune.formats.recorded import ReadOptions, Recorded
+from autotune.formats.vocabulary import MEASUREMENTS
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +91,8 @@ def _read(recorded: Recorded) -> None:
     if not _JSON_START.match(text) and not (text.strip() and ".json" in recorded.path.suffixes):
         if text.lstrip().startswith("<?xml"):
             raise InputError("XML is not read; have the tool write JSON or CSV")
-        return _read_table(parse_csv(google_benchmark.as_plain_csv(text), recorded.options.decimal), recorded)
+        table = parse_csv(google_benchmark.as_plain_csv(text), MEASUREMENTS, recorded.options.decimal)
+        return _read_table(table, recorded)
     if _JSON_LINES_START.match(text):
         return _read_objects(parse_json_lines(text, recorded.warnings), recorded)
     try:
@@ -127,7 +129,7 @@ def _read_objects(rows: dict[int, dict[str, Any]], recorded: Recorded) -> None:
         _read_table(tables.table_of_objects(rows), recorded)
 
 
-def _read_table(table: tables.Table, recorded: Recorded) -> None:
+def _read_table(table: tables.DataTable, recorded: Recorded) -> None:
     if not table.lines:
         raise InputError("it holds no runs")
     options = recorded.options

@@ -6,10 +6,11 @@ from autotune.core.errors import InputError, shorten
 from autotune.core.run import Status
 from autotune.core.units import SECONDS, time_unit
 from autotune.core.values import Config, Inputs
+from autotune.files.headings import normal_name
+from autotune.files.tables import DataTable
 from autotune.formats import cells, vocabulary
 from autotune.formats.columns import Columns, find_columns
 from autotune.formats.recorded import Recorded, read_timestamp
-from autotune.formats.tables import Table
 from autotune.formats.unit_columns import move_units_into_cells
 from autotune.space.conditions import inferred_condition
 from autotune.stats.objective import Objective
@@ -23,7 +24,7 @@ _WORKED_WHEN = {
 }
 
 
-def read_runs(table: Table, recorded: Recorded) -> None:
+def read_runs(table: DataTable, recorded: Recorded) -> None:
     options = recorded.options
     move_units_into_cells(table, options)
     columns = find_columns(table, options)
@@ -66,7 +67,7 @@ def read_runs(table: Table, recorded: Recorded) -> None:
         recorded.describe(workload, objective)
 
 
-def _values_of(table: Table, column: str) -> tuple[list[Any], list[int], bool]:
+def _values_of(table: DataTable, column: str) -> tuple[list[Any], list[int], bool]:
     """Its values, the rows that have none, and whether the others are text."""
     values = ["" if cells.is_empty(value) else value for value in cells.values(table, column)]
     is_text = any(isinstance(value, str) and not cells.is_missing(value) for value in values)
@@ -79,17 +80,17 @@ def _values_of(table: Table, column: str) -> tuple[list[Any], list[int], bool]:
     )
 
 
-def _no_value(table: Table, row: int, column: str) -> InputError:
+def _no_value(table: DataTable, row: int, column: str) -> InputError:
     return InputError(f"{table.place(row)} has no {column!r}; fill it in, or give --ignore {column}")
 
 
-def _rows(table: Table, columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+def _rows(table: DataTable, columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
     if not columns:
         return [{}] * len(table.lines)
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _inputs_of(table: Table, columns: dict[str, str]) -> list[Inputs]:
+def _inputs_of(table: DataTable, columns: dict[str, str]) -> list[Inputs]:
     read = {}
     for name, column in columns.items():
         read[name], gaps, is_text = _values_of(table, column)
@@ -98,7 +99,7 @@ def _inputs_of(table: Table, columns: dict[str, str]) -> list[Inputs]:
     return _rows(table, read)
 
 
-def _configs_of(table: Table, columns: dict[str, str], recorded: Recorded) -> list[Config]:
+def _configs_of(table: DataTable, columns: dict[str, str], recorded: Recorded) -> list[Config]:
     """An empty cell is an inactive knob. Among text that no other knob switches off, it is the empty text."""
     for column in columns.values():
         cells.restore_integers(table, column)
@@ -130,7 +131,7 @@ def _configs_of(table: Table, columns: dict[str, str], recorded: Recorded) -> li
     )
 
 
-def _time_metric(table: Table, columns: Columns, recorded: Recorded) -> str | None:
+def _time_metric(table: DataTable, columns: Columns, recorded: Recorded) -> str | None:
     """The metric that becomes `seconds`."""
     options = recorded.options
     times = [name for name in columns.metrics if vocabulary.is_time(name)]
@@ -153,7 +154,7 @@ def _time_metric(table: Table, columns: Columns, recorded: Recorded) -> str | No
 
 
 def _read_metrics(
-    table: Table, columns: Columns, recorded: Recorded
+    table: DataTable, columns: Columns, recorded: Recorded
 ) -> tuple[dict[str, list[float | str]], str | None]:
     timed_by, stated = _time_metric(table, columns, recorded), recorded.options.unit
     measured = {}
@@ -197,7 +198,7 @@ def _objective(metrics: list[str], timed_by: str | None, columns: Columns, recor
         if options.goal == "seconds" and timed_by is None:
             raise InputError("no one column is the time; give --minimize with the column's name")
         goal = next(
-            (n for n in columns.metrics if vocabulary.normal_name(n) == vocabulary.normal_name(options.goal)),
+            (n for n in columns.metrics if normal_name(n) == normal_name(options.goal)),
             "",
         )
         return Objective("seconds" if goal in (timed_by, "") else goal, bool(options.maximize))
@@ -245,7 +246,7 @@ def _says_worked(word: str, columns: Columns, recorded: Recorded) -> bool | None
         return word == recorded.options.ok_status.lower()
     if (status := vocabulary.status_named(word)) is not None:
         return status == Status.OK
-    good = _WORKED_WHEN.get(vocabulary.normal_name(columns.single["status"]))
+    good = _WORKED_WHEN.get(normal_name(columns.single["status"]))
     if good is not None:
         return word in good
     return {"true": True, "false": False}.get(word)

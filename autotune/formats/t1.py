@@ -7,7 +7,7 @@ from typing import Any
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.limits import MOST_KNOBS, MOST_SPEC_BYTES, MOST_VALUES_PER_KNOB
-from autotune.formats.json_files import expect
+from autotune.files.json_files import expect
 from autotune.formats.recorded import Recorded, check_values
 from autotune.space.expressions import expression
 from autotune.space.space import Space

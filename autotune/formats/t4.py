@@ -9,7 +9,7 @@ from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.spelling import parse_value, unspelled
 from autotune.core.units import unit_named
-from autotune.formats.json_files import expect, exported_value
+from autotune.files.json_files import expect
 from autotune.formats.kernel_tuner import named_objective, objective_name
 from autotune.formats.recorded import (
     PROVENANCE,
@@ -26,7 +26,7 @@ from autotune.formats.vocabulary import failure_named, unit_seconds
 from autotune.space.expressions import expression
 from autotune.stats.objective import Objective
 from autotune.store.files import to_json_text
-from autotune.store.tagged import tagged
+from autotune.store.tagged import exported_value, tagged
 
 _SCHEMA_VERSION = "1.0.0"
 # T4 has no place for a run's job, id or exact status; the schema allows further keys.

@@ -6,10 +6,10 @@ from typing import Any
 
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.run import Status
+from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.columns import likely_inputs
 from autotune.formats.recorded import ReadOptions, Recorded
-from autotune.formats.tables import Table
 
 
 @dataclass
@@ -48,7 +48,7 @@ def add_timings(
         raise InputError("none of its parameters is left to be a knob; give --knob with one")
     names = [name for name in setting_names(timings) if name not in recorded.options.ignore]
     columns = {name: [timing.settings.get(name, "") for timing in timings] for name in names}
-    table = Table(columns, list(range(1, len(timings) + 1)), typed=False, literal=True)
+    table = DataTable(columns, list(range(1, len(timings) + 1)), typed=False, literal=True)
     values = {name: cells.values(table, name) for name in names}
     for row, timing in enumerate(timings):
         inputs = {name: values[name][row] for name in names if name not in knobs}

@@ -10,13 +10,14 @@ from typing import Any
 from autotune.core.errors import InputError, naming
 from autotune.core.run import Run, Status
 from autotune.core.values import INACTIVE, format_value
+from autotune.files.csv_tables import read_table
+from autotune.files.headings import normal_name, words_of
 from autotune.files.output import FileKind, check_output, output_file, write_output
+from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.columns import is_bookkeeping
-from autotune.formats.csv_tables import read_table
 from autotune.formats.recorded import Recorded
-from autotune.formats.tables import Table
-from autotune.formats.vocabulary import normal_name, unit_in, unit_seconds, words_of
+from autotune.formats.vocabulary import MEASUREMENTS, unit_in, unit_seconds
 from autotune.space.conditions import inferred_condition
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
@@ -37,11 +38,11 @@ _MODEL_SIZE = re.compile(
 Trace = tuple[tuple[float, float], ...]
 
 
-def is_manifest(table: Table) -> bool:
+def is_manifest(table: DataTable) -> bool:
     return table.find(_FILE) is not None
 
 
-def read_manifest(table: Table, recorded: Recorded) -> None:
+def read_manifest(table: DataTable, recorded: Recorded) -> None:
     label_column, file_column = table.require(_LABEL), table.require(_FILE)
     others = [c for c in table.columns if c not in (label_column, file_column)]
     recorded.ignored_columns = list(filter(is_bookkeeping, others))
@@ -84,7 +85,7 @@ def read_manifest(table: Table, recorded: Recorded) -> None:
     )
 
 
-def _knob_values(table: Table, column: str) -> list[Any]:
+def _knob_values(table: DataTable, column: str) -> list[Any]:
     if normal_name(column) in _COUNTS:
         return [int(count) if count.is_integer() else count for count in cells.numbers(table, column)]
     return cells.values(table, column)
@@ -96,14 +97,14 @@ def _model_size(label: str) -> dict[str, float]:
     return {"total_params_billions": float(size[1]), "activated_params_billions": float(size[2] or size[1])}
 
 
-def _trace_column(table: Table, usual: str, words: set[str]) -> str:
+def _trace_column(table: DataTable, usual: str, words: set[str]) -> str:
     matches = [column for column in table.columns if words.intersection(words_of(column))]
     return table.find(usual) or (matches[0] if len(matches) == 1 else table.require(usual))
 
 
 def _read_trace(path: Path, recorded: Recorded) -> Trace:
     with naming(path):
-        table = read_table(path, recorded.options.decimal)
+        table = read_table(path, MEASUREMENTS, recorded.options.decimal)
         time_column = _trace_column(table, _TRACE_HEADER[0], {"time", "seconds"})
         power_column = _trace_column(table, _TRACE_HEADER[1], {"power", "watts"})
         seconds_each = unit_seconds(unit_in(time_column) or "s")

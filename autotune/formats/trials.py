@@ -11,9 +11,9 @@ from typing import Any
 
 from autotune.core.errors import InputError
 from autotune.core.values import format_count
+from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.recorded import ReadOptions, Recorded
-from autotune.formats.tables import Table
 from autotune.formats.vocabulary import more_is_better, never_ran
 
 _OPTUNA_VALUE = re.compile(r"values?(_.+)?")
@@ -25,16 +25,16 @@ _TUNE_BOOKKEEPING = re.compile(
 )
 
 
-def is_optuna(table: Table) -> bool:
+def is_optuna(table: DataTable) -> bool:
     names = table.columns
     return any(name.startswith("params_") for name in names) and any(map(_OPTUNA_VALUE.fullmatch, names))
 
 
-def is_tune(table: Table) -> bool:
+def is_tune(table: DataTable) -> bool:
     return _TUNE_CLOCK in table.columns and any(name.startswith("config/") for name in table.columns)
 
 
-def prepare_optuna(table: Table, recorded: Recorded) -> None:
+def prepare_optuna(table: DataTable, recorded: Recorded) -> None:
     knobs = [name for name in table.columns if name.startswith("params_")]
     for name in knobs:
         cells.restore_integers(table, name)
@@ -49,7 +49,7 @@ def prepare_optuna(table: Table, recorded: Recorded) -> None:
     _set_roles(table, recorded, knobs, values + attributes, ["duration"])
 
 
-def prepare_tune(table: Table, recorded: Recorded) -> None:
+def prepare_tune(table: DataTable, recorded: Recorded) -> None:
     options, knobs = recorded.options, [name for name in table.columns if name.startswith("config/")]
     if "trial_id" in table.columns:
         trials = cells.texts(table, "trial_id")
@@ -90,7 +90,7 @@ def _with_goal(options: ReadOptions, metrics: list[str]) -> ReadOptions:
     return replace(options, maximize=metrics[0]) if maximize else replace(options, minimize=metrics[0])
 
 
-def _leave_out_unset(table: Table, knobs: list[str], complete: list[bool]) -> None:
+def _leave_out_unset(table: DataTable, knobs: list[str], complete: list[bool]) -> None:
     """A trial can end before it has asked for all its parameters."""
     empty = [
         list(map(cells.is_empty, table.columns[name])) for name in knobs if cells.holds_numbers(table, name)
@@ -100,7 +100,7 @@ def _leave_out_unset(table: Table, knobs: list[str], complete: list[bool]) -> No
         table.warnings.append(f"{format_count(count, 'trial')} that ended with parameters unset: left out")
 
 
-def _mark_stopped(table: Table, knobs: list[str]) -> None:
+def _mark_stopped(table: DataTable, knobs: list[str]) -> None:
     """The table has no status. A trial that a scheduler or an error stopped has reported fewer times."""
     counts = cells.measurements(table, _TUNE_ITERATION)
     most = max((count for count in counts if not isinstance(count, str)), default=0)
@@ -114,7 +114,7 @@ def _mark_stopped(table: Table, knobs: list[str]) -> None:
 
 
 def _set_roles(
-    table: Table, recorded: Recorded, knobs: list[str], metrics: list[str], unread: list[str]
+    table: DataTable, recorded: Recorded, knobs: list[str], metrics: list[str], unread: list[str]
 ) -> None:
     """Columns that the user has named keep the role that the user gave them."""
     options = recorded.options

@@ -2,15 +2,16 @@
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.units import SECONDS, unit_named
+from autotune.files.headings import words_of
+from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.recorded import ReadOptions
-from autotune.formats.tables import Table
-from autotune.formats.vocabulary import is_metric, is_time, unit_in, words_of
+from autotune.formats.vocabulary import is_metric, is_time, unit_in
 
 _WORDS = {"unit", "units", "uom", "timeunit"}
 
 
-def move_units_into_cells(table: Table, options: ReadOptions) -> None:
+def move_units_into_cells(table: DataTable, options: ReadOptions) -> None:
     """Afterwards `900` beside `us` is `900 us`, and the column of units is gone."""
     given = (*options.knobs, *options.input_columns, *options.ignore)
     for column in [name for name in table.columns if _WORDS.intersection(words_of(name))]:
@@ -31,7 +32,7 @@ def move_units_into_cells(table: Table, options: ReadOptions) -> None:
         del table.columns[column]
 
 
-def _measured_in(table: Table, column: str, units: list[str], options: ReadOptions) -> list[str]:
+def _measured_in(table: DataTable, column: str, units: list[str], options: ReadOptions) -> list[str]:
     """The columns whose units this one gives; none if it is something else, such as a knob."""
     named = [table.find(name) for name in (*options.metrics, options.goal) if name]
     metrics = [
@@ -55,6 +56,6 @@ def _measured_in(table: Table, column: str, units: list[str], options: ReadOptio
     return metrics if len(metrics) < 2 else [_follows(table, column)]
 
 
-def _follows(table: Table, column: str) -> str:
+def _follows(table: DataTable, column: str) -> str:
     names = ["", *table.columns]
     return names[names.index(column, 1) - 1]

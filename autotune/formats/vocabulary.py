@@ -1,10 +1,11 @@
 """What the usual names of metrics, units and outcomes mean."""
 
 import re
-from functools import lru_cache
 
 from autotune.core.run import Status
 from autotune.core.units import UNIT_SECONDS, time_unit
+from autotune.files.csv_rows import Expected
+from autotune.files.headings import normal_name, words_of
 
 
 def _words(text: str) -> frozenset[str]:
@@ -43,16 +44,6 @@ _FAILURES = (
     (Status.UNSUPPORTED, r"unsupported|invalid config|(not|n t|only) support|not implemented|not apply"),
     (Status.CRASHED, r"fail|error|crash|segfault|segv|abort|kill|invalid|exception|^runtime$|^dnf$"),
 )
-
-
-@lru_cache(maxsize=4096)
-def words_of(name: str) -> tuple[str, ...]:
-    """`runTime (ms)` gives run, time, ms."""
-    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-
-
-def normal_name(name: str) -> str:
-    return "_".join(words_of(name))
 
 
 def unit_seconds(unit: str) -> float:
@@ -119,6 +110,10 @@ def is_metric(name: str) -> bool:
     if _STATISTICS.intersection(words):
         return not _LIMITS.intersection(words)
     return not is_setting(name) and more_is_better(name) is not None
+
+
+# A table of measurements has a metric in its header.
+MEASUREMENTS = Expected(likely_name=is_metric)
 
 
 def never_ran(outcome: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from autotune.core.units import UNIT_SECONDS
 from autotune.questions import modifiers
 from autotune.questions.changes import How
 from autotune.questions.idioms import plainly
@@ -21,8 +22,6 @@ from autotune.questions.text import (
 )
 from autotune.questions.wordings import wordings
 
-_SECONDS = {"us": 1e-6, "microsecond": 1e-6, "ms": 1e-3, "msec": 1e-3, "millisecond": 1e-3}
-_SECONDS |= {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
 _BELOW = word_set("under below within inside less faster quicker most sub < in beat")
 _ABOVE = word_set("over above more longer slower least exceed exceeds beyond >")
 _COMPARATIVES = word_set("faster slower quicker better worse speedup fast slow longer")
@@ -78,7 +77,12 @@ def parse(
     words, tied = split(plainly(text))
     if dictionary is not None:
         of_metrics = {word for phrase in metrics or () for word in phrase}
-        vocabularies = [names.vocabulary | of_metrics, wordings().vocabulary, modifiers.VOCABULARY, _SECONDS]
+        vocabularies = [
+            names.vocabulary | of_metrics,
+            wordings().vocabulary,
+            modifiers.VOCABULARY,
+            UNIT_SECONDS,
+        ]
         words = [corrected(word, vocabularies, dictionary) for word in words]
     mentions = names.find(words)
     # Spans that are read as something other than a setting, with the word that masks each.
@@ -137,7 +141,7 @@ def _limit(words: Sequence[str], mentions: list[Mention], spans: Spans) -> Limit
     for position, word in enumerate(words):
         number = 1 if word in ("a", "an") else number_of(word)
         following = word_at(words, position + 1)
-        unit = _SECONDS.get(following) or _SECONDS.get(singular(following))
+        unit = UNIT_SECONDS.get(following) or UNIT_SECONDS.get(singular(following))
         if number is None or any(m.start <= position + 1 < m.end for m in mentions):
             continue
         before = words[max(0, position - 3) : position]

@@ -13,9 +13,9 @@ from autotune.core.errors import AutotuneError, InputError, naming
 from autotune.core.evidence import summarise
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, format_config, format_metric, key_of
+from autotune.files.json_files import parse_json
 from autotune.files.output import FileKind, output_file
 from autotune.files.text import read_text
-from autotune.formats.json_files import exported_value, parse_json
 from autotune.jobs.best import best_run
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.verdicts import current_verdict, last_verdict
@@ -23,7 +23,7 @@ from autotune.session.check import Checked
 from autotune.session.measuring import BRIEF, Measuring
 from autotune.stats.objective import Objective
 from autotune.stats.pairs import compare
-from autotune.store.tagged import tagged
+from autotune.store.tagged import exported_value, tagged
 
 _FORMAT = "autotune-baseline-1"
 _BASELINE_FILE = FileKind("a baseline", lambda path: _FORMAT in read_text(path))

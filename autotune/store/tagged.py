@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from autotune.core.errors import InputError, shorten
 from autotune.core.spelling import Spelled, spelled
 from autotune.core.values import plain
 
@@ -48,3 +49,11 @@ def from_tagged_text(text: str | bytes) -> Any:
     text = text.decode() if isinstance(text, bytes) else text
     # The hook slows parsing, and few texts have a tag.
     return json.loads(text, object_hook=untagged if '{"$' in text else None)
+
+
+def exported_value(value: Any) -> Any:
+    """Gives a value that was parsed from an export the type and spelling that its tags state."""
+    try:
+        return from_tagged_text(json.dumps(value)) if isinstance(value, dict | list) else value
+    except (TypeError, ValueError, RecursionError):
+        raise InputError(f"{shorten(str(value))} is no value that autotune wrote") from None

@@ -7,9 +7,9 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.input_tests import Test
 from autotune.core.values import is_number
-from autotune.formats.json_files import exported_value, parse_json
+from autotune.files.json_files import parse_json
 from autotune.space.expressions import expression
-from autotune.store.tagged import tagged
+from autotune.store.tagged import exported_value, tagged
 from autotune.tables.rule import Branch, DispatchRule, Entry, HeldOutSpeed, Node, leaves
 from autotune.tables.table import Table
 

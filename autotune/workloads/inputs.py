@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
+from autotune.core.input_rows import NumberCell
 from autotune.core.spelling import parse_number
 from autotune.core.values import format_value, is_number, parse_value, plain
 from autotune.space.knobs import Choice
@@ -12,6 +13,8 @@ from autotune.workloads.schema import Input
 
 def checked_input(declared: Input, value: Any, *, trusted: bool) -> Any:
     value, default = plain(value), declared.default
+    if isinstance(value, NumberCell):
+        value = _number_in(value) if _takes_numbers(declared) else str(value)
     if declared.choices is not None:
         return Choice((*declared.choices, *([] if default is None else [default]))).coerce(value)
     if default is None and not declared.path:
@@ -34,12 +37,24 @@ def checked_input(declared: Input, value: Any, *, trusted: bool) -> Any:
     return value
 
 
+def _takes_numbers(declared: Input) -> bool:
+    known = declared.choices or [declared.default, declared.low, declared.high]
+    return any(map(is_number, known))
+
+
+def _number_in(cell: NumberCell) -> float:
+    if cell.number is None:
+        raise InputError(f"{str(cell)!r} is ambiguous; write it without a separator of thousands")
+    return cell.number
+
+
 def _checked_number(declared: Input, value: Any) -> float:
     if isinstance(value, str) and (number := parse_number(value)) is not None:
         value = number
     if not is_number(value) or not abs(value) < 1e300:
         raise InputError(f"it must be a number, like {declared.default}, not {shorten(repr(value))}")
-    if isinstance(declared.default, int):
+    # An integer keeps its spelling. `64.0` and `1e6` are written out, since a program would misread them.
+    if isinstance(declared.default, int) and not isinstance(value, int):
         if value != int(value):
             raise InputError(f"it must be a whole number, like {declared.default}, not {value}")
         value = declared.default if value == declared.default else int(value)

@@ -1,27 +1,21 @@
 """Reads a user's prompts from lines of text, JSON, JSON lines or a table."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import InputError, naming, shorten
 from autotune.core.spelling import parse_number
 from autotune.core.values import is_number
+from autotune.files.csv_rows import Expected, split_csv
 from autotune.files.text import read_text
 
 # Where a record has several, the first is the prompt.
 _TEXT_KEYS = ("prompt", "instruction", "question", "text", "input")
 _PROMPT_KEYS = ("messages", "conversations", *_TEXT_KEYS)
 _LENGTH_KEYS = ("max_tokens", "max_completion_tokens", "output_tokens")
-_DELIMITERS = ",;\t|"
-# For a table of one column, whose commas are all text.
-_NO_DELIMITER = "\x1f"
-_MOST_ROWS_ABOVE_HEADER = 20
 
 # Where it is in the file, and a text or a table of fields.
 _Records = Iterator[tuple[str, Any]]
@@ -74,34 +68,24 @@ def _json_records(text: str) -> _Records:
 
 
 def _table_records(text: str) -> _Records:
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    delimiter, skipped, names = _find_header(text)
-    rows = csv.reader(islice(io.StringIO(text), skipped, None), delimiter=delimiter, skipinitialspace=True)
-    # An open quote would swallow the rest of the file as one prompt.
-    rows_end = text.count("\n") + 1
-    for row in rows:
-        place = f"line {skipped + rows.line_num}"
-        if any(cell.strip() for cell in row[len(names) :]):
+    table = split_csv(text, Expected(sure_name=lambda name: _key(name) in _TEXT_KEYS, may_be_one_column=True))
+    names = list(map(_key, table.header))
+    if not set(names).intersection(_TEXT_KEYS):
+        raise InputError(
+            f"no column is named {_either(_TEXT_KEYS)}; for one prompt a line, name the file .txt"
+        )
+    line = table.header_line
+    cells = table.header
+    for line, cells in table.rows:
+        if any(cells[len(names) :]):
             raise InputError(
-                f"{place} has more cells than the header; put quotes around a prompt with {delimiter!r}"
+                f"line {line} has more cells than the header; "
+                f"put quotes around a prompt with {table.delimiter!r}"
             )
-        if skipped + rows.line_num >= rows_end - 1 and row and row[-1].count("\n") and text.count('"') % 2:
-            raise InputError(f"a quote that opens before {place} is never closed")
-        if [_key(cell) for cell in row] != names and any(cell.strip(_DELIMITERS + " ") for cell in row):
-            yield place, dict.fromkeys(names, "") | dict(zip(names, row, strict=False))
-
-
-def _find_header(text: str) -> tuple[str, int, list[str]]:
-    """The delimiter, the number of lines up to the end of the header, and its names."""
-    for number, line in enumerate(islice(io.StringIO(text), _MOST_ROWS_ABOVE_HEADER), 1):
-        for delimiter in (_NO_DELIMITER, *_DELIMITERS):
-            names = [
-                _key(cell)
-                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-            if set(names) & set(_TEXT_KEYS):
-                return delimiter, number, names
-    raise InputError(f"no column is named {_either(_TEXT_KEYS)}; for one prompt a line, name the file .txt")
+        yield f"line {line}", dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+    # An open quote swallows the rest of the file as one prompt.
+    if "\n" in cells[-1] and text.count('"') % 2:
+        raise InputError(f"a quote that opens on line {line} is never closed")
 
 
 def _key(name: str) -> str:

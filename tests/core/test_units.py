@@ -2,6 +2,7 @@ import pytest
 
 from autotune import InputError
 from autotune.core.units import SECONDS, parse_quantity, unit_named, unit_of_name
+from autotune.core.values import parse_duration
 
 
 @pytest.mark.parametrize(
@@ -39,3 +40,25 @@ def test_names_state_units():
     names = {"time_ms": "ms", "runTimeUs": "us", "Memory (GiB)": "GiB", "mb_per_s": "MB/s", "gb_s": "GB/s"}
     assert {name: unit_of_name(name) for name in names} == {n: unit_named(u) for n, u in names.items()}
     assert [unit_of_name(name) for name in ("time", "time_min", "top_k", "score")] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("30sec", 30),
+        ("5m", 300),
+        ("1h30m", 5400),
+        ("1:30:00", 5400),
+        ("2 min", 120),
+        ("1d", 86400),
+        (0.5, 0.5),
+    ],
+)
+def test_a_duration_is_written_like_any_other_quantity(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["0", "-1s", "5GB", "5k", "soon", "inf", ""])
+def test_what_is_no_duration_is_refused(text):
+    with pytest.raises(InputError, match="not a positive duration"):
+        parse_duration(text)

@@ -64,6 +64,21 @@ def test_a_table_reads_the_same_however_it_was_saved(save, form):
     assert summary(read_file(save(FORMS[form]))) == EXPECTED
 
 
+@pytest.mark.parametrize(
+    ("encoding", "modes"),
+    [
+        ("cp1251", ["обычный", "быстрый", "безопасный"]),
+        ("cp1252", ["gewöhnlich", "größer", "schnell"]),
+        ("shift_jis", ["ふつうの設定", "はやい設定", "安全な設定"]),
+        ("utf-8", ["plain", "fast", "µ"]),
+    ],
+)
+def test_text_comes_back_from_any_code_page(save, encoding, modes):
+    rows = [f"{mode};{threads};2,5" for mode in modes for threads in (1, 2, 4)]
+    recorded = read_file(save("\r\n".join(["mode;threads;seconds", *rows]).encode(encoding)))
+    assert [run.config["mode"] for run in recorded.runs[::3]] == modes
+
+
 def test_a_parquet_table_keeps_its_types(tmp_path):
     columns = {
         "level": ["1", "2"],

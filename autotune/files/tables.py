@@ -14,9 +14,9 @@ from autotune.core.limits import (
     MOST_UNPACKED_BYTES,
 )
 from autotune.core.spelling import spelled
+from autotune.files.headings import normal_name
+from autotune.files.numbers import NumberStyle
 from autotune.files.text import check_size
-from autotune.formats.numbers import NumberStyle
-from autotune.formats.vocabulary import normal_name
 
 PARQUET_MARK = b"PAR1"
 # In the metadata of a Parquet column whose values, being of several types, are written as JSON.
@@ -26,7 +26,7 @@ SPELLINGS = b"spellings"
 
 
 @dataclass
-class Table:
+class DataTable:
     """Cells are stripped text, or values if the table is typed. An empty one is "" or None."""
 
     columns: dict[str, list[Any]]
@@ -34,6 +34,8 @@ class Table:
     lines: list[int]
     typed: bool = True
     numbers: NumberStyle = field(default_factory=NumberStyle)
+    # Between the cells of a CSV file.
+    delimiter: str = ""
     warnings: list[str] = field(default_factory=list)
     # Columns of a typed table whose cells are JSON text.
     encoded: frozenset[str] = frozenset()
@@ -72,7 +74,7 @@ def check_shape(rows: int, columns: int) -> None:
             raise InputError(f"it has more than the limit of {most:,} {what}")
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path) -> DataTable:
     import pyarrow as pa
 
     try:
@@ -88,7 +90,7 @@ def read_parquet(path: Path) -> Table:
         cause = shorten(" ".join(str(error).split()))
         raise InputError(f"it is not a readable Parquet file: {cause}") from None
     encoded = frozenset(column.name for column in table.schema if column.metadata == JSON_COLUMN)
-    return Table(columns, list(range(1, table.num_rows + 1)), encoded=encoded)
+    return DataTable(columns, list(range(1, table.num_rows + 1)), encoded=encoded)
 
 
 def _read_within_limits(path: Path) -> Any:
@@ -133,7 +135,7 @@ def _python_values(values: Any, column: Any) -> list[Any]:
     return values.to_pylist()
 
 
-def table_of_objects(rows: dict[int, dict[str, Any]]) -> Table:
+def table_of_objects(rows: dict[int, dict[str, Any]]) -> DataTable:
     """`{"config": {"tile": 8}}` gives the column `config/tile`."""
     flat = []
     for row in rows.values():
@@ -143,7 +145,7 @@ def table_of_objects(rows: dict[int, dict[str, Any]]) -> Table:
                 flat[-1].update((f"{name}/{key}", value) for key, value in inner.items())
     names = dict.fromkeys(name for row in flat for name in row)
     check_shape(len(flat), len(names))
-    return Table({name: [row.get(name) for row in flat] for name in names}, list(rows))
+    return DataTable({name: [row.get(name) for row in flat] for name in names}, list(rows))
 
 
 def check_names(names: list[str]) -> None:

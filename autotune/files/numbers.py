@@ -61,6 +61,10 @@ class NumberStyle:
             return cls(max(votes, key=votes.__getitem__))
         return cls(",", ".") if delimiter == ";" else cls(".", ",")
 
+    def guess(self, text: str) -> int | float | None:
+        """Like `read`, but gives the usual reading of a doubtful number."""
+        return _read(text, self.decimal)
+
     def read(self, text: str) -> int | float | None:
         """None for text that is no number in this style."""
         if _PLAIN_INTEGER.fullmatch(text):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.limits import MOST_CELLS, MOST_NESTING, MOST_ROWS
-from autotune.store.tagged import from_tagged_text
+from autotune.core.spelling import spelled
 
 T = TypeVar("T")
 
@@ -16,11 +16,11 @@ class BrokenJsonError(InputError):
     pass
 
 
-def parse_json(text: str, first_line: int = 1) -> Any:
+def parse_json(text: str, first_line: int = 1, *, keep_spelling: bool = False) -> Any:
     if len(text) > MOST_CELLS and sum(map(text.count, ",[{")) > MOST_CELLS:
         raise InputError(f"its JSON holds more than the limit of {MOST_CELLS:,} values")
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=spelled if keep_spelling else None)
     except RecursionError:
         raise InputError(f"its JSON nests more than the limit of {MOST_NESTING} deep") from None
     except json.JSONDecodeError as error:
@@ -30,15 +30,9 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise InputError("its JSON holds a number with thousands of digits") from None
 
 
-def exported_value(value: Any) -> Any:
-    """A value of an export, with the type and spelling that its tags give."""
-    try:
-        return from_tagged_text(json.dumps(value)) if isinstance(value, dict | list) else value
-    except (TypeError, ValueError, RecursionError):
-        raise InputError(f"{shorten(str(value))} is no value that autotune wrote") from None
-
-
-def parse_json_lines(text: str, warnings: list[str]) -> dict[int, dict[str, Any]]:
+def parse_json_lines(
+    text: str, warnings: list[str], *, keep_spelling: bool = False
+) -> dict[int, dict[str, Any]]:
     """The objects of a JSON Lines file, by line number. A torn last line is left out."""
     if text.count("\n") > MOST_ROWS:
         raise InputError(f"it has more than the limit of {MOST_ROWS:,} rows")
@@ -47,7 +41,9 @@ def parse_json_lines(text: str, warnings: list[str]) -> dict[int, dict[str, Any]
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                rows[number] = expect(parse_json(line, number), dict, f"line {number}")
+                rows[number] = expect(
+                    parse_json(line, number, keep_spelling=keep_spelling), dict, f"line {number}"
+                )
         except BrokenJsonError:
             if number < len(lines):
                 raise
