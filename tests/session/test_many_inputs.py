@@ -6,6 +6,8 @@ from commandline import autotune, autotune_json
 from autotune import InputError, sweep
 from autotune.api.many_inputs import input_rows
 from autotune.measure.machine import this_machine
+from autotune.workloads.inputs import checked_input
+from autotune.workloads.schema import Input
 
 # Tile 8 looks best, and is wrong on one input. Tile 4 is best for large n, and 1 for small.
 SPEC = """
@@ -102,6 +104,7 @@ def test_inputs_run_side_by_side_within_their_own_knob_values(tmp_path):
 def test_tables_of_inputs_as_people_save_them(tmp_path, text):
     (path := tmp_path / "inputs").write_text(text)
     [row] = input_rows(path, {}, ["m", "n"])
-    assert {name: float(value) for name, value in row.items()} == {"m": 1000, "n": 2, "weight": 0.5}
+    numbers = {name: checked_input(Input(default=0.5), value, trusted=True) for name, value in row.items()}
+    assert numbers == {"m": 1000, "n": 2, "weight": 0.5}
     with pytest.raises(InputError, match="unknown input 'n'"):
         input_rows(path, {}, ["m", "k"])
