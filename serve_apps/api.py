@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, Response
 from autotune import __version__
 from autotune.core.errors import AutotuneError, InputError, shorten
 from autotune.core.job import Job
+from autotune.core.secrets import masked
 from autotune.core.values import json_safe
 from autotune.facility.facility import Conflict, NotFound, QueueFull
 from autotune.facility.state import ApprovalState
@@ -36,7 +37,7 @@ InputFilter = Annotated[list[str] | None, Query(alias="input", description="NAME
 
 class Json(JSONResponse):
     def render(self, content: Any) -> bytes:
-        return json.dumps(json_safe(content), separators=(",", ":"), default=str).encode()
+        return json.dumps(masked(json_safe(content)), separators=(",", ":"), default=str).encode()
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

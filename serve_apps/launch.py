@@ -36,6 +36,8 @@ class Listener:
     port: int = 8765
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    # The user's consent to plain HTTP beyond loopback.
+    no_tls: bool = False
 
     @property
     def url(self) -> str:
@@ -45,6 +47,8 @@ class Listener:
     def check_certificate(self) -> None:
         if (self.tls_cert is None) != (self.tls_key is None):
             raise InputError("--tls-cert and --tls-key go together")
+        if self.tls_cert and self.no_tls:
+            raise InputError("give --tls-cert or --no-tls, not both")
         if self.tls_cert:
             try:
                 ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
@@ -102,8 +106,11 @@ def _checked(settings: Settings, listener: Listener) -> Settings:
             f'{option} lets other machines in, so it needs --tokens FILE, with name = "token" lines'
         )
     listener.check_certificate()
-    if not listener.tls_cert and not is_loopback(listener.host):
-        logging.getLogger("autotune").warning("without --tls-cert, tokens cross the network unencrypted")
+    if not (listener.tls_cert or listener.no_tls or is_loopback(listener.host)):
+        raise InputError(
+            f"on --host {listener.host}, tokens would cross the network unencrypted; "
+            "give --tls-cert and --tls-key, or --no-tls on a network that you trust"
+        )
     Facility(settings.home).check_usable()
     return settings.model_copy(update={"allow_hosts": (*settings.allow_hosts, listener.host)})
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from autotune.facility.policy import ApprovalPolicy
-from autotune.files.home import home_folder
+from autotune.files.home import home_folder, make_private
 
 
 class Settings(BaseModel):
@@ -25,3 +25,9 @@ class Settings(BaseModel):
     def _absolute(cls, path: Path | None) -> Path | None:
         # Replicas start in another folder.
         return path and path.expanduser().absolute()
+
+    @field_validator("home")
+    @classmethod
+    def _private(cls, home: Path) -> Path:
+        make_private(home)
+        return home

@@ -71,7 +71,8 @@ FLAGS = {
     "replay": f"{TABLE} {OBJECTIVE} --limit --runs --seeds --plot",
     "import": f"{TABLE} {OBJECTIVE} --workload --machine --replace",
     "export": f"{JOB} --output -o --format",
-    "serve": "--host --port --address --tokens --allow-host --tls-cert --tls-key --replicas --auto-from "
+    "serve": "--host --port --address --tokens --allow-host --tls-cert --tls-key --no-tls "
+    "--replicas --auto-from "
     "--confirm-from --expiry",
     "approve": "--whole-session --by --note",
     "reject": "--whole-session --by --note",

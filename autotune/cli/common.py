@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.core.errors import InputError
+from autotune.core.secrets import Masker, masked
 from autotune.core.values import json_safe
 
 if TYPE_CHECKING:
@@ -77,9 +78,9 @@ def parse_repeated(pairs: Iterable[str] | None, flag: str) -> dict[str, list[str
     return parsed
 
 
-def printable(text: object) -> str:
-    """Text that cannot drive the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], str(text))
+def printable(text: object, masker: Masker | None = None) -> str:
+    """Text that holds no secret, and cannot drive the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], (masker or Masker()).text(str(text)))
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -100,11 +101,12 @@ def make_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> "Ta
     from rich.table import Table
     from rich.text import Text
 
+    masker = Masker()
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         table.add_column(Text(printable(heading)), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell, masker)) for cell in row))
     return table
 
 
@@ -119,4 +121,4 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]], *, st
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(json_safe(value), indent=2, default=str))
+    print(json.dumps(masked(json_safe(value)), indent=2, default=str))

@@ -22,7 +22,7 @@ from autotune.core.values import parse_duration
 
 def serve(
     host: Annotated[
-        str, typer.Option(metavar="IP", help="Where to listen. Beyond loopback, --tokens is needed.")
+        str, typer.Option(metavar="IP", help="Where to listen. Beyond loopback, it needs --tokens and TLS.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8765,
     address: AddressOption = None,
@@ -38,6 +38,9 @@ def serve(
     tls_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")
     ] = None,
+    no_tls: Annotated[
+        bool, typer.Option("--no-tls", help="Serve plain HTTP beyond loopback, on a network that you trust.")
+    ] = False,
     replicas: Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Replicas of the predictor.")] = 1,
     auto_from: Annotated[
         float, typer.Option(metavar="P", help="The confidence from which a move runs unasked.")
@@ -58,7 +61,7 @@ def serve(
         confirm_from = min(auto_from, ApprovalPolicy.confirm)
     policy = ApprovalPolicy(auto_from, confirm_from, parse_duration(expiry))
     settings = Settings(tokens=tokens, allow_hosts=tuple(allow_host or ()), policy=policy, replicas=replicas)
-    with serving(settings, Listener(host, port, tls_cert, tls_key), address) as server:
+    with serving(settings, Listener(host, port, tls_cert, tls_key, no_tls), address) as server:
         say(f"Console: {server.url}/ui/", stderr=as_json)
         say(f"API:     {server.url}/v1 (described at /openapi.json)", stderr=as_json)
         say("Press Ctrl-C to stop.", stderr=as_json)

@@ -116,17 +116,17 @@ def agent(
         import ray  # noqa: F401 - sets up the logger that is turned down below
 
         logging.getLogger("ray").setLevel(logging.ERROR)
+        if not local and not ray_hooks.uses_tokens():
+            raise InputError(
+                f"without Ray's token, whoever reaches {own} could run code here; "
+                "set RAY_AUTH_MODE=token on every node, with Ray 2.52 or later"
+            )
         parameters: dict[str, Any] = {"head": address is None, "node_ip_address": own}
         parameters |= {"gcs_server_port": port} if address is None else {"gcs_address": address}
         node = Agent(
             address or f"{own}:{port}", replace(machine, cores=0) if cpus == 0 else machine, parameters
         )
         stack.callback(node.stop)
-        if not local and not ray_hooks.uses_tokens():
-            log.warning(
-                "no token guards this cluster, so whoever reaches it can run code here; "
-                "set RAY_AUTH_MODE=token on every node, with Ray 2.52 or later"
-            )
         if host and not local and (others := set(outward_addresses()) - {own}):
             log.warning("Ray cannot be held to %s, and listens on %s too", own, ", ".join(sorted(others)))
         yield node

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from autotune.core.job import Job
 from autotune.core.run import Run
+from autotune.core.secrets import masked
 from autotune.core.values import digest_of
 from autotune.store.files import FORMAT_VERSION, check_version, sync, to_json_text, warn_once, writing
 from autotune.store.tagged import from_tagged_text, tagged
@@ -48,6 +49,7 @@ def own_journal(folder: Path) -> Path:
 
 def append(path: Path, run: Run) -> int:
     """Returns the journal's new size in bytes."""
+    run = masked(run)
     values = {"config": tagged(run.config), "inputs": tagged(run.job.inputs)}
     line = (to_json_text({"format": FORMAT_VERSION, **run.to_json(), **values}) + "\n").encode()
     with _writer.lock, writing(path):

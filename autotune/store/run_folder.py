@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from autotune.core.errors import shorten
 from autotune.core.run import Run
+from autotune.core.secrets import Masker
 from autotune.core.values import Config
 from autotune.store import journal, parts
 from autotune.store.files import StoreError, replacing, warn_once, writing
@@ -142,7 +143,7 @@ class RunFolder:
 
     def stage(self, runs: Iterable[Run], staged: ExitStack) -> list[str]:
         """Writes parts, which appear under the names returned if `staged` closes without an error."""
-        ordered = sorted(runs, key=lambda run: run.job.key)
+        ordered = sorted(map(Masker().run, runs), key=lambda run: run.job.key)
         names = []
         for start in range(0, len(ordered), parts.MOST_ROWS):
             chunk = ordered[start : start + parts.MOST_ROWS]
@@ -232,7 +233,9 @@ class RunFolder:
 
 def _oldest_first(files: list[list[Run]]) -> list[Run]:
     distinct = {run.id: run for runs in files for run in runs}.values()
-    return sorted(map(upgraded, distinct), key=lambda run: run.timestamp)
+    # A run may have been stored by a writer that did not know a secret.
+    masked = map(Masker().run, map(upgraded, distinct))
+    return sorted(masked, key=lambda run: run.timestamp)
 
 
 def _count_jobs(runs: list[Run]) -> dict[str, JobCount]:

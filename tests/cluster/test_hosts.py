@@ -51,6 +51,14 @@ def result_of(process):
     return json.loads(printed)
 
 
+def test_an_agent_beyond_loopback_does_not_start_without_a_token(cluster):
+    unguarded = os.environ | {"RAY_AUTH_MODE": "disabled"}
+    options = ("--head", "--host", cluster.second.address)
+    agent = start("agent", *options, prefix=cluster.second.prefix, env=unguarded)
+    assert "set RAY_AUTH_MODE=token" in agent.communicate(timeout=120)[1]
+    assert agent.returncode == 2
+
+
 def test_a_cluster_with_no_worker_is_asked_to_grow_and_then_its_ranks_connect(cluster, tmp_path):
     (tmp_path / "job.py").write_text(RANKS)
     waiting = sweep(cluster, cluster.first, tmp_path / "job.py", "--input", "nodes=2")

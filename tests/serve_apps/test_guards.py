@@ -9,6 +9,7 @@ from live_server import TOKENS, install_valley, until
 from starlette.testclient import TestClient
 
 from autotune.bundled.serve_apps import api
+from autotune.bundled.serve_apps.launch import Listener, _checked
 from autotune.bundled.serve_apps.service import Service
 from autotune.bundled.serve_apps.settings import Settings
 from autotune.bundled.serve_apps.tokens import read_tokens
@@ -183,3 +184,9 @@ def test_a_bad_token_file_is_refused(tokens, content, cause):
 
 def test_serve_refuses_other_interfaces_without_tokens():
     assert "needs --tokens" in autotune("serve", "--host", "0.0.0.0", status=2).stderr
+
+
+def test_serve_refuses_other_interfaces_without_tls_unless_told(tokens):
+    tokens.write_text(f'alice = "{"x" * 16}"')
+    assert "or --no-tls" in autotune("serve", "--host", "0.0.0.0", "--tokens", tokens, status=2).stderr
+    assert _checked(Settings(tokens=tokens), Listener("0.0.0.0", no_tls=True)).allow_hosts == ("0.0.0.0",)
