@@ -158,7 +158,11 @@ def unit_of_name(name: str) -> Unit | None:
     words = re.findall(r"[^\W_]+|/", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))
     if len(words) > 2 and words[-2].lower() in ("per", "/"):
         # Names are often all in lower case, so `mb` is taken for bytes here.
-        return unit_named(f"{_in_bytes(words[-3])}/{words[-1]}")
+        above = _in_bytes(words[-3])
+        below = words[-1]
+        # `primaryMetric/score` is a key of nested JSON.
+        is_key = words[-2] == "/" and not (_simple_unit(above) or _simple_unit(below))
+        return None if is_key else unit_named(f"{above}/{below}")
     if len(words) > 1 and words[-1] in ("s", "sec") and _in_bytes(words[-2]) != words[-2]:
         return unit_named(f"{_in_bytes(words[-2])}/s")
     # `time_min` is more often a least time than minutes, and `top_k` is not in thousands.

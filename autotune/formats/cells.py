@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.spelling import are_amounts, is_numeral, parse_number
-from autotune.core.units import SECONDS, Unit, parse_quantity, unit_of_name
+from autotune.core.units import SECONDS, Unit, parse_quantity, unit_named, unit_of_name
 from autotune.core.values import format_value, is_number, parse_value, plain
 from autotune.files.json_files import BrokenJsonError, parse_json
 from autotune.files.numbers import looks_numeric
@@ -27,7 +27,8 @@ _MISSING = re.compile(
     r"|-+|\u2013|\u2014|\?|n/?a|#n/a|[+-]?nan|null|none|[+-]?inf(inity)?|#\w+(/0)?[!?]", re.I
 )
 _NO_VALUE = re.compile(r"#?n/a|na|nan|#\w+(/0)?[!?]", re.IGNORECASE)
-_TRAILING_UNIT = re.compile(r"\s*(%|[^\W\d]+(/\w+)?)$")
+_SIGN_OF_A_RATIO = re.compile(r"%$|(?<=\d) ?[xX\u00d7]$|^[x\u00d7] ?(?=\d)")
+_TRAILING_UNIT = re.compile(r"\s*(%|\u00d7|[^\W\d]+(/\w+)?)$")
 _TRAILING_ZERO = re.compile(r"\d+\.[1-46-9]0")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
 _LEADING_ZERO = re.compile(r"[+-]?0\d")
@@ -40,6 +41,11 @@ def is_empty(cell: Any) -> bool:
 def is_missing(value: Any) -> bool:
     """Whether it is empty, or what a spreadsheet or a data frame writes in place of a value."""
     return is_empty(value) or (isinstance(value, str) and _NO_VALUE.fullmatch(value) is not None)
+
+
+def varies(table: DataTable, column: str) -> bool:
+    first = table.columns[column][0]
+    return any(cell != first for cell in table.columns[column])
 
 
 def convert(table: DataTable, column: str, read: Callable[[Any], T]) -> list[T]:
@@ -171,7 +177,9 @@ def measurements(table: DataTable, column: str, bare: Unit | None = None) -> lis
     the column's name states, or else in the base unit of its cells: seconds, bytes, bytes a second.
     """
     in_cells = stated_unit(table, column)
-    wanted = SECONDS if bare else unit_of_name(column)
+    # autotune measures this one in GiB.
+    named = unit_named("GiB") if column == "peak_memory_gb" else unit_of_name(column)
+    wanted = SECONDS if bare else named
     bare = bare or wanted
     wanted = wanted or (in_cells and Unit(in_cells.dimension))
 
@@ -190,7 +198,7 @@ def measurements(table: DataTable, column: str, bare: Unit | None = None) -> lis
             if isinstance(cell, bool) or not isinstance(cell, int | float | None):
                 raise InputError(f"{shorten(str(cell))} is not a number")
             return "" if cell is None else converted(cell, None)
-        text = cell.removesuffix("%").strip()
+        text = _SIGN_OF_A_RATIO.sub("", cell).strip()
         if quantity := _quantity(text, table):
             return converted(*quantity)
         if _MISSING.fullmatch(text):

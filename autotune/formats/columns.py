@@ -1,6 +1,7 @@
 """Works out what each column of a table of runs is."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from autotune.core.errors import InputError
@@ -10,10 +11,10 @@ from autotune.files.headings import normal_name
 from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.recorded import ReadOptions
-from autotune.formats.vocabulary import is_metric, is_setting
+from autotune.formats.vocabulary import is_metric, is_setting, is_statistic, is_throughput, is_whole_time
 
-# Ray Tune writes config/tile, Optuna params_tile, and hyperfine parameter_tile.
-_KNOB_PREFIX = re.compile(r"(?:config[/.]|knobs?[/.]|params[/._]|param(?:eter)?_)(.+)", re.IGNORECASE)
+# Ray Tune writes config/tile, Optuna params_tile, hyperfine parameter_tile, and JMH `Param: tile`.
+_KNOB_PREFIX = re.compile(r"(?:config[/.]|knobs?[/.]|params[/._]|param(?:eter)?(?:_|: ))(.+)", re.IGNORECASE)
 _INPUT_PREFIX = re.compile(r"inputs?[/.](.+)", re.IGNORECASE)
 _METRIC_PREFIX = re.compile(r"metrics?[/.](.+)", re.IGNORECASE)
 _SINGLE_ROLES = {
@@ -24,6 +25,14 @@ _SINGLE_ROLES = {
     "timestamp": "timestamp measured_at datetime",
 }
 _INPUTS = re.compile(r"((problem|input|matrix|data)_)?size|n|dataset|model(_id|_name|_label)?")
+# Names for what is worked on, or for how much work there is. These count where their values differ.
+_WORK = re.compile(
+    r"(input|test|data|source)?_?(file(_?name)?|case|set)|input|test(_name)?|bench(mark)?(_name)?|query|problem|"
+    r"scenario|corpus|shape|resolution|model_(file_?name|type|size|n_params)|n[xyz]|len(gth)?|n_(prompt|gen|depth)|"
+    r"(n|num)_?(rows|elements|items|records|keys|points|particles|atoms|prompts|requests)|elements|"
+    r"(seq(uence)?|prompt|input|output)_?(len(gth)?|tokens)|(file|array|vector|dataset|message|msg|payload)_size"
+)
+_LABELS = ("name", "fullname", "full_name", "label")
 _BOOKKEEPING = re.compile(
     r"|unnamed_\d+|(run|trial|job|row|test)?_?(id|index|idx|no|number)|run|trial|row|rep|repeat|repetition|"
     r"replicate|iteration|attempt|seed|date(time)?(_.*)?|(start|end)_time|notes?|comments?|remarks?|command|"
@@ -40,6 +49,8 @@ class Columns:
     metrics: dict[str, str] = field(default_factory=dict)
     single: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
+    # Those of the ignored that the user did not name, and that are no bookkeeping.
+    unexplained: list[str] = field(default_factory=list)
 
     def taken(self) -> list[str]:
         groups = (self.knobs, self.inputs, self.metrics, self.single)
@@ -64,29 +75,28 @@ def find_columns(table: DataTable, options: ReadOptions) -> Columns:
             found.ignored.append(column)
         elif is_metric(column) and cells.holds_numbers(table, column):
             found.metrics[column] = column
-            if not knobs_are_named and _looks_chosen(table, column):
-                table.warnings.append(
-                    f"the column {column!r} is taken for a metric; if it was set, give --knob"
-                )
         elif is_metric(column) and _starts_with_digits(table, column):
             # Such as a time of day.
             found.ignored.append(column)
         else:
             unplaced.append(column)
 
-    inputs = [] if options.input_columns else likely_inputs(unplaced, knobs_are_named)
-    for column in unplaced:
-        if column in inputs:
-            found.inputs[column] = column
-        elif knobs_are_named:
-            found.ignored.append(column)
-        elif len(unplaced) - len(inputs) > 1 and _looks_measured(table, column):
-            raise InputError(
-                f"the column {column!r} may be a knob or a measurement; "
-                f"give --metric {column}, --ignore {column}, or --knob for each knob"
-            )
-        else:
-            found.knobs[column] = column
+    guessed = [column for column in found.metrics.values() if column in free and not knobs_are_named]
+    for column in guessed if len(found.metrics) > 1 else ():
+        if _looks_chosen(table, column) and not _METRIC_PREFIX.fullmatch(column):
+            raise _knob_or_measurement(column)
+
+    varying = {column for column in unplaced if cells.varies(table, column)}
+    inputs = [] if options.input_columns else likely_inputs(unplaced, varying, knobs_are_named)
+    found.inputs |= {column: column for column in inputs}
+    rest = [column for column in unplaced if column not in inputs]
+    if knobs_are_named:
+        found.ignored += rest
+        found.unexplained = [column for column in rest if column in varying]
+    else:
+        found.knobs |= {column: column for column in rest}
+        for column in rest if len(rest) > 1 else ():
+            _check_is_knob(table, column, found)
     listed = ", ".join(list(table.columns)[:20])
     if not found.metrics:
         raise InputError(
@@ -134,12 +144,49 @@ def _take_single_roles(free: list[str], found: Columns, table: DataTable) -> lis
     return free
 
 
-def likely_inputs(columns: list[str], knobs_are_named: bool) -> list[str]:
+def likely_inputs(columns: list[str], varying: Collection[str], has_other_knob: bool) -> list[str]:
     """Were a problem's size taken for a knob, the smallest problem would be called the best setting."""
     names = {normal_name(column) for column in columns}
     matrix_sides = ("m", "k") if {"m", "n"} <= names else ()
     inputs = [c for c in columns if _INPUTS.fullmatch(normal_name(c)) or normal_name(c) in matrix_sides]
-    return inputs if knobs_are_named or len(inputs) < len(columns) else []
+    work = [column for column in varying if column in columns and _WORK.fullmatch(normal_name(column))]
+    if has_other_knob or any(column in varying for column in columns if column not in (*inputs, *work)):
+        return [column for column in columns if column in (*inputs, *work)]
+    return inputs if len(inputs) < len(columns) else []
+
+
+def check_nothing_mixed(table: DataTable, found: Columns) -> None:
+    """Refuses to take rows for repeats of one run where a column that was left out says that they are not."""
+    if not found.unexplained:
+        return
+    identity = _identity(found)
+    runs = _distinct_rows(table, identity)
+    for column in found.unexplained:
+        values = _distinct_rows(table, [column])
+        # A setting takes each of its values in several rows. A path or a further measurement does not.
+        is_factor = values <= len(table.lines) / 2 or normal_name(column) in _LABELS
+        if is_factor and _distinct_rows(table, [*identity, column]) > runs:
+            raise InputError(
+                f"rows with the same knobs differ in {column!r}; "
+                f"give --input {column!r}, --ignore {column!r}, or add it to --knob"
+            )
+
+
+def _identity(found: Columns) -> list[str]:
+    """Lists the columns in which the repeats of a run are all alike."""
+    places = [column for role, column in found.single.items() if role in ("machine", "workload")]
+    return [*found.knobs.values(), *found.inputs.values(), *places]
+
+
+def _distinct_rows(table: DataTable, columns: list[str]) -> int:
+    return len(set(zip(*(map(str, table.columns[column]) for column in columns), strict=True)))
+
+
+def _knob_or_measurement(column: str) -> InputError:
+    return InputError(
+        f"the column {column!r} may be a knob or a measurement; "
+        f"give --metric {column}, --ignore {column}, or --knob for each knob"
+    )
 
 
 def is_bookkeeping(column: str) -> bool:
@@ -150,24 +197,28 @@ def _starts_with_digits(table: DataTable, column: str) -> bool:
     return any(isinstance(cell, str) and cell[:1].isdigit() for cell in table.columns[column])
 
 
-def _looks_measured(table: DataTable, column: str) -> bool:
+def _check_is_knob(table: DataTable, column: str, found: Columns) -> None:
     """Settings repeat from row to row, or are round; measurements are neither."""
     if is_setting(column):
-        return False
+        return
     values = [value for value in cells.values(table, column) if not cells.is_empty(value)]
     values = [float(value) if may_be_version(str(value)) else value for value in values]
     distinct = set(values) if all(map(is_number, values)) else set()
     uneven = [value for value in distinct if not _is_round(value)]
     if len(values) < 2 or len(uneven) <= len(values) / 2:
-        return False
-    if all(value == int(value) for value in uneven):
-        table.warnings.append(f"the column {column!r} is taken for a knob; if it was measured, give --metric")
-        return False
-    return True
+        return
+    others = [other for other in _identity(found) if other != column]
+    # Were it measured, it would split the repeats of a run, and the luckiest of them would win.
+    splits_repeats = _distinct_rows(table, others) < _distinct_rows(table, _identity(found))
+    if splits_repeats or any(value != int(value) for value in uneven):
+        raise _knob_or_measurement(column)
+    table.warnings.append(f"the column {column!r} is taken for a knob; if it was measured, give --metric")
 
 
 def _looks_chosen(table: DataTable, column: str) -> bool:
     """As an encoder's `speed` is: a few whole numbers, each in several rows."""
+    if is_whole_time(column) or is_statistic(column) or is_throughput(column):
+        return False
     texts = [str(cell) for cell in table.columns[column]]
     return all(map(str.isdecimal, texts)) and 1 < len(set(texts)) <= len(texts) / 2
 

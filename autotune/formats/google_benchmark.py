@@ -5,12 +5,20 @@ from collections import defaultdict
 from typing import Any
 
 from autotune.core.errors import InputError, naming
+from autotune.core.run import Status
 from autotune.core.units import SECONDS, time_unit
 from autotune.files.json_files import expect
 from autotune.files.tables import DataTable
 from autotune.formats import cells
-from autotune.formats.recorded import Recorded, finite_numbers, is_finite
-from autotune.formats.timings import Timing, add_timings, check_named_settings, roles, setting_names
+from autotune.formats.recorded import ReadOptions, Recorded, finite_numbers, is_finite
+from autotune.formats.timings import (
+    Timing,
+    add_timings,
+    check_named_settings,
+    roles,
+    setting_names,
+    varying_names,
+)
 from autotune.formats.vocabulary import failure_named
 
 _FAMILY = "benchmark"
@@ -32,6 +40,14 @@ def as_plain_csv(text: str) -> str:
         return text
     body = _ERROR_ROW_END.sub(lambda end: end[0] + "," * header[0].count(","), text[header.start() :])
     return "\n" * text.count("\n", 0, header.start()) + body
+
+
+def is_report(document: dict[str, Any]) -> bool:
+    """Other tools, such as pytest-benchmark, list their `benchmarks` too."""
+    rows = document["benchmarks"]
+    if "context" in document or not isinstance(rows, list):
+        return True
+    return any(isinstance(row, dict) and "real_time" in row for row in rows)
 
 
 def is_table(table: DataTable) -> bool:
@@ -62,16 +78,20 @@ def read_table(table: DataTable, recorded: Recorded) -> None:
 def read_report(document: dict[str, Any], recorded: Recorded) -> None:
     options, context = recorded.options, expect(document.get("context", {}), dict, "context")
     families = defaultdict(list)
+    # Those whose `threads` is the harness's own, and not an argument of that name.
+    threaded = set()
     for name, row in _measured_rows(expect(document["benchmarks"], list, "benchmarks"), recorded):
         family, settings = _parse_name(name)
         with naming(name):
             families[family].append(_timing(row, settings))
+        if settings.get("threads", "1") != "1" and row.get("threads") != 1:
+            threaded.add(family)
     check_named_settings([_FAMILY, *setting_names(t for group in families.values() for t in group)], options)
 
     # Benchmarks that have no knob of their own can only be compared with each other.
     workloads: dict[str, list[Timing]] = defaultdict(list)
     for family, timings in families.items():
-        knobs, _ = roles(setting_names(timings), options, has_other_knob=True)
+        knobs = _knobs(timings, options, is_threaded=family in threaded)
         pooled = not knobs or _FAMILY in options.knobs
         for timing in timings:
             timing.settings = ({_FAMILY: family} if pooled else {}) | timing.settings
@@ -81,13 +101,43 @@ def read_report(document: dict[str, Any], recorded: Recorded) -> None:
         names = setting_names(timings)
         for timing in timings if "threads" in names else ():
             timing.settings.setdefault("threads", "1")
-        knobs, _ = roles([name for name in names if name != _FAMILY], options, has_other_knob=True)
-        if not (options.knobs or options.input_columns) and "arg0" in knobs:
-            recorded.warnings.append(
-                f"the unnamed arguments of {name} are taken for knobs; for a problem size, give --input arg0"
-            )
+        members = {timing.settings.get(_FAMILY, name) for timing in timings}
+        is_threaded = bool(members & threaded)
+        knobs = _knobs(timings, options, is_threaded=is_threaded)
+        _check_arguments(name, knobs, timings, options)
+        if is_threaded and not knobs and len(members) == 1 and "threads" not in options.input_columns:
+            raise _threads_unclear(name)
+        if is_threaded and "threads" in knobs and not options.goal:
+            raise _threads_unclear(name)
         workload = recorded.workload_name(name, one_of_many=len(workloads) > 1)
         add_timings(timings, workload, machine, [_FAMILY] * (_FAMILY in names) + knobs, recorded)
+
+
+def _knobs(timings: list[Timing], options: ReadOptions, *, is_threaded: bool) -> list[str]:
+    """The harness's threads each run the whole benchmark, so their number is a load, and so an input."""
+    names = [name for name in setting_names(timings) if name != _FAMILY]
+    knobs, _ = roles(names, timings, options, has_other_knob=True)
+    return [name for name in knobs if name != "threads" or not is_threaded or name in options.knobs]
+
+
+def _threads_unclear(name: str) -> InputError:
+    # Releases also differ in whether they divide that time by the number of threads.
+    return InputError(
+        f"the time of {name} is for one thread, and does not show which number of threads is best; "
+        "give --input threads, or --knob threads with --maximize COUNTER or --minimize seconds"
+    )
+
+
+def _check_arguments(name: str, knobs: list[str], timings: list[Timing], options: ReadOptions) -> None:
+    if options.knobs or options.input_columns:
+        return
+    for argument in varying_names(timings):
+        is_number = all(timing.settings.get(argument, "0").lstrip("-").isdecimal() for timing in timings)
+        if argument in knobs and re.fullmatch(r"arg\d+", argument) and is_number:
+            raise InputError(
+                f"an argument of {name} has no name; "
+                f"give --input {argument} if it is a problem size, or else --knob for each knob"
+            )
 
 
 def _measured_rows(rows: list[Any], recorded: Recorded) -> list[tuple[str, dict[str, Any]]]:
@@ -132,8 +182,11 @@ def _timing(row: dict[str, Any], settings: dict[str, str]) -> Timing:
     if row.get("error_occurred"):
         reason = str(row.get("error_message") or "it reported an error")
         return Timing(settings, {}, failure_named(reason), {"reason": reason})
-    if not is_finite(row.get("real_time")) or row["real_time"] <= 0:
-        raise InputError("its real_time is not a number above 0")
+    if not is_finite(row.get("real_time")):
+        raise InputError("its real_time is not a number")
+    if row["real_time"] <= 0:
+        reason = "its time is 0, so the compiler has optimised its work away"
+        return Timing(settings, {}, Status.WRONG_RESULT, {"reason": reason})
     unit = time_unit(expect(row.get("time_unit"), str, "time_unit"))
     times = finite_numbers({"seconds": row["real_time"], "cpu_seconds": row.get("cpu_time")})
     counters = finite_numbers({name: value for name, value in row.items() if name not in _NOT_COUNTERS})

@@ -3,6 +3,7 @@
 import re
 import statistics
 from collections import Counter, defaultdict
+from itertools import pairwise
 from typing import Any
 
 from autotune.core.errors import InputError, naming
@@ -52,12 +53,13 @@ def read_export(document: dict[str, Any], recorded: Recorded) -> None:
         with naming(f"result {number}"):
             timings.append(_timing(expect(result, dict, "it"), recorded.options.ok_status or "0"))
             commands.append(expect(result.get(_COMMAND), str, _COMMAND))
+    _add_memory(timings, document["results"], recorded)
     names = setting_names(timings)
     check_named_settings([*names, _COMMAND], recorded.options)
     templates = _templates(timings, commands)
     # One command whose label varies in some other way is still one command.
     several = len({key_of(timing.settings) for timing in timings}) < len(timings) and len(set(templates)) > 1
-    knobs, _ = roles(names, recorded.options, has_other_knob=several)
+    knobs, _ = roles(names, timings, recorded.options, has_other_knob=several)
     if several or not knobs:
         knobs.append(_COMMAND)
         for timing, template in zip(timings, templates, strict=True):
@@ -84,9 +86,22 @@ def _timing(result: dict[str, Any], ok_code: str) -> Timing:
             "its time is 0, which is below what hyperfine resolves; measure it with --shell=none"
         )
     metrics = {"seconds": float(seconds)} | finite_numbers({name: result.get(name) for name in _STATISTICS})
-    if memory := scaled_samples(result.get("memory_usage_byte"), 1e-9):
-        metrics["peak_memory_gb"] = max(memory)
     return Timing(settings, metrics, details={"samples": samples})
+
+
+def _add_memory(timings: list[Timing], results: list[dict[str, Any]], recorded: Recorded) -> None:
+    """hyperfine reports the peak of all its commands so far, which is a command's own only where it rose."""
+    peaks = [max(scaled_samples(result.get("memory_usage_byte"), 2**-30), default=0) for result in results]
+    steps = [later - earlier for earlier, later in pairwise(peaks)]
+    # Where a peak falls, this is a release that measures each command alone.
+    if any(peaks) and min(steps, default=1) == 0:
+        recorded.warnings.append(
+            "its memory is the peak of all commands so far, and is left out; run hyperfine once for each"
+        )
+        return
+    for timing, peak in zip(timings, peaks, strict=True):
+        if peak and timing.metrics:
+            timing.metrics["peak_memory_gb"] = peak
 
 
 def _templates(timings: list[Timing], commands: list[str]) -> list[str]:

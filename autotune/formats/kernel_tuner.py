@@ -6,6 +6,7 @@ from typing import Any
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.run import Status
+from autotune.core.units import Unit
 from autotune.files.json_files import expect, parse_json
 from autotune.formats.recorded import (
     UNKNOWN_MACHINE,
@@ -101,9 +102,9 @@ def objective_name(written: Any) -> str:
     return first.strip() if isinstance(first, str) and first else "time"
 
 
-def named_objective(name: str, recorded: Recorded) -> Objective:
+def named_objective(name: str, recorded: Recorded, unit: Unit | None = None) -> Objective:
     """Kernel Tuner and T4 files name their objective, but not its direction."""
-    maximize = more_is_better(name)
+    maximize = more_is_better(name, unit)
     if maximize is None and not recorded.options.goal:
         raise InputError(
             f"it does not say whether more {name!r} is better; give --minimize or --maximize with that name"

@@ -111,6 +111,10 @@ def _read_document(document: Any, recorded: Recorded) -> None:
     if hyperfine.is_export(document):
         recorded.format = _HYPERFINE
         return hyperfine.read_export(document, recorded)
+    if "benchmarks" in document and not google_benchmark.is_report(document):
+        return _read_document(document["benchmarks"], recorded)
+    if "results" in document and not t4.is_t4(document):
+        return _read_document(document["results"], recorded)
     for key, (name, read) in _JSON_FORMATS.items():
         if key in document:
             recorded.format = name
@@ -154,7 +158,7 @@ def _read_table(table: tables.DataTable, recorded: Recorded) -> None:
             (trials.prepare_optuna if recorded.format == _OPTUNA else trials.prepare_tune)(table, recorded)
         if not table.lines:
             raise InputError("none of its trials has finished")
-        run_table.read_runs(table, recorded)
+        run_table.read_runs(table, recorded, is_plain=recorded.format == _TABLE)
     recorded.warnings += table.warnings
 
 

@@ -9,7 +9,8 @@ from autotune.core.values import Config, Inputs
 from autotune.files.headings import normal_name
 from autotune.files.tables import DataTable
 from autotune.formats import cells, vocabulary
-from autotune.formats.columns import Columns, find_columns
+from autotune.formats.columns import Columns, check_nothing_mixed, find_columns
+from autotune.formats.objectives import Candidates, check_same_winner, likely_objectives
 from autotune.formats.recorded import Recorded, read_timestamp
 from autotune.formats.unit_columns import move_units_into_cells
 from autotune.space.conditions import inferred_condition
@@ -24,15 +25,19 @@ _WORKED_WHEN = {
 }
 
 
-def read_runs(table: DataTable, recorded: Recorded) -> None:
+def read_runs(table: DataTable, recorded: Recorded, *, is_plain: bool) -> None:
+    """A table that `is_plain` is of no known tool, so nothing is known of its columns."""
     options = recorded.options
     move_units_into_cells(table, options)
     columns = find_columns(table, options)
+    if is_plain:
+        check_nothing_mixed(table, columns)
     if options.ok_status is not None and "status" not in columns.single:
         raise InputError("--ok is given, but no column is a status; name it with --status-column")
     recorded.ignored_columns = columns.ignored
     measured, timed_by = _read_metrics(table, columns, recorded)
-    objective = _objective(list(measured), timed_by, columns, recorded)
+    candidates = _objectives(table, timed_by, columns, recorded)
+    objective = next(iter(candidates.values()))
     knobs, inputs = _configs_of(table, columns.knobs, recorded), _inputs_of(table, columns.inputs)
     text = {role: cells.texts(table, column) for role, column in columns.single.items()}
     blank = [""] * len(table.lines)
@@ -63,6 +68,7 @@ def read_runs(table: DataTable, recorded: Recorded) -> None:
         job = recorded.job(workload, inputs[row], text.get("machine", blank)[row] or options.default_machine)
         when = read_timestamp(text["timestamp"][row]) if "timestamp" in text else None
         recorded.add(job, config, status, metrics, when, reason=reason)
+    check_same_winner(candidates, recorded.runs)
     for workload in dict.fromkeys(run.job.workload for run in recorded.runs):
         recorded.describe(workload, objective)
 
@@ -117,10 +123,11 @@ def _configs_of(table: DataTable, columns: dict[str, str], recorded: Recorded) -
                     configs[row][name] = ""
             elif len(rows) == 1:
                 raise _no_value(table, rows[0], columns[name])
-            else:
-                recorded.warnings.append(
-                    f"{len(rows)} rows have no {name!r}, first {table.place(rows[0])}; "
-                    "it is taken to be inactive there, though no other knob shows why"
+            elif name not in recorded.options.knobs:
+                # A spreadsheet leaves a cell empty where it is merged with the one above.
+                raise InputError(
+                    f"{len(rows)} rows have no {name!r}, first {table.place(rows[0])}, and no other knob "
+                    "shows why; fill them in or, if it is inactive there, give --knob for each knob"
                 )
     if not all(configs) and columns:
         raise _no_value(table, configs.index({}), next(iter(columns.values())))
@@ -131,10 +138,26 @@ def _configs_of(table: DataTable, columns: dict[str, str], recorded: Recorded) -
     )
 
 
+def _may_be_the_time(table: DataTable, name: str, column: str) -> bool:
+    """A part's time that is the same in every row is a setting of the benchmark, as `measurementTime` is."""
+    if vocabulary.is_whole_time(name) or len(table.lines) == 1:
+        return True
+    return (
+        cells.varies(table, column)
+        and not vocabulary.is_spread(name)
+        and vocabulary.more_is_better(name) is False
+    )
+
+
 def _time_metric(table: DataTable, columns: Columns, recorded: Recorded) -> str | None:
     """The metric that becomes `seconds`."""
     options = recorded.options
-    times = [name for name in columns.metrics if vocabulary.is_time(name)]
+    times = [
+        name
+        for name, column in columns.metrics.items()
+        if name == options.minimize or _may_be_the_time(table, name, column)
+        if vocabulary.is_time(name)
+    ]
     if not times and options.minimize in columns.metrics:
         unit = cells.stated_unit(table, columns.metrics[options.minimize])
         times = [options.minimize] if unit and unit.dimension == SECONDS.dimension else []
@@ -185,35 +208,35 @@ def _read_metrics(
         measured["seconds"] = [t if isinstance(t, str) or 0 < t < _FAILED_SECONDS else "" for t in times]
     elif stated:
         raise InputError("--unit is given, but no column is a time; name it with --minimize")
-    for name, column in columns.metrics.items():
+    is_timed = timed_by is not None and vocabulary.is_whole_time(timed_by)
+    named = (timed_by, recorded.options.goal, *recorded.options.metrics)
+    for name, column in list(columns.metrics.items()):
         # A limit such as `latency_ms <= 50` needs the metric under its own name too.
-        if name != timed_by or not (vocabulary.is_whole_time(name) or stated):
+        if name == timed_by and (is_timed or stated):
+            continue
+        try:
             measured[name] = cells.measurements(table, column)
+        except InputError as error:
+            if not is_timed or name in named or vocabulary.is_throughput(name):
+                raise
+            # Such as a speed-up whose first cell says `baseline`. It decides nothing.
+            recorded.warnings.append(f"{error}, so that column is left out")
+            columns.ignored.append(columns.metrics.pop(name))
     return measured, timed_by
 
 
-def _objective(metrics: list[str], timed_by: str | None, columns: Columns, recorded: Recorded) -> Objective:
+def _objectives(table: DataTable, timed_by: str | None, columns: Columns, recorded: Recorded) -> Candidates:
     options = recorded.options
-    if options.goal:
-        if options.goal == "seconds" and timed_by is None:
-            raise InputError("no one column is the time; give --minimize with the column's name")
-        goal = next(
-            (n for n in columns.metrics if normal_name(n) == normal_name(options.goal)),
-            "",
-        )
-        return Objective("seconds" if goal in (timed_by, "") else goal, bool(options.maximize))
-    if timed_by and vocabulary.is_whole_time(timed_by):
-        return Objective()
-    named = [name for name in columns.metrics if vocabulary.more_is_better(name) is not None]
-    known = ["seconds" if name == timed_by else name for name in named]
-    if not known:
-        raise InputError(f"say what is best, with --minimize or --maximize and one of: {', '.join(metrics)}")
-    objective = Objective(known[0], bool(vocabulary.more_is_better(known[0])))
-    if len(known) > 1:
-        recorded.warnings.append(
-            f"the objective is taken to be the {objective}; see --minimize and --maximize"
-        )
-    return objective
+    if not options.goal:
+        varying = {name: column for name, column in columns.metrics.items() if cells.varies(table, column)}
+        timing = {timed_by: columns.metrics[timed_by]} if timed_by else {}
+        metrics = varying | timing if varying else columns.metrics
+        units = {name: cells.stated_unit(table, column) for name, column in metrics.items()}
+        return likely_objectives(units, timed_by)
+    if options.goal == "seconds" and timed_by is None:
+        raise InputError("no one column is the time; give --minimize with the column's name")
+    goal = next((name for name in columns.metrics if normal_name(name) == normal_name(options.goal)), "")
+    return {goal: Objective("seconds" if goal in (timed_by, "") else goal, bool(options.maximize))}
 
 
 def _outcome(

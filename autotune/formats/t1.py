@@ -7,6 +7,7 @@ from typing import Any
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.limits import MOST_KNOBS, MOST_SPEC_BYTES, MOST_VALUES_PER_KNOB
+from autotune.core.values import format_value
 from autotune.files.json_files import expect
 from autotune.formats.recorded import Recorded, check_values
 from autotune.space.expressions import expression
@@ -18,27 +19,41 @@ def read_t1(document: dict[str, Any], recorded: Recorded) -> None:
     parameters = expect(declared.get("TuningParameters"), list, "TuningParameters")
     if len(parameters) > MOST_KNOBS:
         raise InputError(f"it has more than the limit of {MOST_KNOBS} knobs")
-    knobs, defaults = {}, {}
+    knobs = {}
+    defaults: dict[str, Any] = {}
     for parameter in parameters:
         name = expect(expect(parameter, dict, "a tuning parameter").get("Name"), str, "a parameter's Name")
         try:
             knobs[name] = _read_values(parameter.get("Values"))
         except InputError as error:
             raise InputError(f"the Values of {name!r}: {error}") from None
-        if parameter.get("Default") in knobs[name]:
-            defaults[name] = parameter.get("Default")
+        if "Default" in parameter:
+            defaults |= _default(name, parameter["Default"], knobs[name], recorded)
     conditions = [
         _as_python(expect(expect(condition, dict, "a condition").get("Expression"), str, "an Expression"))
         for condition in expect(declared.get("Conditions") or [], list, "Conditions")
     ]
     space = Space(knobs, conditions)
-    # Published files have defaults that break their own conditions.
-    if defaults.keys() == knobs.keys() and space.allows(defaults):
-        space = Space(knobs, conditions, default=defaults)
+    try:
+        space = Space(knobs, conditions, default=defaults) if defaults else space
+    except InputError as error:
+        # Published files have defaults that break their own conditions.
+        recorded.warnings.append(f"its defaults are left out: {error}")
     kernel = expect(document.get("KernelSpecification", {}), dict, "KernelSpecification")
     # The kernel's name, since that is what its caches are imported under.
     workload = recorded.options.workload or str(kernel.get("KernelName") or recorded.file_stem)
     recorded.describe(workload, space=space.to_json())
+
+
+def _default(name: str, written: Any, values: list[Any], recorded: Recorded) -> dict[str, Any]:
+    """Finds the value that a Default names. Files write 64 as `64`, `"64"` or `[64]`."""
+    if written not in values and isinstance(written, list) and len(written) == 1:
+        written = written[0]
+    for value in values:
+        if value == written or format_value(value) == format_value(written).strip("[] "):
+            return {name: value}
+    recorded.warnings.append(f"the default of {name!r}, {shorten(repr(written))}, is none of its values")
+    return {}
 
 
 def _as_python(condition: str) -> str:

@@ -8,7 +8,7 @@ from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.spelling import parse_value, unspelled
-from autotune.core.units import unit_named
+from autotune.core.units import UNIT_SECONDS, unit_named
 from autotune.files.json_files import expect
 from autotune.formats.kernel_tuner import named_objective, objective_name
 from autotune.formats.recorded import (
@@ -22,7 +22,7 @@ from autotune.formats.recorded import (
     scaled_samples,
     write_timestamp,
 )
-from autotune.formats.vocabulary import failure_named, unit_seconds
+from autotune.formats.vocabulary import failure_named, is_whole_time, unit_seconds
 from autotune.space.expressions import expression
 from autotune.stats.objective import Objective
 from autotune.store.files import to_json_text
@@ -45,6 +45,14 @@ _STATUS = {word: status for status, word in reversed(_INVALIDITY.items())}
 _OVERHEADS = ("compilation", "compilation_time", "benchmark", "framework", "search_algorithm", "validation")
 
 
+def is_t4(document: dict[str, Any]) -> bool:
+    """Many programs list their `results`."""
+    results = document["results"]
+    if "schema_version" in document or not isinstance(results, list):
+        return True
+    return any(isinstance(result, dict) and "invalidity" in result for result in results)
+
+
 def read_t4(document: dict[str, Any], recorded: Recorded) -> None:
     metadata = expect(document.get("metadata", {}), dict, "metadata")
     results = expect(document["results"], list, "results")
@@ -56,7 +64,7 @@ def read_t4(document: dict[str, Any], recorded: Recorded) -> None:
         for number, result in enumerate(results, 1)
     ]
     several = len({str(own.get("workload")) for own in extras}) > 1
-    objectives: dict[str, Objective] = {}
+    examples: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
     for number, (result, own) in enumerate(zip(results, extras, strict=True), 1):
         written = Job(
             str(own.get("workload") or metadata.get("kernel_name") or recorded.file_stem),
@@ -71,18 +79,20 @@ def read_t4(document: dict[str, Any], recorded: Recorded) -> None:
             _add_result(result, own, job, _scale(result, stated, recorded), units, recorded, given)
         except InputError as error:
             raise InputError(f"result {number}: {error}") from None
-        if workload not in objectives:
-            goal = objective_name(result.get("objectives"))
-            if "maximize" in own:
-                limits = tuple(
-                    expression(str(text)).text for text in expect(own.get("limits", []), list, "limits")
-                )
-                metric = "seconds" if goal == "time" else goal
-                objectives[workload] = Objective(metric, bool(own["maximize"]), limits)
-            else:
-                objectives[workload] = named_objective(goal, recorded)
-    for workload, objective in objectives.items():
-        recorded.describe(workload, objective)
+        # A result that failed may have no measurements, and so no units.
+        if workload not in examples or not _units(examples[workload][0]):
+            examples[workload] = (result, own)
+    for workload, (result, own) in examples.items():
+        recorded.describe(workload, _objective(result, own, recorded))
+
+
+def _objective(result: dict[str, Any], own: dict[str, Any], recorded: Recorded) -> Objective:
+    goal = objective_name(result.get("objectives"))
+    if "maximize" in own:
+        limits = tuple(expression(str(text)).text for text in expect(own.get("limits", []), list, "limits"))
+        return Objective("seconds" if goal == "time" else goal, bool(own["maximize"]), limits)
+    unit = unit_named(_units(result).get(goal, ""))
+    return named_objective("time" if goal == _time_name(result) else goal, recorded, unit)
 
 
 def _configuration(result: dict[str, Any], own: dict[str, Any], *, as_text: bool) -> dict[str, Any]:
@@ -93,11 +103,25 @@ def _configuration(result: dict[str, Any], own: dict[str, Any], *, as_text: bool
     return {name: unspelled(parse_value(v)) if isinstance(v, str) else v for name, v in config.items()}
 
 
+def _units(result: dict[str, Any]) -> dict[str, str]:
+    """Gives the unit that each measurement states, or the empty text."""
+    measurements = expect(result.get("measurements", []), list, "measurements")
+    return {str(m.get("name")): str(m.get("unit") or "") for m in measurements if isinstance(m, dict)}
+
+
+def _time_name(result: dict[str, Any]) -> str:
+    """Finds the measurement that is the run's time: `time`, or else one that is in a unit of time."""
+    units = _units(result)
+    if "time" in units:
+        return "time"
+    times = [name for name, unit in units.items() if unit.lower() in UNIT_SECONDS]
+    goal = objective_name(result.get("objectives"))
+    return goal if goal in times else next(filter(is_whole_time, times), "time")
+
+
 def _scale(result: dict[str, Any], stated: Any, recorded: Recorded) -> float:
     """The seconds in a unit of the result's `times`."""
-    measurements = expect(result.get("measurements", []), list, "measurements")
-    units = (m.get("unit") for m in measurements if isinstance(m, dict) and m.get("name") == "time")
-    unit = stated or next(units, None)
+    unit = stated or _units(result).get(_time_name(result))
     if not (unit or recorded.unit_assumed) and result.get("invalidity") == "correct":
         recorded.unit_assumed = True
         recorded.warnings.append("it names no unit of time and is read as milliseconds; else give --unit")
@@ -148,19 +172,27 @@ def _measurements(
 ) -> tuple[dict[str, float], str]:
     """The metrics, and what stands in the place of the time if that is no number."""
     metrics, complaint = {}, ""
+    # An export of autotune's names its time `time`, and keeps each other metric as it was.
+    time_name = "time" if _OWN_KEY in result else _time_name(result)
     for measurement in expect(result.get("measurements", []), list, "measurements"):
         name = expect(expect(measurement, dict, "a measurement").get("name"), str, "a measurement's name")
         value, unit = measurement.get("value"), measurement.get("unit")
-        if name == "time" and is_finite(value) and value > 0:
+        if name == time_name and is_finite(value) and value > 0:
             metrics["seconds"] = value * (
                 unit_seconds(str(unit)) if unit and not recorded.options.unit else scale
             )
-        elif name in ("time", "__error__"):
+            if name != "time":
+                metrics[name] = _in_first_unit(name, value, unit, units)
+        elif name in (time_name, "__error__"):
             complaint = shorten(str(value))
         elif is_finite(value):
-            first = units.setdefault(name, str(unit)) if unit else unit
-            metrics[name] = float(value) if first == unit else _converted(value, str(unit), str(first))
+            metrics[name] = _in_first_unit(name, value, unit, units)
     return metrics, complaint
+
+
+def _in_first_unit(name: str, value: float, unit: Any, units: dict[str, str]) -> float:
+    first = units.setdefault(name, str(unit)) if unit else unit
+    return float(value) if first == unit else _converted(value, str(unit), str(first))
 
 
 def _converted(value: float, unit: str, wanted: str) -> float:

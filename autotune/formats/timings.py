@@ -30,13 +30,20 @@ def check_named_settings(names: list[str], options: ReadOptions) -> None:
             raise unknown_name("parameter", name, names)
 
 
-def roles(names: list[str], options: ReadOptions, *, has_other_knob: bool) -> tuple[list[str], list[str]]:
+def varying_names(timings: Sequence[Timing]) -> list[str]:
+    names = setting_names(timings)
+    return [name for name in names if len({timing.settings.get(name) for timing in timings}) > 1]
+
+
+def roles(
+    names: list[str], timings: Sequence[Timing], options: ReadOptions, *, has_other_knob: bool
+) -> tuple[list[str], list[str]]:
     """The knobs and the inputs among the settings. With --knob, all the rest are inputs."""
     names = [name for name in names if name not in options.ignore]
     if options.knobs:
         inputs = [name for name in names if name not in options.knobs]
     else:
-        inputs = list(options.input_columns) or likely_inputs(names, has_other_knob)
+        inputs = list(options.input_columns) or likely_inputs(names, varying_names(timings), has_other_knob)
     return [name for name in names if name not in inputs], [name for name in names if name in inputs]
 
 

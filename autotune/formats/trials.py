@@ -14,7 +14,7 @@ from autotune.core.values import format_count
 from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.recorded import ReadOptions, Recorded
-from autotune.formats.vocabulary import more_is_better, never_ran
+from autotune.formats.vocabulary import is_throughput, is_time, more_is_better, never_ran
 
 _OPTUNA_VALUE = re.compile(r"values?(_.+)?")
 _TUNE_ITERATION, _TUNE_CLOCK = "training_iteration", "time_total_s"
@@ -64,15 +64,18 @@ def prepare_tune(table: DataTable, recorded: Recorded) -> None:
     metrics = [
         name for name in metrics if name not in (*options.ignore, *options.input_columns, *options.knobs)
     ]
-    if "hostname" in table.columns and not options.machine_column:
-        hosts = set(cells.texts(table, "hostname"))
-        if len(hosts) > 1 or "" in hosts:
-            unread.append("hostname")
-            table.warnings.append(
-                "its hosts are taken for one kind of machine; else give --machine-column hostname"
-            )
     if not options.goal:
         recorded.options = _with_goal(options, metrics or [_TUNE_CLOCK])
+    if "hostname" in table.columns and not options.machine_column and "hostname" not in options.ignore:
+        hosts = set(cells.texts(table, "hostname"))
+        goal = recorded.options.goal or ""
+        if len(hosts - {""}) > 1 and (is_time(goal) or is_throughput(goal)):
+            raise InputError(
+                f"its trials ran on several hosts, which may differ in {goal!r}; "
+                "give --ignore hostname if they are alike, or else --machine-column hostname"
+            )
+        if len(hosts) > 1 or "" in hosts:
+            unread.append("hostname")
     if (
         _TUNE_ITERATION in table.columns
         and _TUNE_ITERATION not in options.ignore

@@ -6,7 +6,7 @@ from autotune.files.headings import words_of
 from autotune.files.tables import DataTable
 from autotune.formats import cells
 from autotune.formats.recorded import ReadOptions
-from autotune.formats.vocabulary import is_metric, is_time, unit_in
+from autotune.formats.vocabulary import is_metric, is_spread, is_time, unit_in
 
 _WORDS = {"unit", "units", "uom", "timeunit"}
 
@@ -39,6 +39,7 @@ def _measured_in(table: DataTable, column: str, units: list[str], options: ReadO
         name
         for name in table.columns
         if (is_metric(name) or name in named or name.lower() in ("value", "result"))
+        and (name in named or not is_spread(name))
         and cells.holds_numbers(table, name)
     ]
     subject = set(words_of(column)) - _WORDS - {"of"} | ({"time"} if "timeunit" in column.lower() else set())

@@ -3,7 +3,7 @@
 import re
 
 from autotune.core.run import Status
-from autotune.core.units import UNIT_SECONDS, time_unit
+from autotune.core.units import UNIT_SECONDS, Unit, time_unit, unit_of_name
 from autotune.files.csv_rows import Expected
 from autotune.files.headings import normal_name, words_of
 
@@ -16,18 +16,25 @@ _TIME = _words("time runtime walltime wallclock wall duration elapsed latency")
 _OF_THE_WHOLE_RUN = _TIME - {"latency"} | _words(
     "run real exec execution total clock mean median avg average"
 )
-_MORE_IS_BETTER = _words(
-    "throughput flops mflops gflops tflops gflop tflop mflop gops tops bandwidth busbw algbw score speedup "
-    "fom fitness accuracy efficiency qps rps tps fps iops gbps mbps perf performance speed"
+_RATES = _words(
+    "throughput flops mflops gflops tflops gflop tflop mflop gops tops bandwidth busbw algbw "
+    "qps rps tps fps iops gbps mbps"
 )
+_MORE_IS_BETTER = _RATES | _words("score speedup fom fitness accuracy efficiency perf performance speed")
 _LESS_IS_BETTER = _words("energy joules watts power cost usd loss cycles misses rss itl ttft tpot rmse")
+# A rate of these is no throughput.
+_MISHAPS = _words("errors failures faults retries drops timeouts evictions")
+_SPREADS = _words("std stdev stddev variance error err ci cv iqr confidence")
 _STATISTICS = _words("mean median avg average peak std stdev stddev variance p50 p90 p95 p99 used usage")
+_GROUPS = _words("stats statistics summary result results metric metrics")
+_COSTS = ("seconds", "joules", "watts")
 # These mean a unit only in brackets: `time_min` is more often a least time.
 _UNCLEAR_UNITS = _words("min h ps day days")
 _LIMITS = _words("timeout limit cap budget")
 _SETTINGS = _LIMITS | _words(
     "interval delay linger sleep wait period window step steps threshold mode type "
-    "size enable enabled use backend policy level lr learning dropout momentum decay alpha beta utilization"
+    "size enable enabled use backend policy level lr learning dropout momentum decay alpha beta utilization "
+    "warmup"
 )
 
 _OK = _words(
@@ -67,7 +74,19 @@ def unknown_unit_in(name: str) -> str | None:
     return bracketed[1] if bracketed and bracketed[1] not in known and not unit_in(name) else None
 
 
+def _has_slash_of_its_own(name: str) -> bool:
+    """Whether its slash is no "per": `time/s` is in seconds, and `stats/min` is a key of nested JSON."""
+    before = words_of(name.rpartition("/")[0])
+    return bool(before) and before[-1] in _TIME | _GROUPS
+
+
+def _unit(name: str, in_cells: Unit | None) -> Unit | None:
+    return in_cells or (None if _has_slash_of_its_own(name) else unit_of_name(name))
+
+
 def _is_rate(name: str) -> bool:
+    if _has_slash_of_its_own(name):
+        return False
     return bool(
         re.search(r"(/|per[ _])(s|sec|second|min|h|hour|w|watt|j|joule|dollar)\b", name.lower())
         or re.search(r"(^|_)([kmgt]i?b|tok|tokens|ops|req|samples|img|images|it)_(s|sec)$", normal_name(name))
@@ -89,14 +108,37 @@ def is_whole_time(name: str) -> bool:
     )
 
 
-def more_is_better(name: str) -> bool | None:
-    """None when the name does not tell."""
+def more_is_better(name: str, unit: Unit | None = None) -> bool | None:
+    """Tells the direction from the metric's unit, or else from its name. None when neither settles it."""
     words = words_of(name)
-    if _is_rate(name) and not _LESS_IS_BETTER.intersection(words):
-        return True
-    if is_time(name) or _LESS_IS_BETTER.intersection(words):
-        return False
-    return True if _MORE_IS_BETTER.intersection(words) else None
+    is_unwanted = bool((_LESS_IS_BETTER | _MISHAPS).intersection(words))
+    if _is_rate(name):
+        return not is_unwanted
+    if unit := _unit(name, unit):
+        above, _, below = unit.dimension.partition("/")
+        if above in _COSTS:
+            return False
+        if below in _COSTS:
+            return not is_unwanted
+    is_cost = is_time(name) or bool(_LESS_IS_BETTER.intersection(words))
+    is_gain = bool(_MORE_IS_BETTER.intersection(words))
+    # As in `energy_efficiency` and `accuracy_loss`, the words may pull both ways.
+    return None if is_cost == is_gain else is_gain
+
+
+def is_throughput(name: str, unit: Unit | None = None) -> bool:
+    unit = _unit(name, unit)
+    is_rate = _RATES.intersection(words_of(name)) or (unit and unit.dimension.endswith("/seconds"))
+    return bool(is_rate and more_is_better(name, unit))
+
+
+def is_spread(name: str) -> bool:
+    """Whether it names how much another metric varies, as `Score Error` does."""
+    return bool(_SPREADS.intersection(words_of(name)))
+
+
+def is_statistic(name: str) -> bool:
+    return bool(_STATISTICS.intersection(words_of(name)))
 
 
 def is_setting(name: str) -> bool:
@@ -107,9 +149,9 @@ def is_metric(name: str) -> bool:
     if is_time(name) or _is_rate(name):
         return True
     words = words_of(name)
-    if _STATISTICS.intersection(words):
+    if is_statistic(name):
         return not _LIMITS.intersection(words)
-    return not is_setting(name) and more_is_better(name) is not None
+    return not is_setting(name) and bool((_MORE_IS_BETTER | _LESS_IS_BETTER).intersection(words))
 
 
 # A table of measurements has a metric in its header.

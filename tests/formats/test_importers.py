@@ -198,7 +198,7 @@ def test_one_bad_file_stores_nothing(save, home):
         import_files(
             [save("tile,seconds\n8,1\n", "good.csv"), save("tile,seconds\n8,1\n9,x\n", "bad.csv")], Store()
         )
-    assert not home.exists()
+    assert not any(home.iterdir())
 
 
 def test_one_machine_name_does_not_mix_several(save):

@@ -78,7 +78,6 @@ def test_google_benchmarks_of_one_size_are_compared_with_each_other(save):
         {"name": "BM_avx/64", "skipped": True},
     ]
     path = save({"context": {"host_name": "vm"}, "benchmarks": benchmarks})
-    assert "give --input arg0" in read_file(path).warnings[0]
     recorded = read_file(path, input_columns=("arg0",))
     assert rows(recorded) == [
         ({"benchmark": "BM_naive"}, "ok", 2e-3),

@@ -180,7 +180,7 @@ def test_failures_stay_failures(save):
     ("content", "warning"),
     [
         ("tile,time\n8,2\n", "'time' names no unit"),
-        ("tile,speed,seconds\n8,1,2\n8,2,1\n16,1,4\n16,2,3\n", "'speed' is taken for a metric"),
+        ("tile,seconds,speedup\n8,2,baseline\n16,1,2.0x\n", "that column is left out"),
         ("tile,faults,seconds\n8,1371,2\n16,2293,1\n", "'faults' is taken for a knob"),
         ("tile,status,seconds\n8,ok,2\n16,ok,\n", "line 3 says that it worked but has no result"),
     ],
