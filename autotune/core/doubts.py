@@ -23,6 +23,11 @@ class DoubtKind(StrEnum):
     HIDDEN_FAILURE = auto()
     WORK_LEFT_DONE = auto()
     UNTIMED_WORK = auto()
+    WORK_MAY_BE_UNTIMED = auto()
+    BAD_DEFAULT = auto()
+    ENDLESS_PATTERN = auto()
+    COLD_START = auto()
+    STATE_KEPT = auto()
     NOTHING_VERIFIED = auto()
     UNIT_CHANGED = auto()
     METRIC_MISSING = auto()
@@ -46,6 +51,11 @@ class DoubtKind(StrEnum):
 
 # Every kind that is not listed here is a note.
 _CONSEQUENCES = {
+    DoubtKind.WORK_LEFT_DONE: Consequence.REFUSED_SWEEP,
+    DoubtKind.UNTIMED_WORK: Consequence.REFUSED_SWEEP,
+    DoubtKind.BAD_DEFAULT: Consequence.REFUSED_SWEEP,
+    DoubtKind.ENDLESS_PATTERN: Consequence.REFUSED_SWEEP,
+    DoubtKind.WORK_MAY_BE_UNTIMED: Consequence.UNDECIDED,
     DoubtKind.NOISE_HIDES_GAIN: Consequence.UNDECIDED,
     DoubtKind.INPUT_NOT_TIMED: Consequence.UNDECIDED,
 }

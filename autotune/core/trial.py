@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from autotune.core.behaviour import Behaviour
 from autotune.core.doubts import Doubt
 from autotune.core.pace import Pace
 from autotune.core.run import Status
@@ -10,7 +11,7 @@ from autotune.core.values import Config, Inputs
 
 Pick = Literal["last", "first", "min", "max", "mean", "median", "sum"]
 
-_LEAST_OWN_SECONDS = 5.0
+_LEAST_OWN_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,8 @@ class Trial:
     expected: Any = None
     # False under `verify = false`: no run is then ruled out or refused for how it behaves.
     compares: bool = True
+    # Its keeper has run no trial before it.
+    is_first: bool = False
     # The metrics that the objective reads, and those of them that it minimizes.
     judged_metrics: tuple[str, ...] = ()
     minimized_metrics: tuple[str, ...] = ()
@@ -207,9 +210,10 @@ class Outcome:
     output: str = ""
     power_trace: tuple[tuple[float, float], ...] = ()
     doubts: tuple[Doubt, ...] = ()
-    # A JSON summary of what the run computed and of how a command behaved, to compare with the reference's.
-    # None if there is nothing.
+    # A JSON summary of what the run computed, to compare with the reference's; None if there is nothing.
     result: Any = None
+    # What each repeat of a command did, to compare with the default's.
+    behaviours: tuple[Behaviour, ...] = ()
     # It failed for something that no knob sets, such as a missing file or a full disk.
     setup_fault: bool = False
     # The repeats that worked before one crashed, which are an observation of their own.

@@ -12,14 +12,17 @@ from filelock import FileLock
 from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
-from autotune.core.values import key_of
+from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import OpenJob, RunnableJob, remember
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import stored_name
+from autotune.jobs.surroundings import pasted_variables
+from autotune.measure.machine import this_machine
 from autotune.stats.objective import Objective
 from autotune.store.files import writing
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target
+from autotune.workloads.launch import launch_line
 
 _KIND = "suggestions"
 # A result that comes after its trial expired is still taken, for this long.
@@ -37,6 +40,23 @@ def _handed_out(store: Store, workload: str) -> Iterator[dict[str, dict[str, Any
         trials = {id: trial for id, trial in stored.items() if trial["expires"] + _KEPT_SECONDS > time.time()}
         yield trials
         store.save_document(_KIND, workload, trials)
+
+
+def portable_command(job: OpenJob, config: Config, *, beside_others: bool = False) -> str | None:
+    """A shell command that works from any folder. None for a function, or a job known only from its runs."""
+    workload = job.workload
+    if workload is None or workload.spec.run is None:
+        return None
+    inputs = job.job.inputs
+    machine = job.machine or this_machine()
+    env = pasted_variables(workload, workload.resources(config, inputs, machine), machine)
+    return launch_line(
+        workload, config, inputs, machine, env, from_anywhere=True, beside_others=beside_others
+    )
+
+
+def _command_of(job: OpenJob, config: Config) -> str | None:
+    return portable_command(job, config, beside_others=True) or job.launch_line(config)
 
 
 def suggest(job: OpenJob, count: int, expiry: float, seed: int = 0) -> list[dict[str, Any]]:
@@ -65,7 +85,7 @@ def suggest(job: OpenJob, count: int, expiry: float, seed: int = 0) -> list[dict
             id: about | {"config": config, "expires": time.time() + expiry} for id, config in new.items()
         }
         return [
-            {"id": id, "config": config, "command": job.launch_line(config)} for id, config in new.items()
+            {"id": id, "config": config, "command": _command_of(job, config)} for id, config in new.items()
         ]
 
 

@@ -7,12 +7,13 @@ import cmath
 import contextlib
 import gc
 import math
+import operator
 import sys
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
-from types import FunctionType, ModuleType
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 # Only samples are kept, so that watching adds nothing to the trial's time or memory.
@@ -54,6 +55,14 @@ def _reachable(call: Callable[[], Any]) -> Iterator[Any]:
             seen[id(value)] = value
             yield value
             waiting.extend((item, depth + 1) for item in _referents(value) if depth < _MOST_DEPTH)
+
+
+def _has_items_left(value: Any) -> bool:
+    """Whether it is an iterator that is known not to be used up."""
+    if isinstance(value, GeneratorType):
+        return value.gi_frame is not None
+    is_built_in = type(value).__module__ == "builtins"
+    return is_built_in and isinstance(value, Iterator) and operator.length_hint(value) > 0
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -138,6 +147,7 @@ class BufferWatch:
         self._lengths: list[tuple[Any, int]] = []
         self.changes_inputs = False
         self._reached = list(_reachable(call))
+        self._iterators = list(filter(_has_items_left, self._reached))
         for value in self._reached:
             if isinstance(value, (*_SEQUENCES, set, dict)) and len(value) >= _LEAST_SIZE:
                 self._lengths.append((value, len(value)))
@@ -168,6 +178,7 @@ class BufferWatch:
     def before_second_call(self) -> None:
         """What `prepare` has put back is as good as unchanged."""
         self.changes_inputs = any(len(container) < length for container, length in self._lengths)
+        self.changes_inputs |= not all(map(_has_items_left, self._iterators))
         self._keep(lambda buffer: not all(map(_same, buffer.sample(), buffer.before)))
 
     def after_second_call(self) -> None:

@@ -1,16 +1,17 @@
 """Makes a function's timed calls: resets before each, verifies the first, and checks that they are alike."""
 
+import inspect
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from autotune.core.call import Call
 from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.trial import Check, Trial
-from autotune.measure import results, usage
+from autotune.measure import lazy, results, usage
 from autotune.measure.buffers import BufferWatch
 from autotune.measure.devices import device_of
 from autotune.measure.process.watchdog import Watchdog
@@ -18,22 +19,10 @@ from autotune.measure.ranks import OneRank
 from autotune.measure.repeats import time_limit
 
 _RESET = "Reset its inputs, untimed, by returning `autotune.Call(call, prepare=reset)`"
-CHANGES_INPUTS = Doubt(
-    DoubtKind.WORK_LEFT_DONE,
-    f"the call changes its own inputs, so its repeats time other work than its first. {_RESET}",
-)
-_OTHER_RESULT = Doubt(
-    DoubtKind.WORK_LEFT_DONE,
-    f"the call gives another result the second time, so its repeats may time other work. {_RESET}",
-)
-_CACHED = Doubt(
-    DoubtKind.WORK_LEFT_DONE,
-    f"the call's repeats only hand back the result of its first, so no work is timed. {_RESET}",
-)
-_LAZY = Doubt(
-    DoubtKind.UNTIMED_WORK,
-    "the call returns an iterator, whose work is done after the timing; return `list(...)` of it",
-)
+_ESCAPE = "If you mean to time it so, give `prepare=lambda: None`"
+_CHANGES_INPUTS = "the call changes its own inputs, so its repeats time other work than its first"
+_OTHER_RESULT = "the call gives another result the second time"
+_CACHED = "the call's repeats only hand back the result of its first, so no work is timed"
 _UNVERIFIED = Doubt(
     DoubtKind.NOTHING_VERIFIED,
     "nothing was verified: the call returns no values that can be compared (None, nothing, only NaN, or an "
@@ -42,6 +31,9 @@ _UNVERIFIED = Doubt(
 # A look-up in a cache, as against the call that filled it.
 _CACHED_SECONDS = 5e-5
 _CACHED_FACTOR = 100
+# A second call that gives another result this much sooner had less to do.
+_SPENT_FACTOR = 10
+_SPENT_SECONDS = 0.001
 # Short against the meter's window, and long against one wait for the device.
 _BURST_SECONDS = 0.01
 _MOST_SHARED_NUMBER = 256
@@ -52,6 +44,7 @@ class Calls:
 
     def __init__(self, call: Any, trial: Trial, ranks: OneRank, rank: int, watchdog: Watchdog):
         self._call = call if isinstance(call, Call) else Call(call)
+        self._function: Callable[[], Any] = self._first_call
         self._trial, self.device, self._ranks, self._watchdog = trial, device_of(trial), ranks, watchdog
         self._verifies = rank == 0 and trial.check is not None
         self._count = 0
@@ -69,6 +62,26 @@ class Calls:
     def peak_gb(self) -> float:
         return max(self._peak_gb, usage.own_peak_gb())
 
+    def _first_call(self) -> Any:
+        """Later calls are made bare, unless this one shows that they leave work to be finished."""
+        function = self._call.function
+        returned = function()
+        if not lazy.is_lazy(returned):
+            self._function = function
+            return returned
+        self._function = lambda: lazy.finished(function())
+        return lazy.finished(returned)
+
+    def _about_state(self, evidence: str) -> Doubt:
+        """Refuses the sweep, unless the user has said what to reset, or has turned the checks off."""
+        if self.prepares or not self._trial.compares:
+            return Doubt(DoubtKind.STATE_KEPT, evidence)
+        return Doubt(DoubtKind.WORK_LEFT_DONE, f"{evidence}. {_RESET}. {_ESCAPE}")
+
+    @property
+    def changes_inputs(self) -> Doubt:
+        return self._about_state(_CHANGES_INPUTS)
+
     def timed(self, extra_seconds: float = 0.0) -> float:
         """The seconds of one more call, on the slowest rank."""
         if self.prepares or self._count < 3:
@@ -77,7 +90,7 @@ class Calls:
             self._ranks.slowest(0.0)
         self._watchdog.arm(*time_limit(self._trial, extra_seconds))
         cpu_began = time.process_time()
-        seconds, returned = self.device.timed(self._call.function)
+        seconds, returned = self.device.timed(self._function)
         self.cpu_seconds.append(time.process_time() - cpu_began)
         self._count += 1
         if self._count <= 2:
@@ -94,12 +107,12 @@ class Calls:
 
         def burst() -> None:
             for _ in range(count):
-                self._call.function()
+                self._function()
 
         return self.device.clocked(burst)[0] / count
 
     def _untimed(self, work: Callable[[], None], doing: str) -> None:
-        self._watchdog.arm(self._trial.timeout + 60, f"{doing} took longer than the timeout")
+        self._watchdog.arm(self._trial.own_timeout, f"{doing} took longer than the timeout")
         began, self._peak_gb = time.perf_counter(), self.peak_gb
         work()
         usage.reset_own_peak()
@@ -107,7 +120,9 @@ class Calls:
 
     def prepare(self) -> None:
         if self._call.prepare:
-            self._call.prepare()
+            prepared = self._call.prepare()
+            if inspect.isawaitable(prepared):
+                lazy.finished(prepared)
             self.device.synchronize()
 
     def _before(self) -> None:
@@ -122,7 +137,6 @@ class Calls:
             # The call may have been the first to use a device.
             self.device = device_of(self._trial)
             self.watch.after_first_call()
-            self.doubts += [_LAZY] if isinstance(returned, Iterator) else []
             # Python shares None and small numbers, and an output buffer is returned again by design.
             is_shared = returned is None or (isinstance(returned, int) and returned <= _MOST_SHARED_NUMBER)
             may_be_cached = is_kept and not is_shared and not self.watch.holds(returned)
@@ -135,18 +149,24 @@ class Calls:
         if self.result and results.difference(
             self._summary(returned), self.result, self._trial.check or Check()
         ):
-            self.doubts.append(_OTHER_RESULT)
+            # A call that draws random numbers gives another result too, but takes as long.
+            if self._first[0] > max(seconds * _SPENT_FACTOR, _SPENT_SECONDS):
+                self.doubts.append(self._about_state(f"{_OTHER_RESULT}, and far sooner"))
+            else:
+                self.doubts.append(
+                    Doubt(DoubtKind.STATE_KEPT, f"{_OTHER_RESULT}; only its first is verified")
+                )
         elif returned is self._first[1] and seconds < min(_CACHED_SECONDS, self._first[0] / _CACHED_FACTOR):
-            self.doubts.append(_CACHED)
+            self.doubts.append(self._about_state(_CACHED))
         del self._first
 
     def _summary(self, returned: Any) -> dict[str, Any]:
-        return results.summarise(self._call.result(returned))
+        return results.summarise(self._call.result(returned), like=self._trial.expected)
 
     def report(self, seconds: float) -> dict[str, float]:
         self.prepare()
-        return self.device.report(self._call.function, seconds)
+        return self.device.report(self._function, seconds)
 
     def probe(self) -> None:
         self.prepare()
-        self.watch.probe(lambda: self.device.timed(self._call.function))
+        self.watch.probe(lambda: self.device.timed(self._function))

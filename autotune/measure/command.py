@@ -17,12 +17,14 @@ from autotune.core.run import Status
 from autotune.core.trial import Check, Command, Outcome, SetupFault, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.measure import logs, repeats, results, usage
+from autotune.measure.behaviour import leftovers
+from autotune.measure.behaviour.watching import RunWatch
 from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import describe_exit, failure_of_exit
-from autotune.measure.leftovers import unfinished_work, unlike_first_run
-from autotune.measure.metrics import OutputFiles, read_metrics
+from autotune.measure.metrics import OutputFiles, check_possible, read_metrics
 from autotune.measure.process import processes
 from autotune.measure.process.polling import polling
+from autotune.measure.process.stragglers import end_stragglers
 from autotune.measure.process.watchdog import Watchdog
 from autotune.measure.progress import WAIT_SECONDS, ProgressReader
 
@@ -117,11 +119,11 @@ def measure_command(trial: Trial, command: Command, watchdog: Watchdog) -> Outco
     runs = [_repeat(trial, command, watchdog)]
     has_reference = not results.holds_nothing(trial.expected)
     against_first = replace(trial, pace=None, expected=trial.expected if has_reference else runs[0].result)
-    while not _enough(_counted(runs, trial), trial):
+    while not _enough(_counted(runs, trial), trial) or _may_leave_work_done(runs, trial):
         try:
             runs.append(_repeat(against_first, command, watchdog))
         except TrialFailed as failure:
-            outcome = _on_repeating(failure, has_reference).outcome
+            outcome = _on_repeating(failure, trial, has_reference).outcome
             may_be_chance = outcome.status == Status.CRASHED and not (outcome.setup_fault or outcome.doubts)
             failure.outcome = replace(outcome, worked=_summed_up(runs, trial) if may_be_chance else None)
             raise failure from None
@@ -143,9 +145,16 @@ def _summed_up(runs: list[Outcome], trial: Trial) -> Outcome:
         telemetry["rough_memory"] = 1.0
     if len(runs) > 1:
         telemetry["cold_seconds"] = max(0.0, runs[0].samples[0] - statistics.median(outcome.samples))
-    left_done = [Doubt(DoubtKind.WORK_LEFT_DONE, text) for text in unlike_first_run(trial, runs)]
-    doubts = (*outcome.doubts, *left_done)
-    return replace(outcome, telemetry=telemetry, doubts=doubts, output="")
+    behaviours = tuple(behaviour for run in runs for behaviour in run.behaviours)
+    return replace(outcome, telemetry=telemetry, behaviours=behaviours)
+
+
+def _may_leave_work_done(runs: list[Outcome], trial: Trial) -> bool:
+    """Whether a slow command needs a second run, to show that the files of its first do not spare it work."""
+    if len(runs) > 1 or not trial.is_first or trial.repeats or trial.prepare or not trial.allowance:
+        return False
+    written = (name for behaviour in runs[0].behaviours for name in behaviour.files)
+    return any(not name.startswith("{trial_dir}") for name in written)
 
 
 def _counted(runs: list[Outcome], trial: Trial) -> list[Outcome]:
@@ -160,15 +169,15 @@ def _enough(runs: list[Outcome], trial: Trial) -> bool:
     return repeats.enough([run.samples[0] for run in runs], trial, most=_MOST_REPEATS, untimed=untimed)
 
 
-def _on_repeating(failure: TrialFailed, has_reference: bool) -> TrialFailed:
+def _on_repeating(failure: TrialFailed, trial: Trial, has_reference: bool) -> TrialFailed:
     """A failure of a command that worked a moment ago."""
     outcome = failure.outcome
     if not has_reference and outcome.status == Status.WRONG_RESULT:
         failure.outcome = replace(outcome, reason=f"its result changes from run to run: {outcome.reason}")
     # It may trip over a file that its first run made, or miss one that its first run used up.
-    if re.search("exists|No such file", outcome.reason) and not outcome.setup_fault:
-        warning = "a repeat failed over a file after its first run worked; reset the files with --prepare"
-        failure.outcome = replace(failure.outcome, doubts=(Doubt(DoubtKind.WORK_LEFT_DONE, warning),))
+    if re.search("exists|No such file", outcome.reason) and not outcome.setup_fault and trial.compares:
+        doubt = leftovers.refusal(f"a first run worked, and its repeat failed ({outcome.reason})")
+        failure.outcome = replace(failure.outcome, doubts=(doubt,))
     return failure
 
 
@@ -179,18 +188,23 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     files = OutputFiles(
         folder, [*(rule.file for rule in command.metrics.values()), check.file if check else None]
     )
+    run_watch = RunWatch(trial, command) if trial.compares else None
     watchdog.arm(*repeats.time_limit(trial))
     watch, cpu_before = _Watch(trial, command, log), usage.reaped_cpu_seconds()
     with _open_stdin(command) as stdin, polling(watch.look), meter_for(trial) as meter:
         ended = _run(command.argv, log, stdin=stdin, tree=watch.tree)
-    watchdog.arm(trial.timeout + 60, "reading and verifying its output took longer than the timeout")
-    left_running = processes.kill_descendants()
-    used = {"cpu_seconds": usage.reaped_cpu_seconds() - cpu_before, "peak_memory_gb": watch.tree.peak_gb}
+    # Twice the limit on patterns, so that an endless one is named first.
+    watchdog.arm(2 * trial.own_timeout, "reading its output took longer than the timeout")
     if watch.pruned:
         raise watch.pruned
     if ended.code not in command.ok_exit or not ended.seconds:
         raise failure_of_exit(ended.code, logs.tail(log))
-    printed = read_metrics(command, log, folder, files)
+    stragglers = end_stragglers()
+    ended = replace(ended, seconds=ended.seconds + stragglers.seconds)
+    used = {"cpu_seconds": usage.reaped_cpu_seconds() - cpu_before, "peak_memory_gb": watch.tree.peak_gb}
+    with logs.patterns_limited(trial.own_timeout):
+        printed = read_metrics(command, log, folder, files)
+    check_possible(printed, trial, log)
     outcome = Outcome(
         metrics={"seconds": ended.seconds, **meter.metrics(), **used, **printed.metrics},
         units=printed.units,
@@ -201,10 +215,10 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
             "prepare_seconds": prepare_seconds,
             **({} if "peak_memory_gb" in printed.metrics else watch.tree.telemetry),
         },
-        output=(output := logs.tail(log)),
-        doubts=unfinished_work(output, left_running=left_running),
+        behaviours=(run_watch.behaviour(ended.seconds, stragglers, log),) if run_watch else (),
         power_trace=tuple(meter.trace),
     )
+    watchdog.arm(trial.own_timeout + 1, "verifying its output took longer than the timeout")
     return with_result(watch.progress.added_to(outcome), trial, log, files)
 
 
@@ -221,16 +235,16 @@ def with_result(outcome: Outcome, trial: Trial, log: Path, files: OutputFiles) -
             reason = f"the verify command failed: {describe_exit(ended.code)}"
             raise TrialFailed(Status.WRONG_RESULT, reason, logs.tail(source))
     if check.regex:
-        found = list(islice(logs.matches(check.regex, source), _MOST_VERIFIED_MATCHES))
+        with logs.patterns_limited(trial.own_timeout):
+            found = list(islice(logs.matches(check.regex, source), _MOST_VERIFIED_MATCHES))
         if not found:
             raise TrialFailed(
                 Status.WRONG_RESULT, f"verify.regex {check.regex!r} matches nothing", logs.tail(source)
             )
-        summary = results.summarise_text(
-            "\n".join(" ".join(match.groups("") or [match[0]]) for match in found)
-        )
+        text = "\n".join(" ".join(match.groups("") or [match[0]]) for match in found)
+        summary = results.summarise_text(text, like=trial.expected)
     else:
-        summary = results.summarise_file(source)
+        summary = results.summarise_file(source, like=trial.expected)
     result = results.verified(summary, trial, logs.tail(log))
     return replace(outcome, result=result, doubts=outcome.doubts + (() if result else (_unverified(check),)))
 

@@ -13,7 +13,7 @@ _OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 # How a shell reports that a signal ended its command.
-_SHELL_SIGNAL_BASE = 128
+SHELL_SIGNAL_BASE = 128
 
 
 def describe_exit(code: int) -> str:
@@ -24,7 +24,7 @@ def describe_exit(code: int) -> str:
 
 def failure_of_exit(code: int, output: str) -> TrialFailed:
     """For an exit code as `subprocess` gives it: negative for a signal."""
-    if code in (-signal.SIGKILL, _SHELL_SIGNAL_BASE + signal.SIGKILL):
+    if code in (-signal.SIGKILL, SHELL_SIGNAL_BASE + signal.SIGKILL):
         return TrialFailed(Status.OUT_OF_MEMORY, "killed by SIGKILL, most likely for lack of memory", output)
     last_line = shorten(output.rpartition("\n")[2].strip())
     status = Status.OUT_OF_MEMORY if _OUT_OF_MEMORY.search(output) else Status.CRASHED

@@ -1,6 +1,7 @@
 """Times a Python function, in one process or in several ranks."""
 
 import importlib
+import inspect
 import os
 import pickle
 import statistics
@@ -18,8 +19,8 @@ from autotune.core.run import USAGE_METRICS, Status
 from autotune.core.trial import Function, Outcome, Trial, TrialFailed
 from autotune.core.values import format_seconds
 from autotune.files.modules import import_file
-from autotune.measure import logs, repeats, results, usage
-from autotune.measure.calls import CHANGES_INPUTS, Calls
+from autotune.measure import lazy, logs, repeats, results, usage
+from autotune.measure.calls import Calls
 from autotune.measure.devices import Cpu
 from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import failure_of_exception
@@ -106,12 +107,14 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
         ranks = Ranks(trial, function, local_rank)
     set_up = _load(function)
     if function.is_reference:
-        result = results.summarise(set_up(dict(function.inputs)))
+        result = results.summarise(lazy.finished(set_up(dict(function.inputs))))
         if results.holds_nothing(result):
             raise TrialFailed(Status.WRONG_RESULT, "verify.reference returns no values to compare with")
         return Outcome(result=result)
     helpers = usage.HelperMeter(closely=trial.needs_memory)
     call = set_up(dict(function.config), dict(function.inputs))
+    if inspect.iscoroutinefunction(set_up):
+        call = lazy.finished(call)
     if not callable(call):
         raise TrialFailed(
             Status.CRASHED, "the function must set up and then return the call to time: `return lambda: ...`"
@@ -126,9 +129,9 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     # No rank leaves while another may still be reading from it.
     ranks.slowest(0.0)
     outcome = replace(outcome, result=calls.result, doubts=tuple(calls.doubts))
-    warned = replace(outcome, doubts=(*outcome.doubts, CHANGES_INPUTS))
+    warned = replace(outcome, doubts=(*outcome.doubts, calls.changes_inputs))
     # One rank alone cannot make a call.
-    if calls.watch.in_doubt and function.ranks == 1:
+    if calls.watch.in_doubt and function.ranks == 1 and trial.compares:
         # A call that scrambled buffers crash or hang does read them, and its times still stand.
         children.leave(warned, logs.answer_path(trial.scratch))
         watchdog.arm(max(outcome.samples) * _PROBE_FACTOR + _PROBE_SECONDS, "")

@@ -2,8 +2,16 @@
 
 import os
 import re
+import signal
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+
+from autotune.core.doubts import Doubt, DoubtKind
+from autotune.core.run import Status
+from autotune.core.trial import TrialFailed
+from autotune.core.values import format_seconds
 
 _BLOCK_BYTES = 4 << 20
 # A match may span this much text across the edge of a block.
@@ -36,8 +44,43 @@ def tail(log: Path) -> str:
         return ""
 
 
+class _OutOfTime(Exception):
+    """Its argument, if it has one, is the pattern that was being matched."""
+
+
+@contextmanager
+def patterns_limited(seconds: float) -> Iterator[None]:
+    """Fails the trial if the block takes longer. For the main thread: only a signal can stop a match."""
+
+    def interrupt(*_: object) -> None:
+        raise _OutOfTime
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    except _OutOfTime as error:
+        what = f"the pattern '{error.args[0]}'" if error.args else "reading the metrics"
+        text = (
+            f"{what} did not get through the output within {format_seconds(seconds)}. A repeat inside a "
+            "repeat, as in (a+)+, can take for ever; simplify it, or raise `timeout`"
+        )
+        failure = TrialFailed(Status.TIMEOUT, text)
+        failure.outcome = replace(failure.outcome, doubts=(Doubt(DoubtKind.ENDLESS_PATTERN, text),))
+        raise failure from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def matches(pattern: str, log: Path) -> Iterator[re.Match[str]]:
     """Every match, in order, with `^` and `$` at each line and colour codes removed."""
+    try:
+        yield from _matches(pattern, log)
+    except _OutOfTime:
+        raise _OutOfTime(pattern) from None
+
+
+def _matches(pattern: str, log: Path) -> Iterator[re.Match[str]]:
     compiled = re.compile(pattern, re.MULTILINE)
     text, position = "", 0
     with log.open("rb") as file:

@@ -15,7 +15,8 @@ from typing import Any
 
 from autotune.core.errors import shorten
 from autotune.core.run import Status
-from autotune.core.trial import Command, MetricRule, Outcome, TrialFailed
+from autotune.core.trial import Command, MetricRule, Outcome, Trial, TrialFailed
+from autotune.core.units import unit_named
 from autotune.measure import logs
 from autotune.measure.units import convert, read_quantity
 
@@ -23,6 +24,10 @@ _MOST_JSON_BYTES = 256 << 20
 # Some file systems keep times only to a second or two.
 _COARSEST_MTIME_NS = 2 * 10**9
 _MOST_UNIT_CHARACTERS = 40
+_MOST_NUMBER_CHARACTERS = 40
+_WHOLE_NUMBER = re.compile(r"(?<![\w.])-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?(?!\.?\d)")
+_NAME_OF_TIME = re.compile(r"(.*_)?(seconds|secs?|s|ms|us|ns|time|runtime|latency|elapsed|duration|took)")
+_NAME_OF_SIZE = re.compile(r"bytes|(.*_)?size")
 _PICKS: dict[str, Callable[[Sequence[float]], float]] = {
     "first": lambda values: values[0],
     "last": lambda values: values[-1],
@@ -96,6 +101,19 @@ def read_metrics(command: Command, log: Path, folder: Path, files: OutputFiles |
         raise TrialFailed(failure.outcome.status, failure.outcome.reason, logs.tail(log)) from None
 
 
+def check_possible(read: Outcome, trial: Trial, log: Path) -> None:
+    """Raises TrialFailed for a time or a size that no work gives, as when a failed launch prints 0 or -1."""
+    for name in trial.judged_metrics if trial.compares else ():
+        value = read.metrics.get(name)
+        if value is None or value > 0 or (value == 0 and name not in trial.minimized_metrics):
+            continue
+        unit = unit_named(read.units.get(name, ""))
+        is_time = (unit and unit.dimension == "seconds") or _NAME_OF_TIME.fullmatch(name)
+        if is_time or _NAME_OF_SIZE.fullmatch(name):
+            reason = f"it gave {name} = {value:g}, as a run that did no work does (--no-verify allows it)"
+            raise TrialFailed(Status.WRONG_RESULT, reason, logs.tail(log))
+
+
 def _read(name: str, rule: MetricRule, path: Path) -> tuple[float, str]:
     values, unit = array("d"), rule.unit
     try:
@@ -132,13 +150,26 @@ def quantity_in(found: Any) -> tuple[float, str]:
     unit = ""
     if isinstance(found, re.Match):
         group = next((n for n, text in enumerate(found.groups(), 1) if text is not None), 0)
-        following = found.string[found.end(group) : found.end(group) + _MOST_UNIT_CHARACTERS]
-        found, unit = read_quantity(found[group], following)
+        start, end = _span_of_number(found, group)
+        found, unit = read_quantity(found.string[start:end], found.string[end : end + _MOST_UNIT_CHARACTERS])
     elif isinstance(found, str):
         found, unit = read_quantity(found)
     if isinstance(found, bool) or not isinstance(found, int | float) or not math.isfinite(found):
         raise ValueError(f"{shorten(repr(found))} is not a finite number")
     return float(found), unit
+
+
+def _span_of_number(match: re.Match[str], group: int) -> tuple[int, int]:
+    """The group's span, widened where it catches only a part of a number, as `[0-9.]+` does of 9.1e-05."""
+    start, end = match.span(group)
+    window = (max(0, start - _MOST_NUMBER_CHARACTERS), end + _MOST_NUMBER_CHARACTERS)
+    for number in _WHOLE_NUMBER.finditer(match.string, *window):
+        if number.start() <= start < number.end():
+            left_out = match.string[number.start() : start]
+            # A pattern that spells the sign or the point out means to leave it out.
+            is_meant = start > match.start() and (left_out == "-" or left_out.endswith("."))
+            return (start, end) if is_meant else (number.start(), max(end, number.end()))
+    return start, end
 
 
 def _read_json(path: Path) -> Any:

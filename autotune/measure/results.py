@@ -1,7 +1,7 @@
 """Sums up what a run computed in a few kilobytes of JSON, and compares two such summaries.
 
 Text and structure must be equal. Single numbers must agree to a tolerance, one by one. An array is
-judged by its relative L2 error, which a count sketch keeps however large the array is.
+judged by its sketch; see `sketches`.
 """
 
 import dataclasses
@@ -15,30 +15,32 @@ import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import shorten
 from autotune.core.run import Status
 from autotune.core.trial import Check, Trial, TrialFailed
 
+# NumPy takes long to import, and most commands give no array.
+if TYPE_CHECKING:
+    from autotune.measure.sketches import Sketch
+
 DEFAULT_RTOL = 1e-5
-_BUCKETS = 4093
-_CHUNK = _BUCKETS * 256
 _MOST_SINGLE_NUMBERS = 20_000
+_EPSILON_OF_TEXT = 2.0**-23
 _MOST_TEXT_BYTES = 16 << 20
 _NUMBER_IN_TEXT = re.compile(r"(?<![\w.])([+-]?(?:\d{1,300}\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)(?!\w|\.\d)")
 _NOT_FINITE_IN_TEXT = re.compile(r"\b(nan|inf|infinity)\b", re.IGNORECASE)
 
 
-def _signs(index: Any) -> Any:
-    return (((index * 2654435761) >> 15) & 1) * 2 - 1
-
-
 class _Summary:
-    def __init__(self) -> None:
+    """`like` is the summary that this one will be compared with, if that is known."""
+
+    def __init__(self, like: Mapping[str, Any] | None = None) -> None:
+        self._like = like or {}
         self._structure = hashlib.sha256()
         self._numbers: list[float] = []
-        self._arrays: list[list[float]] = []
+        self._arrays: list[Sketch] = []
         # Whether it holds anything that a wrong computation would change.
         self.has_values = False
 
@@ -57,8 +59,7 @@ class _Summary:
         elif isinstance(value, numbers.Complex):
             self.add([value.real, value.imag])
         elif torch is not None and isinstance(value, torch.Tensor):
-            tensor = value.detach().cpu().to_dense().resolve_conj()
-            self._add_array(tensor, tensor.is_complex(), not tensor.is_floating_point(), torch)
+            self._add_tensor(value, torch)
         elif hasattr(value, "__array__"):
             self._add_numpy(value)
         elif isinstance(value, Mapping):
@@ -108,57 +109,67 @@ class _Summary:
             else:
                 self.mark(part)
 
-    def _add_numpy(self, value: Any) -> None:
+    def _add_tensor(self, value: Any, torch: Any) -> None:
+        tensor = value.detach().cpu().to_dense().resolve_conj().resolve_neg()
+        if not tensor.is_floating_point():
+            self._add_numpy(tensor.numpy())
+            return
+        # NumPy has no type for bfloat16.
+        widened = tensor if tensor.dtype == torch.float64 else tensor.float()
+        self._add_numpy(widened.numpy(), torch.finfo(tensor.dtype).eps)
+
+    def _add_numpy(self, value: Any, epsilon: float | None = None) -> None:
         import numpy
 
-        array = numpy.asarray(value)
-        if array.dtype.kind in "biufc" and array.ndim:
-            self._add_array(array, array.dtype.kind == "c", array.dtype.kind in "biu", numpy)
-        else:
-            self.add(array.tolist())
+        from autotune.measure.sketches import CHUNK
 
-    def _add_array(self, array: Any, is_complex: bool, is_whole: bool, library: Any) -> None:
-        """`library` is NumPy or torch; only calls that the two share are used."""
-        if is_complex:
-            self.mark("complex")
-            array, is_whole = library.stack([array.real, array.imag]), False
-        if not array.ndim:
-            self.add(array.item())
+        array = numpy.asarray(value)
+        if array.dtype.kind not in "biufc" or not array.ndim:
+            self.add(array.tolist())
             return
+        if array.dtype.kind == "c":
+            self.mark("complex")
+            array = numpy.stack([array.real, array.imag])
         self.mark(tuple(array.shape))
         flat = array.reshape(-1)
-        sketch = library.zeros(_BUCKETS, dtype=library.float64)
-        for start in range(0, len(flat), _CHUNK):
-            part = flat[start : start + _CHUNK]
-            if is_whole:
-                self.mark(part.tolist())
+        if array.dtype.kind in "biu":
+            for start in range(0, len(flat), CHUNK):
+                self.mark(flat[start : start + CHUNK].tolist())
                 self.has_values = True
-                continue
-            padded = library.zeros(math.ceil(len(part) / _BUCKETS) * _BUCKETS, dtype=library.float64)
-            padded[: len(part)] = part
-            broken = ~library.isfinite(padded)
-            self.mark(int(broken.sum()))
-            self.has_values |= int(broken.sum()) < len(part)
-            padded[broken] = 0
-            sketch += (
-                (padded * _signs(library.arange(start, start + len(padded)))).reshape(-1, _BUCKETS).sum(0)
-            )
-        if not is_whole:
-            self._arrays.append(sketch[: len(flat)].tolist())
+            return
+        counts = self._add_sketch(flat, epsilon or float(numpy.finfo(array.dtype).eps)).not_finite_counts
+        for count in counts:
+            self.mark(count)
+        self.has_values |= sum(counts) < len(flat)
+
+    def _add_sketch(self, flat: Any, epsilon: float) -> "Sketch":
+        from autotune.measure.sketches import sketch_of
+
+        details = self._like.get("array_details", [])[len(self._arrays) :]
+        limits = [group["limit"] for group in details[0]["groups"]] if details else None
+        self._arrays.append(sketch_of(flat, epsilon, limits))
+        return self._arrays[-1]
+
+    def _arrays_as_json(self) -> dict[str, Any]:
+        if not self._arrays:
+            return {"arrays": []}
+        from autotune.measure import sketches
+
+        lengths = [len(sketch) for sketch in self._like["arrays"]] if self._like else None
+        return sketches.to_json(self._arrays, lengths)
 
     def to_json(self, preview: str) -> dict[str, Any]:
-        singles, arrays = self._numbers, self._arrays
+        singles = self._numbers
         whole = [number for number in singles if isinstance(number, int)]
         if len(singles) > _MOST_SINGLE_NUMBERS:
-            sketch = [0.0] * _BUCKETS
-            for index, number in enumerate(singles):
-                sketch[index % _BUCKETS] += number * _signs(index)
-            singles, arrays = [], [*arrays, sketch]
+            # Text seldom has more digits than a single-precision number.
+            self._add_sketch(singles, _EPSILON_OF_TEXT)
+            singles = []
         return {
             "structure": self._structure.hexdigest(),
             "numbers": singles,
             "whole": [len(whole), hashlib.sha256(repr(whole).encode()).hexdigest()],
-            "arrays": arrays,
+            **self._arrays_as_json(),
             "preview": shorten(preview, 60),
             "has_values": self.has_values,
         }
@@ -171,24 +182,24 @@ def _is_opaque(value: Any) -> bool:
     return callable(value) or isinstance(value, os.PathLike) or repr(value).startswith("<")
 
 
-def summarise(value: Any) -> dict[str, Any]:
-    summary = _Summary()
+def summarise(value: Any, like: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    summary = _Summary(like)
     summary.add(value)
     simple = value is None or isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 1e60)
     return summary.to_json(repr(value) if simple else "")
 
 
-def summarise_text(text: str) -> dict[str, Any]:
-    summary = _Summary()
+def summarise_text(text: str, like: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    summary = _Summary(like)
     summary.add_text(text)
     return summary.to_json(repr(text[:60]))
 
 
-def summarise_file(path: Path) -> dict[str, Any]:
+def summarise_file(path: Path, like: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The numbers in a text file get the tolerance; any other file must match byte for byte."""
     if path.stat().st_size <= _MOST_TEXT_BYTES:
         try:
-            return summarise_text(path.read_bytes().decode())
+            return summarise_text(path.read_bytes().decode(), like)
         except UnicodeDecodeError:
             pass
     with path.open("rb") as file:
@@ -236,8 +247,26 @@ def difference(result: Mapping[str, Any], expected: Mapping[str, Any], check: Ch
             return f"got {got}, expected {wanted}" + f" (rtol {rtol:g})" * (not is_whole)
     if is_exact and count == wanted_count and digest != wanted_digest:
         return unequal or "its whole numbers differ"
-    for got, wanted in zip(result["arrays"], expected["arrays"], strict=True):
-        error, size = math.dist(got, wanted), math.hypot(*wanted)
-        if not error <= check.atol * math.sqrt(len(wanted)) + rtol * size:
+    return _difference_of_arrays(result, expected, check) if expected["arrays"] else None
+
+
+def _difference_of_arrays(result: Mapping[str, Any], expected: Mapping[str, Any], check: Check) -> str | None:
+    from autotune.measure import sketches
+
+    rtol = DEFAULT_RTOL if check.rtol is None else check.rtol
+    for index, wanted in enumerate(expected["arrays"]):
+        details = result["array_details"][index]
+        error = sketches.distance(result["arrays"][index], wanted)
+        size = math.hypot(*wanted)
+        if not error <= check.atol * math.sqrt(details["buckets"]) + rtol * size:
             return f"relative error {error / size if size else math.inf:.2g} (rtol {rtol:g})"
+        # A baseline file may hold a reference without them.
+        if "array_details" in expected:
+            is_stated = check.rtol is not None
+            wanted_details = expected["array_details"][index]
+            problem = sketches.difference_in_detail(
+                details, wanted_details, rtol, check.atol, is_stated=is_stated
+            )
+            if problem:
+                return problem
     return None

@@ -1,5 +1,6 @@
 """Runs one job's trials on a share of one node. Every runner measures through this."""
 
+import os
 import shutil
 import socket
 import sys
@@ -44,6 +45,9 @@ class Assignment:
     sweep: str = field(default_factory=lambda: uuid.uuid4().hex)
     # Trials need differing numbers of GPUs, so each takes its own for as long as it runs.
     leases_gpus: bool = False
+    # The host and the process that run the sweep.
+    driver_host: str = field(default_factory=socket.gethostname)
+    driver: int = field(default_factory=os.getpid)
 
     @classmethod
     def of(cls, job: RunnableJob, parcel: Parcel, layout: Layout) -> "Assignment":
@@ -67,7 +71,8 @@ class Executor:
         self._claims = CoreClaims(assignment.sweep)
         self._keeper = Keeper(workload.spec.preload)
         self._workload = assignment.parcel.unpack(self._keeper.work)
-        self._sites = Sites(self._workload, assignment.machine)
+        driver = assignment.driver if assignment.driver_host == socket.gethostname() else None
+        self._sites = Sites(self._workload, assignment.machine, driver)
         self._keeper.wait_until_ready()
         return self._workload.folder
 
@@ -149,6 +154,8 @@ class Executor:
                     unreserved_gpu_ids=self._unreserved,
                     needs_energy=bool(self._metered),
                     needs_memory="peak_memory_gb" in job.objective.names,
+                    judged_metrics=tuple(sorted(job.objective.names)),
+                    minimized_metrics=tuple(goal.metric for goal in job.objective.goals if not goal.maximize),
                     pace=order.pace,
                     expected=order.expected,
                     best_seconds=order.best_seconds,

@@ -1,5 +1,6 @@
 """The `setup` of each set of inputs that an executor has met, kept until it closes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.core.job import Machine
@@ -11,7 +12,9 @@ from autotune.workloads.workload import Workload
 
 
 class Sites:
-    def __init__(self, workload: Workload, machine: Machine) -> None:
+    def __init__(self, workload: Workload, machine: Machine, driver: int | None = None) -> None:
+        """`driver` is the process that runs the sweep, if it is on this host."""
+        self._driver = driver
         self._workload, self._machine = workload, machine
         # Inputs that `setup` does not read share one. A failed one is remembered, and not run again.
         self._keepers: dict[str, Keeper] = {}
@@ -27,9 +30,9 @@ class Sites:
             self._close(key)
             keeper = self._keepers[key] = Keeper()
             (keeper.work / "site").mkdir()
-            if (
-                outcome := keeper.run(make_site(self._workload, inputs, self._machine, keeper.work / "site"))
-            ) is None:
+            site = make_site(self._workload, inputs, self._machine, keeper.work / "site")
+            outcome = keeper.run(replace(site, driver=self._driver))
+            if outcome is None:
                 return None, None
             self._outcomes[key] = outcome
         return self._keepers[key].work / "site", self._outcomes[key]

@@ -225,7 +225,7 @@ class Measuring:
 
     def _as_run(self, config: Config, outcome: Outcome, node: str) -> Run:
         known = len(self._units)
-        outcome = in_units(outcome, self._units)
+        outcome = self.reference.checked(config, in_units(outcome, self._units))
         if len(self._units) > known:
             self._log.save_document(*self._units_document, self._units)
         if outcome.progress:

@@ -1,21 +1,30 @@
-"""The result that every run must match. Two runs of the default must agree on it: one could be wrong."""
+"""What every run is held to: the default's result, and the way in which the default behaves.
+
+Two runs of the default must agree on the result, since one could be wrong.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from autotune.core.behaviour import Behaviour
 from autotune.core.run import Run, Status
-from autotune.core.trial import Check
+from autotune.core.secrets import masked
+from autotune.core.trial import Check, Outcome
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import RunnableJob
+from autotune.measure.behaviour.judge import Judge
 from autotune.measure.results import difference, holds_nothing
 from autotune.runners.blame import Attempt
 from autotune.store.records import RunLog
 from autotune.workloads.trials import Place, make_trial
 
 _KIND = "references"
+_BEHAVIOUR_KIND = "behaviours"
+_MOST_STORED_LINES = 50
+_CLOCKED_METRICS = {"seconds", "cpu_seconds", "joules"}
 # Two wrong results are outvoted. Nothing else can run without a reference, so crashes get a second round.
 _MOST_RESULTS, _MOST_CRASHES = 4, 4
 
@@ -29,9 +38,32 @@ class Reference:
         stored = log.document(_KIND, self._name)
         # A stored one is agreed on once a second run has matched it.
         agreed = sum(run.ok for run in earlier) >= (2 if stored and not self.is_computed else 1)
-        self.needed = bool(spec.verify or spec.function) and (stored is None or not agreed)
+        gives_result = spec.verify is not False and bool(spec.verify or spec.function)
+        self.needed = gives_result and (stored is None or not agreed)
         # None while it is needed, and where the job gives nothing to compare.
         self.expected: Any = None if self.needed or holds_nothing(stored or None) else stored
+
+        clocked = _CLOCKED_METRICS - spec.metrics.keys()
+        self._judge = Judge(job.space.default, is_timed=bool(job.objective.names & clocked))
+        self._has_saved_behaviour = False
+        kept = log.document(_BEHAVIOUR_KIND, self._name) or {}
+        if earlier and kept.get("default"):
+            self._judge.earlier = [Behaviour(**kept["default"])]
+        if kept.get("spoiler"):
+            self._judge.spoiler = Behaviour(**kept["spoiler"])
+
+    def checked(self, config: Config, outcome: Outcome) -> Outcome:
+        """The outcome, held to the default's behaviour. Every outcome of the job must pass through here."""
+        judge = self._judge
+        spoiler = judge.spoiler
+        outcome = judge.judged(config, outcome, by_output=self.expected is None and not self.needed)
+        has_news = bool(judge.defaults) and not self._has_saved_behaviour
+        if has_news or judge.spoiler is not spoiler:
+            self._has_saved_behaviour = True
+            default = judge.defaults[-1] if judge.defaults else None
+            document = {"default": _to_json(default), "spoiler": _to_json(judge.spoiler)}
+            self._log.save_document(_BEHAVIOUR_KIND, self._name, masked(document))
+        return outcome
 
     def keep(self, result: Any) -> None:
         self.needed, self.expected = False, result
@@ -39,9 +71,17 @@ class Reference:
 
     def verification(self, config: Config) -> tuple[bool, str]:
         """Whether this configuration's output was verified, and one sentence on that for the user."""
-        if self.expected is None:
-            return False, "Output was not verified: the job gives nothing to compare."
-        return True, "Output was verified against the reference."
+        workload = self._job.workload
+        if self.expected is not None:
+            return True, "Output was verified against the reference."
+        if workload.spec.verify is False:
+            return False, "Output was not verified, since that is turned off."
+        if workload.spec.verify or workload.kind == "function":
+            return False, "Output was not verified: the default gives nothing to compare."
+        if workload.kind == "server":
+            return False, "The server's answers were not verified; `verify` says what must match."
+        verified, sentence = self._judge.verification(config)
+        return verified, masked(sentence)
 
     def _difference(self, result: Any, expected: Any) -> str | None:
         if result is None or expected is None:
@@ -79,3 +119,9 @@ class Reference:
             return replace(attempt, run=replace(attempt.run, status=Status.WRONG_RESULT, reason=reason))
 
         return list(map(judge, worked))
+
+
+def _to_json(behaviour: Behaviour | None) -> dict[str, Any] | None:
+    if behaviour is None:
+        return None
+    return asdict(replace(behaviour, lines=behaviour.lines[-_MOST_STORED_LINES:], named=()))

@@ -47,8 +47,12 @@ def filled(text: str, values: Mapping[str, Any]) -> str:
 
 def filling_command(template: str, text: str, values: Mapping[str, Any], target: str) -> str:
     """Shell text that does what `filled` does, so that the values show however long the file is."""
+    names = list(dict.fromkeys(name for name in _PLACEHOLDER.findall(text) if name in values))
+    # sed would fill in a placeholder that is part of a value, too.
+    if any(names_in(format_value(values[name])) & set(names) for name in names):
+        return f"printf %s {shlex.quote(filled(text, values))} > {shlex.quote(target)}"
     edits = []
-    for name in dict.fromkeys(name for name in _PLACEHOLDER.findall(text) if name in values):
+    for name in names:
         value = re.sub(r"([\\|&])", r"\\\1", one_line(name, values[name]))
         edits += ["-e", f"/{{{name}}}/d" if values[name] is INACTIVE else f"s|{{{name}}}|{value}|g"]
     return f"{shlex.join(['sed', *edits, template] if edits else ['cat', template])} > {shlex.quote(target)}"

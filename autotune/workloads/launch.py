@@ -1,29 +1,33 @@
 """The command that a user pastes to run a configuration."""
 
 import os
+import re
 import shlex
 import sys
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from autotune.core.job import Machine
-from autotune.core.values import Config, Inputs
+from autotune.core.values import Config, Inputs, digest_of
 from autotune.workloads import config_files, templates
 from autotune.workloads.catalog import SEARCH_SPACES
-from autotune.workloads.templates import Template
 from autotune.workloads.trials import (
     argv_of,
     build_env,
-    builds_in_place,
     host_values,
     run_env,
     stdin_of,
     untimed_argv,
+    writes_in_its_folder,
 )
 from autotune.workloads.workload import Workload
 
-_PASTED_BUILD_DIR = "autotune-build"
+_PASTED_FOLDER = "autotune-build"
+_USUAL_PORT = 8000
+# Below the ports that Linux gives to outgoing connections.
+_OWN_PORTS = range(10_000, 32_000)
 
 
 def launch_line(
@@ -32,66 +36,112 @@ def launch_line(
     inputs: Inputs,
     machine: Machine,
     machine_env: Mapping[str, str] | None = None,
+    *,
+    from_anywhere: bool = False,
+    beside_others: bool = False,
 ) -> str:
-    """What the user pastes to run this configuration: a shell command, or Python for a function."""
+    """What the user pastes to run this configuration: a shell command, or Python for a function.
+
+    It works in the current folder, or `from_anywhere`. With `beside_others` it is for a script: one line,
+    which can run at the same time as that of another configuration.
+    """
     spec = workload.spec
     if spec.run is None:
         return f"autotune.best_config({workload.name!r}" + (f", inputs={inputs!r})" if inputs else ")")
+    digest = digest_of([workload.name, config, inputs])
+    port = _OWN_PORTS[zlib.crc32(digest.encode()) % len(_OWN_PORTS)] if beside_others else _USUAL_PORT
     nodes = workload.resources(config, inputs, machine).nodes
     hosts = tuple(f"HOST{number + 1}" for number in range(nodes)) if nodes > 1 else ("127.0.0.1",)
-    values = host_values(hosts, 8000, "hostfile")
     # Nothing is written into the installed package.
     installed = workload.folder.is_relative_to(SEARCH_SPACES)
-    output = Path.cwd() if installed else Path()
-    build_dir = str(output / _PASTED_BUILD_DIR)
-    # Filled-in files must not overwrite the user's own.
-    trial_dir = build_dir if spec.files else str(output)
+    own = (Path.cwd() if installed else Path()) / _PASTED_FOLDER / digest[:8]
+    values = host_values(hosts, port, "hostfile")
     values |= {
         "python": sys.executable,
-        "trial_dir": trial_dir,
-        "build_dir": build_dir,
-        "work_dir": f"{build_dir}/work",
+        "build_dir": str(own),
+        "trial_dir": str(own / "trial" if spec.build or spec.setup else own),
+        "work_dir": str(own / "work"),
     }
     values |= workload.placeholders(config, inputs, machine)
 
-    before = _steps_before(workload, values)
+    steps = _making_folders(workload, values)
+    steps += _steps(workload, values, machine_env or {})
+    needs_no_folder = installed and not spec.sources and not spec.files
+    stays = needs_no_folder or (workload.folder == Path.cwd() and not from_anywhere)
+    line = " && ".join(steps)
+    if spec.shell and stays and line == shlex.join(["/bin/sh", "-c", templates.to_script(spec.run, values)]):
+        line = templates.to_script(spec.run, values)
+    if spec.teardown and not spec.server:
+        teardown = _command(untimed_argv(workload, spec.teardown, values), _site_env(workload, values))
+        line = f"(trap {shlex.quote(teardown)} EXIT; {line})"
+    if beside_others and _shares_files(workload):
+        line = shlex.join(["flock", "-o", ".", "/bin/sh", "-c", line])
+    if not stays:
+        folder = str(workload.folder) if from_anywhere else _short_path(workload.folder)
+        line = f"cd {shlex.quote(folder)} && {line}"
+    return on_one_line(line) if beside_others else line
 
-    def line(template: Template, env: Mapping[str, str]) -> str:
-        settings = [f"{name}={shlex.quote(text)}" for name, text in env.items()]
-        if (
-            spec.shell
-            and not (settings or spec.build or spec.stdin or before)
-            and workload.folder == Path.cwd()
-        ):
-            return templates.to_script(template, values)
-        return " ".join([*settings, shlex.join(argv_of(workload, template, values))])
 
-    stays = workload.folder == Path.cwd() or (installed and not spec.sources and not spec.files)
-    steps = [] if stays else [f"cd {shlex.quote(_short_path(workload.folder))}"]
-    steps += before
+def on_one_line(command: str) -> str:
+    """The same command, without a line break or a tab."""
+    if not re.search(r"[\n\r\t]", command):
+        return command
+    for character, escape in (("\\", r"\\"), ("\n", r"\n"), ("\r", r"\r"), ("\t", r"\t")):
+        command = command.replace(character, escape)
+    return f'/bin/sh -c "$(printf %b {shlex.quote(command)})"'
+
+
+def _shares_files(workload: Workload) -> bool:
+    """Whether two configurations would build, set up or write in the same place, and so must take turns."""
+    setup = workload.spec.setup
+    return writes_in_its_folder(workload) or bool(setup and "work_dir" not in templates.names_in(setup))
+
+
+def _command(argv: Sequence[str], env: Mapping[str, str]) -> str:
+    if all(name.isidentifier() and name.isascii() for name in env):
+        return " ".join([*(f"{name}={shlex.quote(text)}" for name, text in env.items()), shlex.join(argv)])
+    return shlex.join(["env", *(f"{name}={text}" for name, text in env.items()), *argv])
+
+
+def _site_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
+    """The variables that `setup` and `teardown` see: those that no knob sets."""
+    env = workload.spec.env
+    fixed = {name: text for name, text in env.items() if not templates.names_in(text) & workload.varying}
+    return templates.filled_env(fixed, values)
+
+
+def _making_folders(workload: Workload, values: Mapping[str, Any]) -> list[str]:
+    """Each configuration has a folder of its own, which starts empty as a trial's does."""
+    texts = [text for key, text in workload.templates() if not key.startswith(("verify.", "load."))]
+    # A knob or an input may have one of these names, and then it is no folder of ours.
+    named = set().union(*map(templates.names_in, texts)) - workload.varying - workload.spec.inputs.keys()
+    folders = {values[name] for name in named & {"build_dir", "trial_dir", "work_dir"}}
+    folders |= {str(Path(values["trial_dir"], name).parent) for name in workload.spec.files}
+    if not folders:
+        return []
+    # The products of a build are left, since making them may have taken long.
+    emptied = sorted(values[name] for name in named & {"trial_dir", "work_dir"})
+    removal = [shlex.join(["rm", "-rf", *emptied])] if emptied else []
+    return [*removal, shlex.join(["mkdir", "-p", *sorted(folders)])]
+
+
+def _steps(workload: Workload, values: Mapping[str, Any], machine_env: Mapping[str, str]) -> list[str]:
+    """The commands of one trial, in its order."""
+    spec = workload.spec
+    env = run_env(workload, values)
+    steps = []
+    if spec.setup:
+        steps.append(_command(untimed_argv(workload, spec.setup, values), _site_env(workload, values)))
+    for name, text in workload.file_templates.items():
+        target = str(Path(values["trial_dir"], name))
+        steps.append(config_files.filling_command(spec.files[name], text, values, target))
     if spec.build:
-        steps += [] if builds_in_place(workload) else [f"mkdir -p {shlex.quote(build_dir)}"]
-        steps.append(line(spec.build, build_env(workload, values)))
-    steps.append(line(spec.run, {**(machine_env or {}), **run_env(workload, values)}))
+        steps.append(_command(argv_of(workload, spec.build, values), build_env(workload, values)))
+    if spec.prepare:
+        steps.append(_command(untimed_argv(workload, spec.prepare, values), env))
+    run = _command(argv_of(workload, spec.run or "", values), {**machine_env, **env})
     stdin = stdin_of(workload, values)
-    return " && ".join(steps) + (f" < {shlex.quote(stdin)}" if stdin else "")
-
-
-def _steps_before(workload: Workload, values: Mapping[str, Any]) -> list[str]:
-    """What makes the folders and files that the command reads."""
-    spec, folder = workload.spec, Path(values["trial_dir"])
-    steps = [
-        config_files.filling_command(spec.files[name], text, values, str(folder / name))
-        for name, text in workload.file_templates.items()
-    ]
-    folders = {str((folder / name).parent) for name in spec.files}
-    if any("work_dir" in templates.names_in(text) for _, text in workload.templates()):
-        folders.add(values["work_dir"])
-        setup, prepare = (
-            shlex.join(untimed_argv(workload, step, values)) for step in (spec.setup, spec.prepare)
-        )
-        steps = list(filter(None, [setup, *steps, prepare]))
-    return [shlex.join(["mkdir", "-p", *sorted(folders)]), *steps] if folders else []
+    return [*steps, run + (f" < {shlex.quote(stdin)}" if stdin else "")]
 
 
 def _short_path(folder: Path) -> str:

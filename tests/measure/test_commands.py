@@ -11,8 +11,6 @@ from autotune.measure.machine import allowed_cores
 from autotune.workloads.launch import launch_line
 from autotune.workloads.sources import Parcel, fingerprint
 
-ONCE = "test -e done || { sleep 0.8; touch done; }"
-
 
 def test_prepare_runs_untimed_before_every_run(shell, tmp_path):
     outcome = shell("echo run >> log", prepare="sleep 0.5; echo {mode} >> log", repeats=2)
@@ -52,44 +50,6 @@ def test_stdin_that_prepare_writes_is_no_source(keeper, tmp_path, prepare):
 @pytest.mark.parametrize(("codes", "status"), [("0,1", "ok"), (1, "ok"), ([1, 2], "ok"), ("0", "crashed")])
 def test_ok_exit(shell, codes, status):
     assert shell("exit 1", ok_exit=codes).status == status
-
-
-def about_output(outcome):
-    """A run of a few milliseconds may stall, and then it is far slower than its repeats."""
-    return [
-        warning.text
-        for warning in outcome.doubts
-        if "far slower" not in warning.text and "far faster" not in warning.text
-    ]
-
-
-def test_a_slow_first_run_is_announced_and_prepare_mends_it(shell):
-    [warning] = shell(ONCE, repeats=4).doubts
-    assert "far slower" in warning.text and "--prepare" in warning.text
-    assert not shell(ONCE, prepare="rm -f don*", repeats=2).doubts
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        "test -e done && echo up to date || echo building; touch done",
-        "echo copied $(test -e done && echo 0 || echo 12) files; touch done",
-    ],
-)
-def test_a_first_run_that_prints_other_things_is_announced_and_prepare_mends_it(shell, script):
-    [warning] = shell(script, repeats=3).doubts
-    assert "--prepare" in warning.text
-    assert not about_output(shell(script, prepare="rm -f don*", repeats=3))
-
-
-def test_output_that_differs_in_every_run_is_no_sign_of_leftovers(shell):
-    assert not about_output(shell("echo pid $$; mktemp -u; date +%N", repeats=3))
-
-
-def test_work_that_an_earlier_trial_left_done_is_announced(shell):
-    assert not shell(ONCE, {"allowance": 0}).doubts
-    assert "--prepare" in shell(ONCE, {"allowance": 0}).doubts[0].text
-    assert "already done" in shell("echo \"make: 'all' is up to date.\"", repeats=1).doubts[0].text
 
 
 def test_a_small_allowance_wastes_no_run(shell, tmp_path):

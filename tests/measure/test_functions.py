@@ -7,15 +7,18 @@ import numpy as np
 import pytest
 from trials import run_trial, workload_in
 
+from autotune.core.doubts import Consequence
 from autotune.measure.results import holds_nothing, summarise, summarise_text
 
 SET_UP = """
-import ctypes, functools, os, time, numpy as np, autotune
+from concurrent.futures import ThreadPoolExecutor
+import asyncio, ctypes, functools, os, time, numpy as np, autotune
 def job(config, inputs):
     rng = np.random.default_rng(0)
     x, out, zeros = rng.random(5000), rng.random(5000), np.zeros(5000)
     original, items, state = x.copy(), x.tolist(), {}
     large, bits = rng.random(300_000), rng.integers(0, 2, 300_000)
+    rows, lazy_rows = iter(items[:]), (item for item in items[:])
     def call():
 BODY
     return WRAPPED
@@ -43,14 +46,42 @@ def function(keeper, tmp_path):
         "np.maximum(x, 0.5, out=x); return x",
         "np.add(zeros, x, out=zeros); return 1",
         "items.clear(); return 1",
-        "state['n'] = state.get('n', 0) + 1; return state['n']",
+        "return sum(rows)",
+        "for row in lazy_rows: pass",
+        "if not state: time.sleep(0.05)\nstate['n'] = state.get('n', 0) + 1; return state['n']",
         "if not state: time.sleep(0.05); state['sum'] = x.sum()\nreturn state['sum']",
         "if (x[:9] > x[1:10]).any() and state: os.abort()\nstate[1] = x.sort(); return 1",
     ],
 )
-def test_a_call_that_leaves_state_for_its_repeats_is_announced(function, body):
-    outcome = function(body)
-    assert outcome.status == "ok" and "prepare=" in outcome.doubts[0].text
+def test_a_call_that_leaves_state_for_its_repeats_is_refused(function, body):
+    assert any("prepare=" in text for text in refusals(function(body)))
+
+
+def refusals(outcome):
+    assert outcome.status == "ok"
+    return [doubt.text for doubt in outcome.doubts if doubt.consequence == Consequence.REFUSED_SWEEP]
+
+
+def test_state_that_is_meant_is_not_refused(function):
+    assert not refusals(function("time.sleep(0.02); return rng.random()"))
+    assert not refusals(function("x.sort(); return x", "autotune.Call(call, prepare=lambda: None)"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "async def work(): await asyncio.sleep(0.02); return [1]\nreturn work()",
+        "async def work(): await asyncio.sleep(0.02); return 1\nreturn [work()]",
+        "async def work(): await asyncio.sleep(0.02); yield 1\nreturn work()",
+        "time.sleep(0.02); yield 1",
+        "return map(lambda n: time.sleep(0.02) or n, [1])",
+        "return ThreadPoolExecutor().submit(lambda: time.sleep(0.02) or [1])",
+    ],
+)
+def test_work_that_a_call_only_promises_is_timed_and_verified(function, body):
+    outcome = function(body, expected=summarise([1]))
+    assert outcome.status == "ok" and not outcome.doubts
+    assert min(outcome.samples) >= 0.02
 
 
 @pytest.mark.parametrize(

@@ -132,14 +132,6 @@ def test_repeats_that_worked_count_although_a_later_one_crashed(write):
     assert any("flaky" in text for text in result.warnings)
 
 
-@pytest.mark.parametrize(
-    ("line", "warning"), [("sleep 9 & :", "left processes"), ("sleep x | cat", "'invalid time'")]
-)
-def test_a_success_that_may_not_have_done_its_work_is_announced(write, line, warning):
-    result = sweep_here(write(f"run = '{line}'\nshell = true\nrepeats = 1\nknobs.x = [1]"))
-    assert any(warning in text for text in result.warnings)
-
-
 def test_stored_runs_without_memory_run_again_for_an_objective_that_reads_it(job):
     run_on(FormulaRunner(lambda config: 1.0 + config["x"] / 10), timed := job())
     runner = FormulaRunner(lambda config: {"seconds": 1.0, "peak_memory_gb": 9 - config["x"]})

@@ -25,11 +25,11 @@ from autotune.measure.builds import ensure_built
 from autotune.measure.command import empty_scratch, measure_command, prepare
 from autotune.measure.faults import with_blame
 from autotune.measure.function import measure_function
-from autotune.measure.leftovers import FirstTimes
 from autotune.measure.other_load import LoadMeter
 from autotune.measure.process import children, environment, processes
-from autotune.measure.process.site import run_step
+from autotune.measure.process.site import SiteClaim, run_step
 from autotune.measure.process.watchdog import Watchdog
+from autotune.measure.quota import memory_nearly_gone
 
 _POLL_SECONDS = 0.05
 _WEIGH_SECONDS = 0.25
@@ -63,8 +63,8 @@ def _measure(trial: Trial, watchdog: Watchdog) -> Outcome:
 
 
 def _memory_problem(trial: Trial) -> str | None:
-    if processes.memory_nearly_gone():
-        return "stopped before it used up the machine's memory"
+    if memory := memory_nearly_gone():
+        return f"stopped before it used up {memory}"
     if (
         trial.memory_limit_gb
         and (used := sum(processes.descendants().values()) / 2**30) > trial.memory_limit_gb
@@ -118,6 +118,11 @@ def _import_all(modules: list[str]) -> Iterator[Doubt]:
 
 def _keep_site(site: Site, owner: Connection, work: Path) -> None:
     """Until the owner leaves."""
+    claim = SiteClaim(site, work)
+    if not claim.wait_for_earlier(owner):
+        # Nothing is set up yet, so nothing may be torn down.
+        owner.send(None)
+        return
     try:
         owner.send(run_step(site, "setup", work, owner))
         while True:
@@ -126,18 +131,22 @@ def _keep_site(site: Site, owner: Connection, work: Path) -> None:
         # A second signal must not cut it short.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
+        claim.begin_ending()
         owner.send(run_step(site, "teardown", work))
 
 
 def _serve(owner: Connection, work: Path, preload: list[str]) -> None:
     not_loaded = tuple(_import_all(preload))
     owner.send("ready")
-    load, first_times = LoadMeter(), FirstTimes()
+    load = LoadMeter()
+    is_first = True
     while True:
         if (trial := owner.recv()) is None:
             continue
         if isinstance(trial, Site):
             return _keep_site(trial, owner, work)
+        trial = replace(trial, is_first=is_first)
+        is_first = False
         began = time.perf_counter()
         load.start(trial.cores)
         try:
@@ -145,7 +154,7 @@ def _serve(owner: Connection, work: Path, preload: list[str]) -> None:
         except OSError as error:
             outcome = SetupFault(f"the trial cannot be started: {error}").outcome
         if outcome is not None:
-            outcome = first_times.checked(trial, with_blame(outcome, trial))
+            outcome = with_blame(outcome, trial)
             telemetry = outcome.telemetry | load.stop() | {"cost_seconds": time.perf_counter() - began}
             doubts = (*outcome.doubts, *trial.doubts, *not_loaded)
             outcome = replace(outcome, telemetry=telemetry, doubts=doubts)

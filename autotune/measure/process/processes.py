@@ -57,8 +57,8 @@ def descendants() -> dict[int, int]:
     return found
 
 
-def _has_children() -> bool:
-    """Also reaps those that have ended."""
+def has_children() -> bool:
+    """Whether any child is still running. It reaps those that have ended."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -67,15 +67,13 @@ def _has_children() -> bool:
     return True
 
 
-def kill_descendants() -> bool:
-    """Whether there were any."""
-    give_up, any_left = time.monotonic() + _KILL_SECONDS, _has_children()
-    while _has_children() and time.monotonic() < give_up:
+def kill_descendants() -> None:
+    give_up = time.monotonic() + _KILL_SECONDS
+    while has_children() and time.monotonic() < give_up:
         for process in descendants():
             with contextlib.suppress(OSError):
                 os.kill(process, signal.SIGKILL)
         time.sleep(0.002)
-    return any_left
 
 
 def start(
@@ -91,13 +89,3 @@ def start(
             env=env,
             start_new_session=True,
         )
-
-
-def memory_nearly_gone() -> bool:
-    """Whether the machine is about to swap itself to a halt, or let the kernel choose a victim."""
-    if not _LINUX:
-        return False
-    total, _, available = (
-        int(line.split()[1]) for line in Path("/proc/meminfo").read_text().splitlines()[:3]
-    )
-    return available < min(total * 0.03, 2**20)

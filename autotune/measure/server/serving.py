@@ -16,7 +16,7 @@ from autotune.measure import logs, repeats
 from autotune.measure.command import with_result
 from autotune.measure.energy import meter_for
 from autotune.measure.failures import failure_of_exit
-from autotune.measure.metrics import OutputFiles, read_metrics
+from autotune.measure.metrics import OutputFiles, check_possible, read_metrics
 from autotune.measure.power import PowerMeter
 from autotune.measure.process import processes
 from autotune.measure.progress import ProgressReader
@@ -48,7 +48,7 @@ def measure_server(trial: Trial) -> Outcome:
         running.check_healthy()
         running.tree.read(now=True)
         outcome = _merged(passes)
-        own = Outcome() if server.load_command else read_metrics(rules, log, Path(trial.folder), files)
+        own = Outcome() if server.load_command else _read_metrics(trial, rules, log, files)
         printed = _tool_log(trial) if server.load_command else log
         outcome = with_result(outcome, trial, printed, files)
     except TrialFailed as failure:
@@ -61,6 +61,13 @@ def measure_server(trial: Trial) -> Outcome:
         outcome = replace(outcome, telemetry=outcome.telemetry | running.tree.telemetry)
     doubts = (*outcome.doubts, *([_TOO_BRIEF] if trial.needs_energy and "joules" not in metrics else []))
     return replace(outcome, metrics=metrics, units=outcome.units | own.units, doubts=doubts)
+
+
+def _read_metrics(trial: Trial, command: Command, log: Path, files: OutputFiles) -> Outcome:
+    with logs.patterns_limited(trial.own_timeout):
+        printed = read_metrics(command, log, Path(trial.folder), files)
+    check_possible(printed, trial, log)
+    return printed
 
 
 def _allow_connections(server: Server) -> None:
@@ -114,7 +121,7 @@ def _run_tool(trial: Trial, server: Server, command: Command, running: ServerPro
             raise TrialFailed(Status.CRASHED, f"the load command failed: {ended.reason}")
         if tool:
             metrics |= load_tools.read_results(tool, files.newest(results), server.load["max_failed_share"])
-        printed = read_metrics(command, log, folder, files)
+        printed = _read_metrics(trial, command, log, files)
         return progress.added_to(replace(_metered(metrics | printed.metrics, meter), units=printed.units))
     except TrialFailed as failure:
         failure.outcome = replace(failure.outcome, output=logs.tail(log))

@@ -6,6 +6,7 @@ from server_trials import MACHINE, server_workload, trial_of
 
 from autotune.bundled import ROOT
 from autotune.core.errors import InputError
+from autotune.workloads import templates
 from autotune.workloads.catalog import find_installed
 from autotune.workloads.sources import Parcel, fingerprint
 from autotune.workloads.workload import Workload
@@ -77,7 +78,7 @@ def test_an_example_makes_a_trial_with_every_placeholder_filled(tmp_path, path):
     load_command = getattr(program, "load_command", None)
 
     words = [*program.argv, *(load_command.argv if load_command else ())]
-    assert [word for word in words if "{" in word and word != "{seed}" and not word.startswith("[{")] == []
+    assert templates.names_in(words) <= {"seed"}
 
 
 def test_the_model_sweeps_have_the_grids_of_the_recorded_traces(data):
