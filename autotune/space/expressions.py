@@ -122,7 +122,7 @@ class Expression:
                 raise self._error(unknown_name("name", name, known))
 
     @cached_property
-    def _compared_with_text(self) -> frozenset[str]:
+    def compared_with_text(self) -> frozenset[str]:
         """The names that it treats as text, as in `version == '3.10'`."""
         return frozenset(
             side.id
@@ -139,7 +139,7 @@ class Expression:
         except KeyError as missing:
             raise self._error(unknown_name("name", missing.args[0], variables)) from None
         for name, value in names.items():
-            if is_numeral(value) and name not in self._compared_with_text:
+            if is_numeral(value) and name not in self.compared_with_text:
                 names[name] = parse_number(value)
         return _CONSTANTS | names
 

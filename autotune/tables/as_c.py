@@ -1,28 +1,36 @@
 """A table as a header for C99 or C++."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Container, Iterator
+from functools import partial, reduce
 from typing import Any
 
-from autotune.core.input_tests import Test
+from autotune.core.input_tests import Test, is_whole
 from autotune.core.values import key_of
-from autotune.tables.c_syntax import HELPERS, CExpressions, identifiers, number, text
+from autotune.tables import c_numbers
+from autotune.tables.c_syntax import LONG_LONG, CExpressions, identifiers, number, text
 from autotune.tables.rule import Branch, DispatchRule, Node
 from autotune.tables.table import EXPLANATION, Kind, Table, kind_of
 
 _TYPES = {"integer": "long long ", "number": "double ", "flag": "int ", "text": "const char *"}
-_LOCALS = ("machine", "number", "ok")
 
 
 def _literal(value: Any, kind: Kind) -> str:
     return text(value) if kind == "text" else number(value)
 
 
+def _unused_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
 class _Header:
     def __init__(self, table: Table, name: str) -> None:
         self._table, self._prefix = table, identifiers([name])[name]
-        self._names = identifiers(table.inputs, _LOCALS)
-        texts = [name for name, kind in table.inputs.items() if kind == "text"]
-        self._conditions = CExpressions(self._prefix, self._names, texts)
+        # So that no input's name meets a local one, a function or a macro of the user's.
+        self._names = {name: f"input_{word}" for name, word in identifiers(table.inputs).items()}
+        self._conditions = CExpressions(self._prefix, self._names, table.inputs)
         self._parameters = [_TYPES[kind] + self._names[name] for name, kind in table.inputs.items()]
         self._unused = [f"    {' '.join(f'(void){n};' for n in self._names.values())}"] if self._names else []
         self._places = {key_of(config): place for place, config in enumerate(table.configs)}
@@ -31,15 +39,46 @@ class _Header:
         word, kind = self._names[name], self._table.inputs[name]
         if kind == "flag":
             return word if value else f"!{word}"
-        return f"!strcmp({word}, {text(value)})" if kind == "text" else f"{word} == {number(value)}"
+        if kind == "text":
+            return f"!strcmp({word}, {text(value)})"
+        if kind == "integer":
+            return f"{word} == {int(value)}" if is_whole(value) and int(value) in LONG_LONG else "0"
+        return f"{word} == {number(value)}"
+
+    def _at_most(self, names: tuple[str, ...], value: float) -> str:
+        words = [self._names[name] for name in names]
+        if not all(self._table.inputs[name] == "integer" for name in names):
+            return f"(double){' * '.join(words)} <= {number(value)}"
+        # Beyond 2**53, a double cannot tell an integer from its neighbour.
+        most = math.floor(value)
+        if len(words) == 1 and most in LONG_LONG:
+            return f"{words[0]} <= {most}"
+        if abs(most) < 2**53:
+            return f"(double){' * '.join(words)} <= {most}"
+        call = self._conditions.call
+        product = reduce(partial(call, "multiply"), (call("whole", word) for word in words))
+        return f"{call('compare', product, self._conditions.constant(most))} <= 0"
+
+    def _within(self, name: str, low: float, high: float) -> str:
+        word = self._names[name]
+        if self._table.inputs[name] != "integer":
+            return f"{word} >= {number(low)} && {word} <= {number(high)}"
+        least = max(math.ceil(low), LONG_LONG[0])
+        most = min(math.floor(high), LONG_LONG[-1])
+        return f"{word} >= {number(least)} && {word} <= {number(most)}"
 
     def _test(self, test: Test) -> str:
-        subject = " * ".join(self._names[name] for name in test.names)
+        name = test.names[0]
         if test.kind == "at_most":
-            return f"{'(double)' * (len(test.names) > 1)}{subject} <= {number(test.value)}"
-        if test.kind == "multiple_of":
-            return f"(long long){subject} % {number(test.value)} == 0"
-        return self._equals(test.names[0], test.value)
+            return self._at_most(test.names, test.value)
+        if test.kind == "equals":
+            return self._equals(name, test.value)
+        if self._table.inputs[name] == "integer":
+            return f"{self._names[name]} % {int(test.value)} == 0"
+        # A double that is too large to convert is a multiple of every small power of two.
+        word = self._names[name]
+        is_multiple = f"{word} == (double)(long long){word} && (long long){word} % {int(test.value)} == 0"
+        return f"{word} * {word} > 8e37 || ({is_multiple})"
 
     def _tree(self, node: Node, places: list[int], indent: str) -> Iterator[str]:
         while isinstance(node, Branch):
@@ -63,10 +102,9 @@ class _Header:
         places = [self._places[key_of(entry.config)] for entry in rule.entries]
         yield from (self._function(f"rule_{machine}"), *self._unused)
         for name, (low, high) in rule.bounds.items():
-            word = self._names[name]
-            yield f"    if (!({word} >= {number(low)} && {word} <= {number(high)})) return {places[0]};"
+            yield f"    if (!({self._within(name, low, high)})) return {places[0]};"
         for name, values in rule.values.items():
-            yield f"    if (!({' || '.join(self._equals(name, v) for v in values)})) return {places[0]};"
+            yield f"    if (!({' || '.join(self._equals(name, v) for v in values) or 0})) return {places[0]};"
         yield from (*self._tree(rule.tree, places, "    "), "}", "")
         yield from (self._function(f"allows_{machine}", "int number"), "    int ok = 1;", *self._unused)
         yield "    (void)number;"
@@ -87,8 +125,9 @@ class _Header:
         configs, prefix = self._table.configs, self._prefix
         knobs = dict.fromkeys(name for config in configs for name in config)
         optional = [name for name in knobs if not all(name in config for config in configs)]
-        configs = [{f"has_{name}": name in config for name in optional} | config for config in configs]
-        names = [*knobs, *(f"has_{name}" for name in optional)]
+        flags = {name: _unused_name(f"has_{name}", knobs) for name in optional}
+        configs = [{flags[name]: name in config for name in optional} | config for config in configs]
+        names = [*knobs, *flags.values()]
         kinds = {name: kind_of([config[name] for config in configs if name in config]) for name in names}
         fields = identifiers(kinds)
         yield from ["/* Where its has_ field is 0, a knob is inactive, and is 0 or empty. */"] * bool(
@@ -127,8 +166,9 @@ class _Header:
         yield "/* " + "\n   ".join(EXPLANATION) + " */"
         yield from (f"#ifndef {guard}", f"#define {guard}", "", "#include <string.h>")
         yield from (*["#include <math.h>"] * self._conditions.needs_math, "", *self._configs())
-        for name in filter(self._conditions.helpers.__contains__, HELPERS):
-            yield f"static inline double @{name}{HELPERS[name]}\n".replace("@", f"{self._prefix}_")
+        if self._conditions.needs_numbers:
+            arithmetic = c_numbers.EXACT + (c_numbers.INEXACT if self._conditions.needs_math else "")
+            yield arithmetic.lstrip().replace("@", f"{self._prefix}_")
         yield from (*rules, *self._lookup(), "", "#endif", "")
 
 

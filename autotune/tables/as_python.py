@@ -1,6 +1,5 @@
 """A table as one Python module that needs only the standard library."""
 
-import ast
 import keyword
 import math
 import re
@@ -10,12 +9,9 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.input_tests import Test
 from autotune.core.spelling import unspelled
-from autotune.space.expressions import expression
+from autotune.tables import python_syntax
 from autotune.tables.rule import Branch, DispatchRule, Entry, Node
 from autotune.tables.table import EXPLANATION, Table
-
-_FROM_MATH = ("ceil", "floor", "log2", "sqrt")
-_TAKEN = {*_FROM_MATH, "abs", "float", "int", "len", "max", "min", "round", "true", "false"}
 
 _LOOKUP = '''
 _seen = {{}}
@@ -29,6 +25,8 @@ def lookup(inputs, machine=None):
     except KeyError:
         if len(_seen) >= 100_000:
             _seen.clear()
+    except TypeError:  # An input such as a list cannot be a key.
+        return _pick(*key).copy()
     config = _seen[key] = _pick(*key)
     return config.copy()
 
@@ -40,7 +38,7 @@ def _pick(machine, *inputs):
         try:
             if allows is None or allows(*inputs):
                 return config
-        except ZeroDivisionError:
+        except (ArithmeticError, TypeError, ValueError):
             continue
     raise LookupError(f"no configuration in the table is allowed for {{inputs}}")
 '''
@@ -61,20 +59,10 @@ def literal(value: Any) -> str:
     return ascii(value)
 
 
-class _Renamed(ast.NodeTransformer):
-    def __init__(self, names: dict[str, str]) -> None:
-        self._names = {"true": "True", "false": "False"} | names
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        return ast.Call(node.func, list(map(self.visit, node.args)), [])
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Name(self._names[node.id])
-
-
 def _is_plain(name: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) and not (
-        keyword.iskeyword(name) or name in _TAKEN
+    # `float` spells an infinity.
+    return (
+        bool(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) and not keyword.iskeyword(name) and name != "float"
     )
 
 
@@ -93,11 +81,9 @@ def _tree(node: Node, names: dict[str, str], indent: str) -> Iterator[str]:
 
 
 def _guard(entry: Entry, names: dict[str, str]) -> str:
-    trees = (ast.parse(ast.unparse(expression(text).tree)) for text in entry.requires)
-    conditions = [f"({ast.unparse(_Renamed(names).visit(tree))})" for tree in trees]
-    if entry.fails_on:
-        read = list(entry.fails_on[0])
-        failed = [tuple(row[name] for name in read) for row in entry.fails_on]
+    conditions = [f"({python_syntax.condition(text, names)})" for text in entry.requires]
+    for read in dict.fromkeys(map(tuple, entry.fails_on)):
+        failed = [tuple(row.values()) for row in entry.fails_on if tuple(row) == read]
         conditions.append(
             f"({''.join(f'{names[name]}, ' for name in read).rstrip()}) not in {literal(failed)}"
         )
@@ -120,8 +106,7 @@ def _rule(rule: DispatchRule, number: int, names: dict[str, str]) -> Iterator[st
 def module(table: Table) -> str:
     names = {name: name if _is_plain(name) else f"_{place}" for place, name in enumerate(table.inputs)}
     body = [line for number, rule in enumerate(table.rules.values()) for line in _rule(rule, number, names)]
-    required = " ".join(text for rule in table.rules.values() for e in rule.entries for text in e.requires)
-    functions = [name for name in _FROM_MATH if f"{name}(" in required]
+    has_constraints = any(entry.requires for rule in table.rules.values() for entry in rule.entries)
     reads = (
         f"inputs.get({literal(name)}, {literal(table.defaults[name])})"
         if name in table.defaults
@@ -130,8 +115,7 @@ def module(table: Table) -> str:
     )
     lines = [
         *(f"# {line}" for line in EXPLANATION),
-        *([f"from math import {', '.join(functions)}"] if functions else []),
-        "",
+        python_syntax.ARITHMETIC if has_constraints else "",
         f"WORKLOAD = {literal(table.workload)}",
         "",
         *body,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from autotune.core.errors import InputError
 from autotune.core.input_tests import Test
 from autotune.core.values import Config, Inputs
 from autotune.space.expressions import expression
@@ -38,7 +39,14 @@ class Entry:
     def allows(self, inputs: Mapping[str, Any]) -> bool:
         if any(all(inputs[name] == value for name, value in row.items()) for row in self.fails_on):
             return False
-        return all(expression(text).holds(inputs) for text in self.requires)
+        conditions = list(map(expression, self.requires))
+        try:
+            return all(condition.holds(inputs) for condition in conditions)
+        except InputError as error:
+            # What has no value for these inputs, such as log2(0), is not met. Generated code does the same.
+            if isinstance(error.__cause__, ArithmeticError | TypeError | ValueError):
+                return False
+            raise
 
 
 @dataclass(frozen=True)
