@@ -10,6 +10,7 @@ _LEFT_OUT = {
     "ray": "Ray",
     "torch": "PyTorch",
     "gradio": "Gradio",
+    "plotly": "Plotly",
     "fastapi": "FastAPI",
     "starlette": "Starlette",
 }
@@ -20,10 +21,9 @@ class MissingPackage(AutotuneError, ImportError):
 
 
 def _missing(package: str, user: str) -> MissingPackage:
-    return MissingPackage(
-        f"{user} needs {_LEFT_OUT[package]}, which is not installed. "
-        "Run `pip install .` in autotune's source folder"
-    )
+    # Plotly is all that reports lack. The others need each other.
+    remedy = "`pip install plotly`" if package == "plotly" else "`pip install .` in autotune's source folder"
+    return MissingPackage(f"{user} needs {_LEFT_OUT[package]}, which is not installed. Run {remedy}")
 
 
 def is_installed(package: str) -> bool:

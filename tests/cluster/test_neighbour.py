@@ -14,7 +14,7 @@ from autotune.cluster.patching import environment
 # .ci/run also makes the real light install.
 LIGHT = """
 import sys
-sys.modules.update(dict.fromkeys(["ray", "torch", "gradio", "fastapi", "starlette"]))
+sys.modules.update(dict.fromkeys(["ray", "torch", "gradio", "plotly", "fastapi", "starlette"]))
 from autotune.cli.main import main
 main()
 """
