@@ -9,7 +9,9 @@ import tomllib
 from pathlib import Path
 
 from autotune.core.errors import InputError
+from autotune.core.limits import MOST_SPEC_BYTES
 from autotune.facility.audit import Actor
+from autotune.files.text import read_text
 
 _TOKEN = re.compile(r"[!-~]{16,512}")
 _REREAD_SECONDS = 1.0
@@ -24,10 +26,9 @@ def _digest(token: str) -> bytes:
 
 def read_tokens(path: Path) -> dict[bytes, str]:
     """Names, by their token's digest."""
+    text = read_text(path, MOST_SPEC_BYTES)
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the tokens in {path}: {error.strerror}") from None
+        table = tomllib.loads(text)
     except ValueError as error:
         raise InputError(f'{path}: write each line as name = "token" ({error})') from None
     names: dict[bytes, str] = {}

@@ -91,6 +91,9 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     try:
         for row in reader:
             cells = [cell.strip(_INVISIBLE) for cell in row]
+            # A table that is copied from a chat or a README brings its code fence along.
+            if len(cells) == 1 and re.fullmatch(r"```\w*", cells[0]):
+                cells = []
             # A spreadsheet writes an empty row as delimiters alone.
             if any(cells) and (delimiter != _NO_DELIMITER or cells[0].strip(_DELIMITERS + " ")):
                 yield line, cells

@@ -3,9 +3,11 @@
 import gzip
 import logging
 import os
+import re
 import stat
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from autotune.core.errors import InputError
@@ -97,12 +99,29 @@ def _decode(content: bytes | bytearray, path: Path) -> str:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not a text file; if it is, save it as UTF-8") from None
     if not encoding.lower().startswith("utf"):
-        logger.warning("%s is not UTF-8, and is read as %s", path, encoding)
+        _note_code_page(path, encoding, _first_foreign_word(text))
     # A crash can leave zero bytes at the end, and old Windows tools end a file with Ctrl-Z.
     text = text.lstrip("\ufeff").rstrip("\0\x1a")
     if "\0" in text[:4096]:
         raise InputError(f"{path} is not a text file; if it is, save it as UTF-8")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _first_foreign_word(text: str) -> str:
+    found = re.search(r"[^\x00-\x7f]", text)
+    if found is None:
+        return ""
+    around = text[max(0, found.start() - 20) : found.end() + 20]
+    return next(word for word in re.split(r"[\x00-/:-@|]", around) if not word.isascii())
+
+
+# Cached, since a command may read one file several times.
+@lru_cache(maxsize=64)
+def _note_code_page(path: Path, encoding: str, word: str) -> None:
+    """No file states its code page, and a few letters fit several, so only the user can check the reading."""
+    logger.warning(
+        "%s is read as %s, which gives %r; if that is wrong, save it as UTF-8", path, encoding, word
+    )
 
 
 def _encoding_of(content: bytes | bytearray) -> str:

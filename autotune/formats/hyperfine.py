@@ -73,7 +73,7 @@ def _timing(result: dict[str, Any], ok_code: str) -> Timing:
     parameters = expect(result.get("parameters", {}), dict, "parameters")
     settings = {name: format_value(value) for name, value in parameters.items()}
     codes = expect(result.get("exit_codes", []), list, "exit_codes")
-    if bad := [code for code in codes if code != parse_value(ok_code)]:
+    if bad := [code for code in codes if parse_value(str(code)) != parse_value(ok_code)]:
         ending = "a signal" if bad[0] is None else f"exit status {bad[0]}"
         reason = f"{len(bad)} of {len(codes)} runs ended with {ending}"
         return Timing(settings, {}, Status.CRASHED, {"reason": reason})

@@ -1,5 +1,6 @@
 """Any table with one run in each row."""
 
+import unicodedata
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
@@ -44,6 +45,9 @@ def read_runs(table: DataTable, recorded: Recorded, *, is_plain: bool) -> None:
     for role in ("machine", "workload"):
         if "" in text.get(role, ()):
             raise InputError(f"{table.place(text[role].index(''))} has no {columns.single[role]}")
+        # macOS writes an accent apart from its letter, and one name must not become two.
+        if role in text:
+            text[role] = [unicodedata.normalize("NFC", name) for name in text[role]]
     several = len(set(text.get("workload", ()))) > 1
 
     for row, config in enumerate(knobs):

@@ -45,6 +45,7 @@ FORMS = {
     "capitals": f"{HEADER.upper()}\n{BODY.replace('ok', 'OK')}",
     "unit in brackets": f"Machine,Tile,Flags,Status,Time (ms)\n{BODY}",
     "units in cells": CLEAN.replace("time_ms", "time").replace("1250.5", "1.2505 s").replace("980", "980ms"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "padding": CLEAN.replace(",", " , "),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n"),
     "title": "Matmul sweep,,,,\nby the night shift\n\n" + CLEAN,
@@ -73,10 +74,16 @@ def test_a_table_reads_the_same_however_it_was_saved(save, form):
         ("utf-8", ["plain", "fast", "µ"]),
     ],
 )
-def test_text_comes_back_from_any_code_page(save, encoding, modes):
+def test_text_comes_back_from_any_code_page(save, caplog, encoding, modes):
     rows = [f"{mode};{threads};2,5" for mode in modes for threads in (1, 2, 4)]
     recorded = read_file(save("\r\n".join(["mode;threads;seconds", *rows]).encode(encoding)))
     assert [run.config["mode"] for run in recorded.runs[::3]] == modes
+    assert (f"which gives {modes[0]!r}" in caplog.text) == (encoding != "utf-8")
+
+
+def test_a_machine_is_one_however_its_accents_are_composed(save):
+    recorded = read_file(save("host,tile,seconds\ncaf\u00e9,8,1\ncafe\u0301,16,2\n"))
+    assert {run.job.machine for run in recorded.runs} == {"caf\u00e9"}
 
 
 def test_a_parquet_table_keeps_its_types(tmp_path):
