@@ -11,11 +11,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from autotune.core.errors import InputError
 from autotune.core.run import Run
 
 T = TypeVar("T")
 
 _MASK = "[secret]"
+_ANY_MASK = re.compile(r"\[secret(?::(\w+))?\]")
 _SECRET_NAME = re.compile(
     r"(.*_)?(secret(_key_base)?|credentials?|auth|authorization|cookie|pass|pat|pw)|.*_(key|pwd)|"
     r".*(token|secret|passw(or)?d|passphrase|apikey)(_\d+)?",
@@ -60,6 +62,11 @@ def is_secret(name: str, value: str) -> bool:
     # Such names are also given to settings, as in `SORT_KEY=name` and `USE_AUTH=true`.
     is_surely_named = re.search(r"pass[wp]|secret|api_?key|db_pass", name, re.IGNORECASE)
     return value.lower() not in ("true", "false", "none") and bool(is_surely_named or not _is_plain(value))
+
+
+def holds_secret(name: str, value: str) -> bool:
+    """Whether a secret is in this variable, or was before it was stored."""
+    return bool(_secrets_in(name, value) or _ANY_MASK.search(value))
 
 
 def _is_plain(value: str) -> bool:
@@ -163,3 +170,48 @@ def _masked_place(match: re.Match[str]) -> str:
 def masked(value: T) -> T:
     """Masks the secrets in a text, a run, or dictionaries and lists of those."""
     return Masker().record(value)
+
+
+class SecretInput(str):
+    """An input that holds a secret. It is stored and shown masked, and only its program gets it as given."""
+
+    given: str
+
+
+def masked_input(value: Any) -> Any:
+    if isinstance(value, SecretInput):
+        return value
+    given = revealed(value)
+    if not isinstance(given, str) or masked(given) == given:
+        return given
+    hidden = SecretInput(masked(given))
+    hidden.given = given
+    return hidden
+
+
+def inputs_to_run(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: value.given if isinstance(value, SecretInput) else value for name, value in inputs.items()}
+    check_revealed(given)
+    return given
+
+
+def revealed(value: Any) -> Any:
+    """Puts back into a stored record those of its secrets that the environment holds."""
+    if isinstance(value, dict):
+        return {name: revealed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(revealed, value))
+    if isinstance(value, str) and _ANY_MASK.search(value):
+        for name, given in os.environ.items():
+            if is_secret(name, given):
+                value = value.replace(f"[secret:{name}]", given)
+            elif _secrets_in(name, given) and masked(given) != given:
+                value = value.replace(masked(given), given)
+    return value
+
+
+def check_revealed(record: Any) -> None:
+    """Refuses to run what came from the store without its secrets."""
+    if mask := _ANY_MASK.search(repr(record)):
+        remedy = f"set ${mask[1]}" if mask[1] else "give it again, or have the job read it from a variable"
+        raise InputError(f"this job needs a secret, which was not stored; {remedy}")

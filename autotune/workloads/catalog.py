@@ -9,6 +9,7 @@ from typing import Any
 
 from autotune.bundled import ROOT
 from autotune.core.errors import InputError, unknown_name
+from autotune.core.secrets import revealed
 from autotune.files.home import home_folder
 from autotune.workloads.functions import REGISTERED, SetUp
 from autotune.workloads.python_source import (
@@ -125,6 +126,7 @@ def installed_workloads() -> list[Workload]:
 def reload(source: Mapping[str, Any]) -> Workload | None:
     """The workload that a `Workload.source` describes, as it is now; None when its file is gone."""
     if "table" in source:
+        source = {**source, "table": revealed(source["table"])}
         return Workload.from_table(
             source["table"], Path(source["folder"]), "the command line", source=dict(source)
         )

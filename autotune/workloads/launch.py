@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.job import Machine
+from autotune.core.secrets import holds_secret, masked
 from autotune.core.values import Config, Inputs, digest_of
 from autotune.workloads import config_files, templates
 from autotune.workloads.catalog import SEARCH_SPACES
@@ -72,13 +73,16 @@ def launch_line(
     if spec.shell and stays and line == shlex.join(["/bin/sh", "-c", templates.to_script(spec.run, values)]):
         line = templates.to_script(spec.run, values)
     if spec.teardown and not spec.server:
-        teardown = _command(untimed_argv(workload, spec.teardown, values), _site_env(workload, values))
+        teardown = _command(
+            workload, untimed_argv(workload, spec.teardown, values), _site_env(workload, values)
+        )
         line = f"(trap {shlex.quote(teardown)} EXIT; {line})"
     if beside_others and _shares_files(workload):
         line = shlex.join(["flock", "-o", ".", "/bin/sh", "-c", line])
     if not stays:
         folder = str(workload.folder) if from_anywhere else _short_path(workload.folder)
         line = f"cd {shlex.quote(folder)} && {line}"
+    line = masked(line)
     return on_one_line(line) if beside_others else line
 
 
@@ -97,10 +101,18 @@ def _shares_files(workload: Workload) -> bool:
     return writes_in_its_folder(workload) or bool(setup and "work_dir" not in templates.names_in(setup))
 
 
-def _command(argv: Sequence[str], env: Mapping[str, str]) -> str:
-    if all(name.isidentifier() and name.isascii() for name in env):
-        return " ".join([*(f"{name}={shlex.quote(text)}" for name, text in env.items()), shlex.join(argv)])
-    return shlex.join(["env", *(f"{name}={text}" for name, text in env.items()), *argv])
+def _command(workload: Workload, argv: Sequence[str], env: Mapping[str, str]) -> str:
+    settings = [_setting(name, text, workload.spec.env.get(name)) for name, text in env.items()]
+    # A shell takes no other name for a variable's.
+    needs_env = not all(name.isidentifier() and name.isascii() for name in env)
+    return " ".join([*(["env"] if needs_env else []), *settings, shlex.join(argv)])
+
+
+def _setting(name: str, text: str, written: str | None) -> str:
+    """A secret is taken from the user's shell, which stops if it does not have it."""
+    if text == written and holds_secret(name, text):
+        return f'{name}="${{{name}:?}}"'
+    return f"{shlex.quote(name)}={shlex.quote(text)}"
 
 
 def _site_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
@@ -131,15 +143,17 @@ def _steps(workload: Workload, values: Mapping[str, Any], machine_env: Mapping[s
     env = run_env(workload, values)
     steps = []
     if spec.setup:
-        steps.append(_command(untimed_argv(workload, spec.setup, values), _site_env(workload, values)))
+        steps.append(
+            _command(workload, untimed_argv(workload, spec.setup, values), _site_env(workload, values))
+        )
     for name, text in workload.file_templates.items():
         target = str(Path(values["trial_dir"], name))
         steps.append(config_files.filling_command(spec.files[name], text, values, target))
     if spec.build:
-        steps.append(_command(argv_of(workload, spec.build, values), build_env(workload, values)))
+        steps.append(_command(workload, argv_of(workload, spec.build, values), build_env(workload, values)))
     if spec.prepare:
-        steps.append(_command(untimed_argv(workload, spec.prepare, values), env))
-    run = _command(argv_of(workload, spec.run or "", values), {**machine_env, **env})
+        steps.append(_command(workload, untimed_argv(workload, spec.prepare, values), env))
+    run = _command(workload, argv_of(workload, spec.run or "", values), {**machine_env, **env})
     stdin = stdin_of(workload, values)
     return [*steps, run + (f" < {shlex.quote(stdin)}" if stdin else "")]
 

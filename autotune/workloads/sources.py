@@ -13,6 +13,7 @@ from pathlib import Path
 
 from autotune.core.errors import InputError
 from autotune.core.limits import MOST_SOURCE_BYTES
+from autotune.core.secrets import masked
 from autotune.core.values import Inputs, digest_of
 from autotune.workloads import templates
 from autotune.workloads.servers import server_sources
@@ -140,7 +141,8 @@ def fingerprint_parts(workload: Workload) -> dict[str, str]:
     spec = workload.spec
     left_out = _KEYS_OUTSIDE_FINGERPRINT | (set() if spec.verify or spec.function else {"default"})
     # Defaults are left out so that a key added in a later release keeps old fingerprints valid.
-    parts = {"the spec": digest_of(spec.model_dump(exclude=left_out, exclude_defaults=True))}
+    # A stored spec has no secrets, and a new token changes no time.
+    parts = {"the spec": digest_of(masked(spec.model_dump(exclude=left_out, exclude_defaults=True)))}
     parts |= {"the flags": digest_of(workload.flags)} if workload.flags else {}
     parts |= {os.path.relpath(path, workload.folder): _file_digest(path) for path in source_files(workload)}
     if spec.function and not spec.sources and (module := _module_file(spec.function)):

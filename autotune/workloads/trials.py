@@ -11,6 +11,7 @@ from typing import Any
 
 from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.job import Machine
+from autotune.core.secrets import check_revealed, inputs_to_run
 from autotune.core.trial import Build, Check, Command, Function, MetricRule, Site, Trial
 from autotune.core.values import INACTIVE, Config, Inputs, digest_of, format_value
 from autotune.space.expressions import expression
@@ -51,6 +52,7 @@ def make_trial(
 ) -> Trial:
     """With `reference`, the trial computes the spec's `verify.reference` instead."""
     spec, scratch = workload.spec, place.work / "trial"
+    inputs = _with_secrets(workload, inputs)
     variables = workload.placeholders(config, inputs, place.machine)
     values = host_values(place.hosts, place.port, str(place.work / "hostfile"))
     values |= {"python": sys.executable, "trial_dir": str(scratch)}
@@ -120,7 +122,8 @@ def _reporting(command: Command, workload: Workload, values: Mapping[str, Any], 
 
 def make_site(workload: Workload, inputs: Inputs, machine: Machine, work_dir: Path) -> Site:
     spec = workload.spec
-    values = {"work_dir": str(work_dir), "python": sys.executable, **machine.variables, **inputs}
+    values = {"work_dir": str(work_dir), "python": sys.executable, **machine.variables}
+    values |= _with_secrets(workload, inputs)
     env = {
         name: templates.fill(text, values)
         for name, text in spec.env.items()
@@ -128,6 +131,11 @@ def make_site(workload: Workload, inputs: Inputs, machine: Machine, work_dir: Pa
     }
     setup, teardown = (untimed_argv(workload, command, values) for command in (spec.setup, spec.teardown))
     return Site(setup, teardown, str(workload.folder), env, spec.timeout, workload.name)
+
+
+def _with_secrets(workload: Workload, inputs: Inputs) -> Inputs:
+    check_revealed(workload.source)
+    return inputs_to_run(inputs)
 
 
 def _rule(name: str, metric: Metric, values: Mapping[str, Any]) -> MetricRule:

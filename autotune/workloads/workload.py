@@ -12,6 +12,7 @@ from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.job import Machine
 from autotune.core.limits import MOST_RESOURCE, MOST_SPEC_BYTES
 from autotune.core.run import USAGE_METRICS
+from autotune.core.secrets import masked_input, remember_secrets
 from autotune.core.trial import Resources
 from autotune.core.values import INACTIVE, Config, Inputs
 from autotune.files.text import read_text
@@ -48,6 +49,7 @@ class Workload:
         with naming(origin):
             workload = cls(parse_spec(table), folder, origin, **rest)
             workload._check()
+        remember_secrets(workload.spec.env)
         return workload
 
     def _check(self) -> None:
@@ -104,7 +106,7 @@ class Workload:
     @property
     def default_inputs(self) -> Inputs:
         """None stands for an input that must be given."""
-        return {name: item.default for name, item in self.spec.inputs.items()}
+        return {name: masked_input(item.default) for name, item in self.spec.inputs.items()}
 
     def resolve_inputs(self, given: Mapping[str, Any] | None = None, *, trusted: bool = True) -> Inputs:
         """Every input, checked. An untrusted caller may give only text that the spec names."""
@@ -116,7 +118,7 @@ class Workload:
             if name not in declared:
                 raise unknown_name(f"input of {self.name}", name, declared)
             with naming(f"input {name!r}"):
-                inputs[name] = checked_input(declared[name], value, trusted=trusted)
+                inputs[name] = masked_input(checked_input(declared[name], value, trusted=trusted))
         for name, value in inputs.items():
             if value is None:
                 about = f" ({declared[name].help})" if declared[name].help else ""
