@@ -46,6 +46,7 @@ def refusal(outcome):
         (WORK, "echo 'job [-v] <file>'", None, "<file>"),
         (f"{WORK}; seq 999 > result", ":", None, "wrote nothing like result"),
         (f"{WORK}; seq 999 > $2; echo done", ": > $2; echo done", "sh job.sh {mode} out", "nothing like out"),
+        (f"{WORK}; seq 999 > result; echo done", "echo done", None, "wrote nothing like result"),
         (f"{WORK}; head -c 9999 /dev/zero", "echo cannot", None, "its standard output"),
         (":", "sleep 9 &", None, "left processes running"),
         ("echo loss 0.25", "echo loss -nan", None, "loss -nan"),

@@ -102,7 +102,10 @@ def missing_work(run: Behaviour, references: Sequence[Behaviour], whose: str) ->
     if written and any(_is_like_in_size(size, max(written.values())) for size in sizes):
         return None
     named = [name for name in written if name in run.named and written[name]]
-    if not named and any(prints_like(run, each) for each in references):
+    # Beside a printed result, a file may be only a log or a cache. Beside a mere "done", it is the result.
+    prints_result = any(map(_NUMBER.search, reference.lines))
+    needs_file = bool(named) or (any(written.values()) and not prints_result)
+    if not needs_file and any(prints_like(run, each) for each in references):
         return None
     if written:
         name = named[0] if named else max(written, key=written.__getitem__)
