@@ -30,6 +30,7 @@ class DoubtKind(StrEnum):
     STATE_KEPT = auto()
     NOTHING_VERIFIED = auto()
     UNIT_CHANGED = auto()
+    UNIT_OF_LIMIT_UNKNOWN = auto()
     METRIC_MISSING = auto()
     SPEC_PROBLEM = auto()
 
@@ -53,6 +54,8 @@ class DoubtKind(StrEnum):
 _CONSEQUENCES = {
     DoubtKind.WORK_LEFT_DONE: Consequence.REFUSED_SWEEP,
     DoubtKind.UNTIMED_WORK: Consequence.REFUSED_SWEEP,
+    DoubtKind.UNIT_OF_LIMIT_UNKNOWN: Consequence.REFUSED_SWEEP,
+    DoubtKind.METRIC_MISSING: Consequence.REFUSED_SWEEP,
     DoubtKind.BAD_DEFAULT: Consequence.REFUSED_SWEEP,
     DoubtKind.ENDLESS_PATTERN: Consequence.REFUSED_SWEEP,
     DoubtKind.WORK_MAY_BE_UNTIMED: Consequence.UNDECIDED,

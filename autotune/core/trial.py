@@ -220,6 +220,8 @@ class Outcome:
     worked: "Outcome | None" = None
     # The unit of each metric that was read from output, or "". `measure.units.in_units` makes them agree.
     units: dict[str, str] = field(default_factory=dict)
+    # The metrics that were printed in another unit than they now have.
+    converted: tuple[str, ...] = ()
     # What it reported while it ran.
     progress: tuple[float, ...] = ()
     # How many builds like its own are worth running at once; 0 if it built nothing.

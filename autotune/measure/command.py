@@ -176,7 +176,8 @@ def _on_repeating(failure: TrialFailed, trial: Trial, has_reference: bool) -> Tr
         failure.outcome = replace(outcome, reason=f"its result changes from run to run: {outcome.reason}")
     # It may trip over a file that its first run made, or miss one that its first run used up.
     if re.search("exists|No such file", outcome.reason) and not outcome.setup_fault and trial.compares:
-        doubt = leftovers.refusal(f"a first run worked, and its repeat failed ({outcome.reason})")
+        evidence = f"a first run worked, and its repeat failed ({outcome.reason})"
+        doubt = leftovers.refusal(evidence, can_be_timed=False)
         failure.outcome = replace(failure.outcome, doubts=(doubt,))
     return failure
 

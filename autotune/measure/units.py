@@ -75,6 +75,7 @@ def in_units(outcome: Outcome, units: dict[str, str]) -> Outcome:
     """The outcome with each metric in its unit from `units`, which gains those that it lacks."""
     metrics = dict(outcome.metrics)
     doubts = list(outcome.doubts)
+    converted = []
     for name, printed in outcome.units.items():
         # Zero is often printed bare.
         unit = units.setdefault(name, printed) if metrics[name] else printed
@@ -84,11 +85,12 @@ def in_units(outcome: Outcome, units: dict[str, str]) -> Outcome:
             reason = f"no value for the metric {name}: {error}"
             return Outcome(Status.WRONG_RESULT, telemetry=outcome.telemetry, reason=reason)
         if unit != printed:
+            converted.append(name)
             text = (
-                f"{name} is printed in more than one unit. Its values and limits are "
+                f"{name} is printed in more than one unit. Its values are "
                 f"{f'in {unit}' if unit else 'bare numbers'}, as it was first printed; "
                 "set the metric's `unit` to choose another"
             )
             doubts.append(Doubt(DoubtKind.UNIT_CHANGED, text))
     found = {name: units.get(name, printed) for name, printed in outcome.units.items()}
-    return replace(outcome, metrics=metrics, units=found, doubts=tuple(doubts))
+    return replace(outcome, metrics=metrics, units=found, converted=tuple(converted), doubts=tuple(doubts))

@@ -3,13 +3,15 @@
 Two runs of the default must agree on the result, since one could be wrong.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from autotune.core.behaviour import Behaviour
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.run import Run, Status
 from autotune.core.secrets import masked
 from autotune.core.trial import Check, Outcome
@@ -63,7 +65,19 @@ class Reference:
             default = judge.defaults[-1] if judge.defaults else None
             document = {"default": _to_json(default), "spoiler": _to_json(judge.spoiler)}
             self._log.save_document(_BEHAVIOUR_KIND, self._name, masked(document))
-        return outcome
+        return replace(outcome, doubts=(*outcome.doubts, *self._limits_without_a_unit(outcome)))
+
+    def _limits_without_a_unit(self, outcome: Outcome) -> Iterator[Doubt]:
+        for name in outcome.converted:
+            for limit in self._job.objective.limits:
+                words = re.findall(r"[\w.]+", limit)
+                # A limit that is relative to the default's value holds in any unit.
+                if name in words and f"default.{name}" not in words:
+                    text = (
+                        f"{name} is printed in more than one unit, so `{limit}` could be meant in either. "
+                        f"Give the metric a `unit`, or a name that ends in one, such as {name}_ms"
+                    )
+                    yield Doubt(DoubtKind.UNIT_OF_LIMIT_UNKNOWN, text)
 
     def keep(self, result: Any) -> None:
         self.needed, self.expected = False, result

@@ -61,6 +61,20 @@ def with_reports(text: str) -> tuple[str, tuple[Step, ...]]:
     return reporting, tuple(steps)
 
 
+def failing_with_its_pipes(text: str) -> tuple[str, str]:
+    """What must stand before the text, and the text, so that a failure ahead of a pipe fails it.
+
+    For a build such as `make | tee log`, after which the run would time the binary of an earlier one.
+    """
+    reporting, steps = with_reports(text)
+    watched = [str(index) for index, step in enumerate(steps) if step.is_piped and not step.is_predicate]
+    if not watched:
+        return "", text
+    # The steps run in subshells, from which only a signal reaches the shell. 141 is a closed pipe.
+    fail = f'case $2 in 0|141) ;; *) case $1 in {"|".join(watched)}) kill -USR1 $$;; esac;; esac; return "$2"'
+    return f"trap 'exit 1' USR1; {_REPORT}() {{ {fail}; }}; ", reporting
+
+
 def _is_valid(text: str) -> bool:
     """The shell has the last word on its syntax. With `-n` it runs nothing."""
     checked = subprocess.run(

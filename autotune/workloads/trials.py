@@ -207,9 +207,12 @@ def _build(workload: Workload, values: Mapping[str, Any], work: Path) -> Build:
     # A build that writes into the spec's folder overwrites the one before it.
     folder = work / "builds" / ("in-place" if builds_in_place(workload) else key)
     placed = {**values, "build_dir": str(folder)}
-    return Build(
-        argv_of(workload, template, placed), build_env(workload, placed), key, str(folder / ".built")
-    )
+    argv = argv_of(workload, template, placed)
+    if workload.spec.shell and workload.spec.verify is not False:
+        text = templates.without_inactive(templates.as_text(template), placed)
+        start, text = shell_steps.failing_with_its_pipes(text)
+        argv = ("/bin/sh", "-c", start + templates.to_script(text, placed))
+    return Build(argv, build_env(workload, placed), key, str(folder / ".built"))
 
 
 def builds_in_place(workload: Workload) -> bool:

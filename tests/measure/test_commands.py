@@ -52,6 +52,14 @@ def test_ok_exit(shell, codes, status):
     assert shell("exit 1", ok_exit=codes).status == status
 
 
+@pytest.mark.parametrize(
+    ("build", "status"),
+    [("(exit 2) | cat", "build_failed"), ("(exit 2) | cat; true", "build_failed"), ("yes | head -1", "ok")],
+)
+def test_a_pipe_does_not_hide_a_failed_build(shell, build, status):
+    assert shell("true", build=build, repeats=1).status == status
+
+
 def test_a_small_allowance_wastes_no_run(shell, tmp_path):
     outcome = shell("sleep 0.05; echo >> log", {"allowance": 0.04})
     assert len(outcome.samples) == len((tmp_path / "log").read_text()) == 1

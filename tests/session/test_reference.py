@@ -21,3 +21,16 @@ def test_work_left_done_is_refused_also_when_the_sweep_is_run_again(write):
     for _ in range(2):
         with pytest.raises(InputError, match="--prepare"):
             sweep_here(spec)
+
+
+def test_a_limit_on_a_metric_that_changes_its_unit_needs_the_unit(write):
+    spec = """
+    run = "echo took {x}"
+    repeats = 1
+    knobs.x = ["1.2s", "900ms"]
+    objective = { minimize = "took", limits = ["took < 1000"] }
+    metrics.took.regex = 'took (.*)'
+    """
+    with pytest.raises(InputError, match="`unit`"):
+        sweep_here(write(spec))
+    assert sweep_here(write(spec + "metrics.took.unit = 'ms'")).config == {"x": "900ms"}

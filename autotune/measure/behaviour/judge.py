@@ -113,7 +113,7 @@ class Judge:
         """Doubts about what the default does, which every other run is then allowed to do."""
         doubts = []
         for step, status in self._always_failed().items():
-            text = f"`{step}` ends with exit status {status} in every run, which is taken to be normal for it"
+            text = f"`{step}` ends with exit status {status} with the default, so that is taken as normal"
             doubts.append(Doubt(DoubtKind.HIDDEN_FAILURE, text))
         if all(run.left_running for run in self.defaults):
             doubts.append(self._about_stragglers())

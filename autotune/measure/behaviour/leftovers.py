@@ -27,12 +27,14 @@ COLD_START = Doubt(
 )
 
 
-def refusal(evidence: str) -> Doubt:
-    return Doubt(
-        DoubtKind.WORK_LEFT_DONE,
-        f"each run changes the work of the next: {evidence}. Reset that before each run with --prepare "
-        f"(`prepare` in a spec). If you mean to time it so, add --no-verify (`verify = false`)",
+def refusal(evidence: str, *, can_be_timed: bool = True) -> Doubt:
+    text = (
+        f"each run changes the work of the next: {evidence}. "
+        "Reset that before each run with --prepare (`prepare` in a spec)"
     )
+    if can_be_timed:
+        text += ". If you mean to time it so, add --no-verify (`verify = false`)"
+    return Doubt(DoubtKind.WORK_LEFT_DONE, text)
 
 
 def _far_slower(seconds: float, than: float, margin: float = _FAR_SECONDS) -> bool:
