@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from autotune.core.job import Job
 from autotune.core.run import Run
+from autotune.core.secrets import masked
 from autotune.stats.objective import Objective
 
 
@@ -24,7 +25,10 @@ class WorkloadRecord:
     implied_inputs: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "objective": self.objective.to_json()}
+        source = self.source
+        if source and "table" in source:
+            source = {**source, "table": masked(source["table"])}
+        return {**vars(self), "objective": self.objective.to_json(), "source": source}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "WorkloadRecord":
