@@ -162,6 +162,10 @@ class Trial:
     expected: Any = None
     # False under `verify = false`: no run is then ruled out or refused for how it behaves.
     compares: bool = True
+    # Files and folders that others write while it runs: our home, and where the sweep's own output goes.
+    foreign_paths: tuple[str, ...] = ()
+    # Other trials run in its folder at the same time.
+    shares_folder: bool = False
     # Its keeper has run no trial before it.
     is_first: bool = False
     # The metrics that the objective reads, and those of them that it minimizes.

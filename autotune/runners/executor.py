@@ -15,6 +15,7 @@ from autotune.core.job import Machine
 from autotune.core.run import Status
 from autotune.core.trial import Outcome
 from autotune.core.values import Inputs
+from autotune.files.home import home_folder
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.resources import Layout
 from autotune.jobs.surroundings import device_variables, platform_variables
@@ -33,6 +34,11 @@ from autotune.workloads.workload import POWER_METRICS
 _ENERGY_METRICS = {*POWER_METRICS, "joules_per_token"}
 
 
+def _written_by_the_driver() -> tuple[str, ...]:
+    paths = (home_folder(), "/proc/self/fd/1", "/proc/self/fd/2")
+    return tuple(os.path.realpath(path) for path in paths)
+
+
 @dataclass(frozen=True)
 class Assignment:
     parcel: Parcel
@@ -48,6 +54,7 @@ class Assignment:
     # The host and the process that run the sweep.
     driver_host: str = field(default_factory=socket.gethostname)
     driver: int = field(default_factory=os.getpid)
+    driver_paths: tuple[str, ...] = field(default_factory=_written_by_the_driver)
 
     @classmethod
     def of(cls, job: RunnableJob, parcel: Parcel, layout: Layout) -> "Assignment":
@@ -156,6 +163,8 @@ class Executor:
                     needs_memory="peak_memory_gb" in job.objective.names,
                     judged_metrics=tuple(sorted(job.objective.names)),
                     minimized_metrics=tuple(goal.metric for goal in job.objective.goals if not goal.maximize),
+                    foreign_paths=job.driver_paths,
+                    shares_folder=share < job.machine.cores,
                     pace=order.pace,
                     expected=order.expected,
                     best_seconds=order.best_seconds,

@@ -84,6 +84,12 @@ def test_honest_differences_rule_nothing_out(job, default, rival, run):
         assert outcome.status == "ok" and not refusal(outcome)
 
 
+def test_files_that_others_write_are_not_the_runs(job, tmp_path):
+    made = job("mkdir -p home; date | tee home/runs own > $2", run="sh job.sh {mode} named", repeats=1)
+    assert made.run(0, foreign_paths=(str(tmp_path / "home"),)).behaviours[0].files == {"own", "named"}
+    assert made.run(0, shares_folder=True).behaviours[0].files == {"named"}
+
+
 def test_brief_work_in_the_background_is_timed(job):
     assert job("sleep 0.05 &").run(0).metrics["seconds"] >= 0.05
 

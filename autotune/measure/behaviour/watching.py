@@ -8,7 +8,7 @@ import stat
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -51,9 +51,10 @@ class RunWatch:
         return list(islice(paths, _MOST_NAMED))
 
     def _stamps(self) -> dict[str, os.stat_result]:
+        trial = self._trial
         paths = [*self._named]
-        for folder in (self._trial.scratch, self._trial.folder):
-            paths += islice(_entries(folder), _MOST_ENTRIES)
+        for folder in [trial.scratch] if trial.shares_folder else [trial.scratch, trial.folder]:
+            paths += islice(_entries(folder, trial.foreign_paths), _MOST_ENTRIES)
         # The job's folder may hold our logs, as /tmp does.
         ours = str(Path(self._trial.scratch).parent)
         stamps = {}
@@ -135,12 +136,14 @@ def _wait_for_a_later_date(statuses: Iterable[os.stat_result]) -> None:
         time.sleep(min(wait, tick) / _SECOND_NS)
 
 
-def _entries(top: str) -> Iterator[str]:
+def _entries(top: str, left_out: Collection[str]) -> Iterator[str]:
     """The paths below a folder, nearest first."""
     folders = deque([top])
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.popleft()) as entries:
             for entry in entries:
+                if entry.path in left_out:
+                    continue
                 yield entry.path
                 if entry.is_dir(follow_symlinks=False) and entry.name not in _SKIPPED_FOLDERS:
                     folders.append(entry.path)
