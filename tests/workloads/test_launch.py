@@ -41,3 +41,12 @@ def test_a_printed_command_runs_twice_and_beside_others(tmp_path, keys):
     ]
     assert [process.communicate()[0] for process in started] == VALUES
     assert not (folder / "ran").exists()
+
+
+def test_a_servers_command_shows_the_knobs_of_its_load(tmp_path):
+    keys = {"run": "echo {mode} {port}", "server": {"ready": "tcp"}, "load": {"command": "load {batch}"}}
+    workload = workload_in(tmp_path, knobs={"mode": ["a"], "batch": ["64\ntouch ran"]}, **keys)
+    line = launch_line(workload, {"mode": "a", "batch": "64\ntouch ran"}, {}, MACHINE)
+    assert "batch=64" in line
+    assert subprocess.check_output(line, shell=True, text=True) == "a 8000\n"
+    assert not (tmp_path / "ran").exists()
