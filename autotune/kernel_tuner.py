@@ -21,7 +21,8 @@ __all__ = ["strategy"]
 _DEFAULT_RUNS = 50
 
 
-@dataclass(frozen=True)
+# Kernel Tuner hashes a strategy, and `inputs` cannot be hashed.
+@dataclass(frozen=True, eq=False)
 class _Strategy:
     workload: str | None
     inputs: Mapping[str, Any] | None
@@ -40,14 +41,13 @@ class _Strategy:
         # Kernel Tuner's times are in milliseconds.
         name, scale = ("seconds", 1e-3) if metric == "time" else (metric, 1.0)
         objective, device = Objective(name, bool(maximize)), runner.get_device_info().name
-        tuner = Tuner(space, self.workload, self.inputs, device, self.seed, objective=objective)
-        # It answers from its own results alone, so what is stored as the best runs first.
-        first = [best] if (best := tuner.best()) else []
+        # The kernel may have changed in ways that cannot be seen from here, so stored runs only guide.
+        tuner = Tuner(space, self.workload, self.inputs, device, self.seed, objective=objective, fresh=True)
         limited = {"max_fevals", "time_limit"} & {*tuning_options.strategy_options}
         cost_of = CostFunc(searchspace, tuning_options, runner, snap=False)
         with suppress(StopCriterionReached):
             for _ in range(len(rows) if limited else _DEFAULT_RUNS):
-                if (config := first.pop() if first else tuner.ask()) is None:
+                if (config := tuner.ask()) is None:
                     break
                 count = len(cost_of.results)
                 try:

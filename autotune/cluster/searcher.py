@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 from ray.tune.search import Searcher
-from ray.tune.utils.util import flatten_dict, merge_dicts, unflatten_dict
+from ray.tune.utils.util import flatten_dict, merge_dicts
 
 from autotune.cluster import ray_hooks, tune_space
 from autotune.cluster.early_stops import STEP, Curve, EarlyStops, forecast
@@ -19,7 +19,7 @@ from autotune.core.values import Config
 from autotune.jobs.jobs import open_job
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
-from autotune.store.upgrades.searchers import unpickle
+from autotune.store.upgrades.searchers import unpickle, upgraded_state
 from autotune.workloads.catalog import Target
 
 if TYPE_CHECKING:
@@ -71,6 +71,8 @@ class DualProcessSearcher(Searcher):
         self._curves: dict[str, Curve] = {}
         # Trials that Tune stopped, each with its last step, until it shows whether that was early.
         self._undecided: list[tuple[Ending, int]] = []
+        # The series of this experiment's stored runs, which a restored searcher goes on with.
+        self._series: int | None = None
         self._built: Tuner | None = None
         if isinstance(space, Mapping):
             self._take_domains(space, lists_are_choices=True)
@@ -155,6 +157,8 @@ class DualProcessSearcher(Searcher):
             assert self._space is not None
             # Runs of earlier experiments guide this one, but Tune can only report trials that it ran itself.
             self._built = Tuner(self._space, **self._job, objective=objective, fresh=True)
+            if self._series is not None:
+                self._built.series = self._series
             given = [replace(each, config=self._config_of(each.config)) for each in self._evaluated]
             for ending in (*given, *self._endings):
                 self._observe(ending)
@@ -256,6 +260,7 @@ class DualProcessSearcher(Searcher):
     def _tell(self, ending: Ending) -> None:
         values = [ending.value, *map(ending.metrics.get, self._tuner.objective.metrics[1:])]
         self._tuner.tell(ending.config, values, metrics=ending.metrics, status=ending.status)
+        self._series = self._tuner.series
         self._endings.append(ending)
         self._learn_from_curve(ending)
 
@@ -264,7 +269,8 @@ class DualProcessSearcher(Searcher):
         return {**vars(self), "_built": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_upgraded(state) if "_finished" in state else state)
+        DualProcessSearcher.__init__(self)
+        vars(self).update(upgraded_state(state, Ending))
 
     def save(self, checkpoint_path: str) -> None:
         if not self._running:
@@ -274,23 +280,3 @@ class DualProcessSearcher(Searcher):
 
     def restore(self, checkpoint_path: str) -> None:
         self.__setstate__(unpickle(Path(checkpoint_path).read_bytes()))
-
-
-def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """From the state that release 0.1 pickled."""
-    state = dict(state)
-    state["_endings"] = [
-        Ending(config, value, Status.CRASHED if value is None else Status.OK)
-        for config, value in state.pop("_finished")
-    ]
-    if space := state["_space"]:
-        # Made anew, since it was pickled with that release's attributes.
-        state["_space"] = space.narrowed(())
-    added: dict[str, Any] = {
-        "_spec_objective": None,
-        "_evaluated": [],
-        "_stops": EarlyStops(),
-        "_undecided": [],
-        "_curves": {},
-    }
-    return state | added | {"_tree": unflatten_dict(state["_fixed"])}

@@ -63,6 +63,12 @@ def current_runs(runs: Sequence[Run], fingerprint: str) -> list[Run]:
     return [run for run in same if run.series == last]
 
 
+def series_to_join(runs: Sequence[Run], fingerprint: str, *, fresh: bool) -> int:
+    """The series for a job's next runs: that of its current `runs`, or the one after it when `fresh`."""
+    current = current_runs(runs, fingerprint)
+    return current[0].series + fresh if current else 0
+
+
 @dataclass(frozen=True)
 class Flakiness:
     """How often a job's starts fail by chance, as configurations that also worked have shown."""

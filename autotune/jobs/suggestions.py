@@ -1,6 +1,5 @@
 """Ask and tell across processes: the trials that were handed out are kept in the store."""
 
-import math
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,13 +10,14 @@ from filelock import FileLock
 
 from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
-from autotune.core.run import Run, Status
+from autotune.core.run import Run
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import OpenJob, RunnableJob, remember
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import stored_name
 from autotune.jobs.surroundings import pasted_variables
 from autotune.measure.machine import this_machine
+from autotune.search.told import read_told
 from autotune.stats.objective import Objective
 from autotune.store.files import writing
 from autotune.store.store import Store
@@ -105,13 +105,17 @@ def tell(target: Target, id: str, values: Sequence[float] | None, metrics: Mappi
             len(values) <= len(names) and metrics.keys() >= {*names[len(values) :]}
         ):
             raise InputError(f"give one VALUE for each objective, in this order: {' '.join(names)}")
-        measured = {**metrics, **dict(zip(names, values, strict=False))} if values is not None else {}
-        known = {*measured, *trial["config"], *trial.get("optional", ()), *job.inputs}
-        if values is not None and (lacking := objective.names - known):
-            raise InputError(f"the objective's limits read {min(lacking)}; add --metric {min(lacking)}=VALUE")
-        if not all(map(math.isfinite, measured.values())) or measured.get("seconds", 1) <= 0:
-            raise InputError("values must be finite, and seconds above 0; tell a failure with --failed")
-        status, reason = (Status.CRASHED, "told as failed") if values is None else (Status.OK, "")
+        # A later objective may be given as a metric.
+        told = None if values is None else [*values, *(metrics[name] for name in names[len(values) :])]
+        status, measured = read_told(objective, told, None if values is None else metrics)
+        if values is not None:
+            # A script tells a failure outright, so an odd number is a mistake in the script.
+            if not measured.keys() >= {*names, *metrics} or measured.get("seconds", 1) <= 0:
+                raise InputError("values must be finite, and seconds above 0; tell a failure with --failed")
+            known = {*measured, *trial["config"], *trial.get("optional", ()), *job.inputs}
+            if lacking := sorted(objective.names - known):
+                raise InputError(f"the objective's limits read {lacking[0]}; add --metric {lacking[0]}=VALUE")
+        reason = "told as failed" if values is None else ""
         kept = {"fingerprint": trial["fingerprint"], "series": trial["series"], "paid_by": objective.key}
         store.add(run := Run(job, trial["config"], status, measured, reason=reason, **kept))
         return run

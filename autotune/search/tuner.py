@@ -1,15 +1,14 @@
 """Ask and tell: which configuration to run next, from this job's runs and from recorded ones."""
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from autotune.core.decision import Decision
-from autotune.core.errors import InputError, unknown_name
+from autotune.core.errors import InputError
+from autotune.core.evidence import series_to_join
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, key_of, plain
@@ -22,6 +21,7 @@ from autotune.search.beliefs import Beliefs
 from autotune.search.cutoff import Cutoff
 from autotune.search.estimates import Estimate
 from autotune.search.stepper import Stepper
+from autotune.search.told import read_told
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.store.job_spaces import save_job_space
@@ -73,6 +73,7 @@ class Tuner:
         self._pending: dict[int, Config] = {}
         self.skipped: set[int] = set()
         self._declared = False
+        self._fresh = fresh
         self._warned: set[str] = set()
 
     @cached_property
@@ -151,18 +152,9 @@ class Tuner:
         measured, such as those that the objective's limits read. With `status="pruned"`, the run was stopped
         early, and the value is only what it had reached.
         """
-        if status is not None and status not in list(Status):
-            raise unknown_name("status", status, Status)
-        config, status = self.space.whole(config), Status(status or Status.OK)
-        numbers = self._numbers(metrics or {})
-        for name, number in _by_metric(self.objective, value).items():
-            if status == Status.OK and name in numbers and numbers[name] != number:
-                self._warn(f"{name} was told both as the value and among the metrics; only the value counts")
-            if math.isfinite(number):
-                numbers[name] = number
-            elif status == Status.OK:
-                status = Status.CRASHED
-        run = Run(self.job, config, status, numbers, fingerprint=self.fingerprint)
+        config = self.space.whole(config)
+        status, numbers = read_told(self.objective, value, metrics, status, self._warn)
+        run = Run(self.job, config, status, numbers, fingerprint=self.fingerprint, series=self.series)
         if run.ok and (unread := self.objective.names - {*numbers, *self.space.knobs, *self.job.inputs}):
             self._warn(f"a run without {min(unread)} counts as breaking its limit; pass it in `metrics`")
         if self._store is not None:
@@ -171,12 +163,13 @@ class Tuner:
             self._store.add(run)
         self.observe(run)
 
-    def _numbers(self, metrics: Mapping[str, Any]) -> dict[str, float]:
-        numbers = {name: _number(name, item) for name, item in metrics.items()}
-        for name, number in numbers.items():
-            if not math.isfinite(number) and metrics[name] is not None:
-                self._warn(f"the metric {name} is {number}, and is not recorded")
-        return {name: number for name, number in numbers.items() if math.isfinite(number)}
+    @cached_property
+    def series(self) -> int:
+        """The series that told runs join: the job's current one, or the next when `fresh`."""
+        if self._store is None:
+            return 0
+        stored = self._store.results(self.job.workload, [self.job])
+        return series_to_join(stored, self.fingerprint, fresh=self._fresh)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -261,22 +254,3 @@ class Tuner:
     def importance(self) -> dict[str, float]:
         """{knob: its share of the variation in this job's runs}, largest first; empty with too few runs."""
         return insight.importance(self.beliefs)
-
-
-def _by_metric(objective: Objective, value: Any) -> dict[str, float]:
-    names = objective.metrics
-    values = [value] * (len(names) if value is None else 1)
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1:
-        values = list(value)
-    if len(values) != len(names):
-        raise InputError(f"tell one value for each objective, as [{', '.join(names)}], not {value!r}")
-    return {name: _number(name, item) for name, item in zip(names, values, strict=True)}
-
-
-def _number(name: str, value: Any) -> float:
-    if value is None:
-        return math.nan
-    if not isinstance(value, str | bytes):
-        with suppress(TypeError, ValueError):
-            return float(value)
-    raise InputError(f"{name} must be a number, or None for a failed run, not {value!r}")

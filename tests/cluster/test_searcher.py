@@ -194,3 +194,28 @@ def test_stopped_trials_lead_the_search_and_are_stored_as_pruned():
         )
     assert any(28 < searcher.suggest(trial)["x"] < 45 for trial in "jkl")
     assert [run.status for run in Store().runs("w")] == ["ok", *["pruned"] * 8]
+
+
+def test_each_experiment_is_a_series_of_its_own_also_after_a_restore(tmp_path):
+    def searcher():
+        return autotune.DualProcessSearcher({"x": [1, 2, 3]}, "seconds", "min", workload="w")
+
+    def run(search, trial, fastest):
+        config = search.suggest(trial)
+        search.on_trial_complete(trial, {"seconds": 1 + abs(config["x"] - fastest)})
+
+    first = searcher()
+    for trial in "abc":
+        run(first, trial, fastest=1)
+    second = searcher()
+    run(second, "a", fastest=3)
+    second.save(tmp_path / "state")
+    restored = searcher()
+    restored.restore(tmp_path / "state")
+    for trial in "bc":
+        run(restored, trial, fastest=3)
+    assert [each.series for each in Store().runs("w")] == [0, 0, 0, 1, 1, 1]
+    assert autotune.best_config("w") == {"x": 3}
+    # A Tuner of the user's own adds to the current series.
+    autotune.Tuner({"x": [1, 2, 3]}, "w").tell({"x": 3}, 1.0)
+    assert Store().runs("w")[-1].series == 1

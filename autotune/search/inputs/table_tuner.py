@@ -1,21 +1,21 @@
 """Ask and tell over many inputs at once, for a table that also serves inputs which were never run."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from autotune.core.errors import InputError, unknown_name
+from autotune.core.errors import InputError
 from autotune.core.evidence import current_runs
 from autotune.core.input_rows import weighted_rows
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
-from autotune.core.values import Config, Inputs, format_config, is_number, plain
+from autotune.core.values import Config, Inputs, format_config, plain
 from autotune.measure.machine import this_machine
 from autotune.models.threads import one_blas_thread
 from autotune.search.inputs.choosing import Chooser, Pair
 from autotune.search.inputs.grid import Grid
 from autotune.search.inputs.one_config import Race
+from autotune.search.told import read_told
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
@@ -140,22 +140,11 @@ class TableTuner:
     ) -> None:
         """Records one run: the objective's value (by default, seconds), or None or NaN for a failure."""
         grid, given = self.grid, {name: plain(item) for name, item in inputs.items()}
-        if status is not None and status not in list(Status):
-            raise unknown_name("status", status, Status)
-        told = {name: plain(item) for name, item in {**(metrics or {}), self.objective.metric: value}.items()}
-        for name, item in told.items():
-            if not (item is None or is_number(item)):
-                raise InputError(f"{name} must be a number, or None for a failed run, not {item!r}")
-        numbers = {
-            name: float(item) for name, item in told.items() if item is not None and math.isfinite(item)
-        }
+        status, numbers = read_told(self.objective, value, metrics, status)
         config, number = grid.space_on(given).whole(config), grid.input_number(given)
         if not grid.allowed_on([given], [config]).all():
             raise InputError(f"{format_config(config)} breaks a constraint for {format_config(given)}")
         grid.weights[number] = grid.weights[number] or 1.0
-        status = Status(status or Status.OK)
-        if status == Status.OK and self.objective.metric not in numbers:
-            status = Status.CRASHED
         job = Job(self.workload, grid.inputs[number], self.machine)
         series = self._series.get(job.key, 0)
         run = Run(job, config, status, numbers, fingerprint=self._fingerprint, series=series)
