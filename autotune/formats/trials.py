@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, shorten
 from autotune.core.values import format_count
 from autotune.files.tables import DataTable
 from autotune.formats import cells
@@ -17,6 +17,8 @@ from autotune.formats.recorded import ReadOptions, Recorded
 from autotune.formats.vocabulary import is_throughput, is_time, more_is_better, never_ran
 
 _OPTUNA_VALUE = re.compile(r"values?(_.+)?")
+# One column for each `set_constraint`, or one with the list that a sampler's `constraints_func` gave.
+_OPTUNA_CONSTRAINT = re.compile(r"system_attrs_constraints(:.*)?|constraints_.+", re.DOTALL)
 _TUNE_ITERATION, _TUNE_CLOCK = "training_iteration", "time_total_s"
 _TUNE_BOOKKEEPING = re.compile(
     r"Unnamed: \d+|timestamp|checkpoint_dir_name|should_checkpoint|done|training_iteration|trial_id|date|pid|"
@@ -46,7 +48,41 @@ def prepare_optuna(table: DataTable, recorded: Recorded) -> None:
     attributes = [c for c in table.columns if c.startswith("user_attrs_") and cells.holds_numbers(table, c)]
     if not recorded.options.goal:
         recorded.options = _with_goal(recorded.options, values)
-    _set_roles(table, recorded, knobs, values + attributes, ["duration"])
+    _mark_infeasible(table, recorded.options)
+    bookkeeping = [name for name in table.columns if name.startswith(("system_attrs_", "constraints_"))]
+    _set_roles(table, recorded, knobs, values + attributes, ["duration", *bookkeeping])
+
+
+def _mark_infeasible(table: DataTable, options: ReadOptions) -> None:
+    """A trial with a constraint above 0 is never Optuna's best, so it is read as unsupported."""
+    names = [
+        name for name in table.columns if _OPTUNA_CONSTRAINT.fullmatch(name) and name not in options.ignore
+    ]
+    if not names:
+        return
+    states = list(cells.texts(table, "state")) if "state" in table.columns else [""] * len(table.lines)
+    count = 0
+    for name in names:
+        for row, value in enumerate(cells.values(table, name)):
+            if states[row] in ("COMPLETE", "") and _is_above_zero(value, f"{table.place(row)}: {name}"):
+                states[row] = "unsupported"
+                count += 1
+    if count:
+        table.columns["state"] = states
+        table.warnings.append(f"{format_count(count, 'trial')} broke a constraint: read as unsupported")
+
+
+def _is_above_zero(cell: Any, place: str) -> bool:
+    if cells.is_empty(cell) or (isinstance(cell, str) and cells.is_missing(cell)):
+        return False
+    parts = re.split(r"[,\s]+", cell.strip("()[], ")) if isinstance(cell, str) else cell
+    numbers = parts if isinstance(parts, list | tuple) else [parts]
+    try:
+        # NumPy's numbers are printed as `np.float64(1.5)`.
+        texts = [str(number).rpartition("(")[2].rstrip(")") for number in numbers]
+        return any(float(text) > 0 for text in texts if text)
+    except ValueError:
+        raise InputError(f"{place} must hold numbers, not {shorten(str(cell))!r}") from None
 
 
 def prepare_tune(table: DataTable, recorded: Recorded) -> None:
