@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,16 @@ GPU_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 NEURON_VARIABLE = "NEURON_RT_VISIBLE_CORES"
 # The graphics in an AMD processor are given up to this much; a card that ROCm supports has more.
 _INTEGRATED_GB = 2
+_LIST_CUDA_DEVICES = """
+import ctypes, uuid
+cuda = ctypes.CDLL("libcuda.so.1")
+count, device, identity = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+assert cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0
+for ordinal in range(count.value):
+    assert cuda.cuDeviceGet(ctypes.byref(device), ordinal) == 0
+    assert cuda.cuDeviceGetUuid(identity, device) == 0
+    print(f"GPU-{uuid.UUID(bytes=identity.raw)}")
+"""
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,8 @@ class Gpu:
     memory_gb: float
     # An AMD GPU's folder in sysfs.
     folder: Path | None = None
+    # An NVIDIA GPU's number in NVML.
+    nvml_index: int | None = None
 
 
 def read_system_file(path: Path) -> str:
@@ -61,8 +74,37 @@ def nvidia_gpus() -> list[Gpu]:
             # A GPU that MIG has split, or that shares the host's memory, refuses this.
             with contextlib.suppress(pynvml.NVMLError):
                 memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
-            gpus.append(Gpu(pynvml.nvmlDeviceGetName(handle), round(memory / 2**30, 1)))
+            gpus.append(Gpu(pynvml.nvmlDeviceGetName(handle), round(memory / 2**30, 1), nvml_index=index))
     return gpus
+
+
+def nvml_id(cuda_id: str) -> str | None:
+    """NVML's index or UUID for an entry of CUDA_VISIBLE_DEVICES; None if that cannot be told.
+
+    NVML numbers all the host's GPUs by their place on the bus. CUDA numbers only those that the process
+    may open, and by default puts the fastest model first.
+    """
+    gpus = nvidia_gpus()
+    if not cuda_id.isdigit() or not gpus:
+        return cuda_id
+    is_in_bus_order = (
+        os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len({gpu.model for gpu in gpus}) == 1
+    )
+    ids = [str(gpu.nvml_index) for gpu in gpus] if is_in_bus_order else _uuids_in_cuda_order()
+    return ids[int(cuda_id)] if int(cuda_id) < len(ids) else None
+
+
+@cache
+def _uuids_in_cuda_order() -> list[str]:
+    """Asks the driver in another process, which sees every GPU, and leaves this one free to fork."""
+    env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    try:
+        command = [sys.executable, "-I", "-c", _LIST_CUDA_DEVICES]
+        return subprocess.check_output(
+            command, env=env, stderr=subprocess.DEVNULL, text=True, timeout=60
+        ).split()
+    except (OSError, subprocess.SubprocessError):
+        return []
 
 
 def amd_gpus() -> list[Gpu]:

@@ -4,10 +4,11 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, Self
 
-from autotune.measure.accelerators import amd_gpus, nvidia_gpus
+from autotune.measure.accelerators import amd_gpus, nvidia_gpus, nvml_id
 
 POWERCAP = Path("/sys/class/powercap")
 SAMPLE_SECONDS = 0.1
@@ -28,9 +29,14 @@ class _Sensor(Protocol):
 
 
 class _Gpu:
-    def __init__(self, gpu_id: str) -> None:
+    def __init__(self, cuda_id: str) -> None:
         import pynvml
 
+        gpu_id = nvml_id(cuda_id)
+        if gpu_id is None:
+            raise _NoMeter(
+                f"NVML cannot tell which GPU is CUDA's number {cuda_id}; set CUDA_DEVICE_ORDER=PCI_BUS_ID"
+            )
         self._nvml = pynvml
         if gpu_id.isdigit():
             self._handle = pynvml.nvmlDeviceGetHandleByIndex(int(gpu_id))
@@ -52,7 +58,14 @@ class _Gpu:
         return self._counter - counter, self._watts
 
     def _read_watts(self) -> float:
-        return self._nvml.nvmlDeviceGetPowerUsage(self._handle) / 1e3
+        nvml = self._nvml
+        # After the A100, the plain reading is a mean over the last second, which would flatten every peak.
+        # Older drivers, and older releases of the Python package, have no other.
+        with suppress(nvml.NVMLError, AttributeError):
+            [field] = nvml.nvmlDeviceGetFieldValues(self._handle, [nvml.NVML_FI_DEV_POWER_INSTANT])
+            if field.nvmlReturn == nvml.NVML_SUCCESS:
+                return field.value.uiVal / 1e3
+        return nvml.nvmlDeviceGetPowerUsage(self._handle) / 1e3
 
     def _read_counter(self) -> float | None:
         try:

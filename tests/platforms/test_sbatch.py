@@ -65,3 +65,11 @@ def test_a_head_that_does_not_start_ends_the_job(submit):
     with submit("#!/bin/sh\nexit 2") as job:
         assert "the Ray cluster did not start" in job.stderr.read()
     assert job.returncode == 1
+
+
+def test_a_job_without_its_nodes_gpus_is_refused(submit, tmp_path):
+    (tmp_path / "scontrol").write_text("#!/bin/sh\necho NodeName=a; echo '   Gres=gpu:h100:8'")
+    (tmp_path / "scontrol").chmod(0o755)
+    with submit(AUTOTUNE) as job:
+        assert "add --gpus-per-node" in job.stderr.read()
+    assert job.returncode == 1

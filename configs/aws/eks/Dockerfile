@@ -12,6 +12,11 @@ COPY benchmarks /src/benchmarks
 COPY configs /src/configs
 COPY search_spaces /src/search_spaces
 COPY serve_apps /src/serve_apps
-RUN python3 -m pip install --no-cache-dir /src && rm -rf /src
+# `xgboost` brings an NCCL of its own, which can overwrite the files of PyTorch's. Its CPU build brings none.
+RUN python3 -c 'import tomllib; print(*tomllib.load(open("/src/pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+        | sed 's/^xgboost/xgboost-cpu/' > /src/requirements.txt \
+    && python3 -m pip install --no-cache-dir --requirement /src/requirements.txt \
+    && python3 -m pip install --no-cache-dir --no-deps /src \
+    && rm -rf /src
 
 ENTRYPOINT []
