@@ -1,5 +1,7 @@
 import json
+import shutil
 
+import numpy as np
 import pytest
 
 from autotune.store.store import Store
@@ -31,3 +33,22 @@ def test_kernel_tuner_in_its_simulation_mode(tmp_path):
     )
     assert len(results) == len(Store().runs("k")) == 25
     assert (found["best_config"]["block_size_x"], found["best_config"]["unroll"]) == (128, 3)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+def test_a_second_tuning_run_rests_on_its_own_times(tmp_path, monkeypatch):
+    kernel_tuner = pytest.importorskip("kernel_tuner")
+    import autotune.kernel_tuner
+
+    monkeypatch.chdir(tmp_path)
+    for fastest, slower in ((16, 5), (32, 50)):
+        # A C function's return value is taken for its time.
+        source = f'extern "C" float work(int n) {{ return tile == {fastest} ? {slower - 1} : {slower}; }}'
+        strategy = autotune.kernel_tuner.strategy("work", {"size": 64})
+        _, found = kernel_tuner.tune_kernel(
+            "work", source, 64, [np.int32(64)], {"tile": [16, 32]}, lang="C", quiet=True, strategy=strategy
+        )
+        assert found["best_config"]["tile"] == fastest
+        assert autotune.best_config("work", {"size": 64}, Store().runs("work")[0].job.machine) == {
+            "tile": fastest
+        }

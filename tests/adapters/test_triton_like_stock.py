@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -57,3 +58,13 @@ def test_a_first_call_a_stored_winner_and_a_table_end_as_stock_does(version):
 def test_an_older_triton_is_named_as_the_cause():
     ran = python("-c", "import triton; triton.__version__ = '3.5.1'; import autotune.triton")
     assert "ImportError: autotune.triton needs Triton 3.6 or later, and 3.5.1 is installed" in ran.stderr
+
+
+def test_real_libraries_give_their_reference_results():
+    operations = ["l2norm", "ternary_matmul"]
+    ran = python(
+        "-m", "autotune.bundled.benchmarks.triton_libraries", *operations, path=tool("kernel-libraries")
+    )
+    assert ran.returncode == 0, ran.stderr
+    counts = re.findall(r"(\d+) kernels accepted, (\d+) tuned", ran.stdout)
+    assert [(int(accepted) > 10, int(tuned)) for accepted, tuned in counts] == [(True, 2), (True, 1)]
