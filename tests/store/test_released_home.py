@@ -18,7 +18,7 @@ from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.store.store import Store
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "released_home"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "released_home_0_1"
 
 
 @pytest.fixture(autouse=True)
