@@ -2,48 +2,49 @@
 
 import random
 import statistics
-from collections.abc import Callable
 
-from autotune.core.values import Config
+from autotune.core.case import Case
 from autotune.runners.watcher import Watcher
-from autotune.session.frontier import FrontierConfirmation
+from autotune.session.confirm import Confirmation
+from autotune.session.judging import Judge
 from autotune.session.measuring import Measuring
+from autotune.stats.panel import Panel
 from autotune.store.memory import MemoryLog
 from autotune.store.store import Store
 
-from .noise import NOISES, Noise, noisy_formula
-from .simulation import Formula, FormulaRunner, simulated_job
+from .noise import NOISES, Noise, noisy_formula, with_bytes
+from .simulation import FormulaRunner, simulated_job
 
 # The first five are the frontier. Three more only match a point's time, and two are 20% behind one.
 SECONDS = (1.0, 1.5, 2.5, 4.0, 8.0, 1.0, 2.5, 8.0, 1.8, 4.8)
 BYTES = (900, 800, 700, 600, 500, 950, 750, 550, 850, 650)
-_TRUE, _DEFAULT, _SWEEPS = set(range(5)), {"x": 8}, 200
+_TRUE = set(range(5))
+_DEFAULT = {"x": 8}
+_SWEEPS = 200
 
 
-def frontiers(noise: Noise, count: int) -> list[float]:
+def frontiers(noise: Noise, count: int, seed: int = 0) -> list[float]:
     """Means of the share of true points found, false points, misses with no warning, and fresh starts."""
-    rng, rows = random.Random(0), []
+    rng = random.Random(seed)
+    rows = []
     keys = {"metrics": {"bytes": {"regex": "."}}, "objective": {"minimize": ["seconds", "bytes"]}}
-    job = simulated_job("frontier", {"x": list(range(len(SECONDS)))}, Store(), **keys)
+    job = simulated_job("frontier", {"x": list(range(len(SECONDS)))}, Store(), default=_DEFAULT, **keys)
     for _ in range(count):
-        runner = FormulaRunner(_with_bytes(noisy_formula(noise, rng, SECONDS)))
-        measuring = Measuring(job, runner, MemoryLog(), Watcher())
+        runner = FormulaRunner(with_bytes(noisy_formula(noise, rng, SECONDS), BYTES))
+        measuring = Measuring([job], runner, MemoryLog(), Watcher())
         for config in job.space.listed or ():
-            measuring.measure(config)
+            measuring.measure(Case({}, config))
         searched = len(runner.orders)
-        finding = FrontierConfirmation(measuring, job.objective, measuring.seconds_spent / 2).run(_DEFAULT)
-        found = {point.run.config["x"] for point in finding.frontier}
-        silent = bool(_TRUE - found) and not finding.warnings
+        confirmation = Confirmation(measuring, Panel.of_one({}), "input")
+        confirmation.run()
+        verdict = Judge(confirmation).verdict()
+        assert verdict is not None
+        found = {point.run.config["x"] for point in verdict.points}
+        silent = bool(_TRUE - found) and not verdict.doubts
         rows.append(
             (len(found & _TRUE) / len(_TRUE), len(found - _TRUE), silent, len(runner.orders) - searched)
         )
     return list(map(statistics.fmean, zip(*rows, strict=True)))
-
-
-def _with_bytes(seconds_of: Callable[[Config], float | None]) -> Formula:
-    return lambda config: (
-        None if (seconds := seconds_of(config)) is None else {"seconds": seconds, "bytes": BYTES[config["x"]]}
-    )
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 import autotune
+from autotune.core.case import Case
 from autotune.core.run import Run
 from autotune.core.values import Config, Inputs, format_seconds
 from autotune.jobs.jobs import job_on
@@ -52,10 +53,10 @@ def _measure(target: Target, inputs: Inputs, values: Config, metric: str = "seco
     job = job_on(workload, workload.resolve_inputs(inputs), usable_machine(), store)
     job = replace(job, objective=Objective(metric))
     with LocalRunner(job) as runner:
-        measuring = Measuring(job, runner, MemoryLog(), Watcher())
-        if measuring.reference.is_computed:
-            measuring.establish_reference()
-        return measuring.measure(job.space.complete(values), allowance=1.0)
+        measuring = Measuring([job], runner, MemoryLog(), Watcher())
+        if measuring.first.reference.is_computed:
+            measuring.establish_reference(measuring.first)
+        return measuring.measure(Case(job.job.inputs, job.space.complete(values)), allowance=1.0)
 
 
 def built_ins() -> bool:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from autotune.api.sessions import job_and_runner, job_maker
 from autotune.cluster.runtime import ray_session
+from autotune.core.case import Case
 from autotune.runners.watcher import Watcher
+from autotune.session.measuring import Measuring
 from autotune.session.request import Request
-from autotune.session.session import resume
 
 _TRIALS, _ROUNDS = 100, 3
 _SPEC = f"run = 'true {{x}}'\nrepeats = 1\nknobs = {{ x = {{ low = 1, high = {_TRIALS} }} }}"
@@ -20,8 +21,8 @@ def trial_seconds(spec: Path, name: str) -> list[float]:
     """From each stored run to the next. The search is left out, since it would flatter the ratio."""
     request, watcher = Request(spec, runner=name), Watcher()
     with job_and_runner(request, job_maker(request), watcher) as (job, runner):
-        measuring = resume(job, runner, watcher, fresh=True)
-        ends = [measuring.measure(config).timestamp for config in job.space.listed or ()]
+        measuring = Measuring([job], runner, job.store, watcher)
+        ends = [measuring.measure(Case({}, config)).timestamp for config in job.space.listed or ()]
     return [later - earlier for earlier, later in pairwise(ends)]
 
 

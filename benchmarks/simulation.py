@@ -1,11 +1,11 @@
 """Drives the real session with results that follow a formula, in place of processes."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from autotune.api.many_inputs import for_inputs, resolved
 from autotune.core.run import Status
 from autotune.core.trial import Check, Outcome
 from autotune.core.values import Config
@@ -13,13 +13,15 @@ from autotune.jobs.jobs import RunnableJob, job_on, remember
 from autotune.measure.machine import this_machine
 from autotune.measure.results import difference, summarise
 from autotune.runners.runner import Finished, Order
+from autotune.runners.time_limit import TimeLimit
 from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.result import Result
-from autotune.session.session import Session
+from autotune.session.session import run_sweep
 from autotune.store.store import Store
 from autotune.workloads.workload import Workload
 
+# It is given the inputs and the configuration in one dict.
 # Gives seconds, or metrics (with what it computed under "result"), or None for a crash.
 Formula = Callable[[Config], float | Mapping[str, float] | None]
 
@@ -51,7 +53,7 @@ class FormulaRunner:
         return [Finished(order, self._outcome(order, node), node) for node, order in running.items()]
 
     def _outcome(self, order: Order, node: str) -> Outcome:
-        if (value := self._formulas[node](order.config)) is None:
+        if (value := self._formulas[node]({**(order.inputs or {}), **order.config})) is None:
             return Outcome(Status.CRASHED, reason="exit status 1")
         metrics = dict(value) if isinstance(value, Mapping) else {"seconds": value}
         result, seconds = summarise(metrics.pop("result", 0)), metrics["seconds"]
@@ -81,9 +83,10 @@ class FormulaRunner:
 def simulated_job(name: str, knobs: Mapping[str, Sequence[Any]], store: Store, **keys: Any) -> RunnableJob:
     table, folder = {"name": name, "run": "true", "knobs": knobs, **keys}, Path.cwd()
     workload = Workload.from_table(table, folder, name, source={"table": table, "folder": str(folder)})
-    return job_on(workload, {}, this_machine(), store)
+    return job_on(workload, workload.default_inputs, this_machine(), store)
 
 
 def run_on(runner: FormulaRunner, job: RunnableJob, watcher: Watcher | None = None, **options: Any) -> Result:
-    request = Request(job.workload, **options)
-    return Session(remember(job), request, runner, watcher or Watcher(), time.monotonic()).run()
+    request, rows, weights = resolved(Request(job.workload, **options))
+    jobs = for_inputs(remember(job), rows)
+    return run_sweep(jobs, weights, request, runner, watcher or Watcher(), TimeLimit(request.seconds))

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
 from autotune import __version__
+from autotune.api import history
 from autotune.core.errors import AutotuneError, InputError, shorten
 from autotune.core.job import Job
 from autotune.core.secrets import masked
@@ -18,6 +19,7 @@ from autotune.facility.facility import Conflict, NotFound, QueueFull
 from autotune.facility.state import ApprovalState
 from autotune.reports.labels import file_stem
 from autotune.store.files import StoreError
+from autotune.store.sweeps import Sweeps, UnknownSweep
 from autotune.tables.table import MOST_CONFIGS
 
 from .guard import UPLOAD_PATH, Guard, error_response
@@ -28,7 +30,14 @@ from .uploads import ImportQuery, uploads_in
 
 PREDICT_PATH = "/v1/predict"
 MOST_TABLE_CONFIGS = 100
-_STATUSES = ((NotFound, 404), (InputError, 400), (Conflict, 409), (QueueFull, 429), (StoreError, 503))
+_STATUSES = (
+    (NotFound, 404),
+    (UnknownSweep, 404),
+    (InputError, 400),
+    (Conflict, 409),
+    (QueueFull, 429),
+    (StoreError, 503),
+)
 
 Limit = Annotated[int, Query(ge=1, le=100_000, description="How many of the latest.")]
 Name = Annotated[str | None, Query(min_length=1, max_length=200)]
@@ -177,6 +186,34 @@ def run_routes(service: Service) -> APIRouter:
         """Deletes imported runs. Those that were measured here stay."""
         removed = service.delete_imported(workload, _pairs(inputs), machine, actor(request.user, by, "api"))
         return Json({"removed": removed})
+
+    return router
+
+
+def sweep_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1/sweeps")
+    store = service.store
+
+    @router.get("")
+    def sweeps(workload: Name = None, limit: Limit = 200) -> Json:
+        """The stored sweeps, newest first."""
+        found = history.list_sweeps(workload, store, trusted=False)
+        return Json([history.listing_entry(sweep, store) for sweep in found[:limit]])
+
+    @router.get("/{id}")
+    def sweep(id: str) -> Json:
+        """A sweep as it ended, as `autotune sweep --json` gave it."""
+        return Json(history.result_of(Sweeps(store).get(id), store).to_json())
+
+    @router.get("/{id}/compare/{other}")
+    def compare_sweeps(id: str, other: str) -> Json:
+        """Two sweeps, and what changed between them."""
+        return Json(history.comparison_json(Sweeps(store).get(id), Sweeps(store).get(other), store))
+
+    @router.delete("/{id}")
+    def delete_sweep(id: str, request: Request, by: Name = None) -> Json:
+        """Forgets a sweep and its runs."""
+        return Json({"id": id, "removed": service.delete_sweep(id, actor(request.user, by, "api"))})
 
     return router
 

@@ -54,7 +54,7 @@ def _console_app(service: "Service") -> "FastAPI":
             yield
 
     # The predictor's route is here too, so that /openapi.json describes it.
-    routes = api.predict_routes, api.advice_routes, api.run_routes, api.session_routes
+    routes = api.predict_routes, api.advice_routes, api.run_routes, api.sweep_routes, api.session_routes
     app = api.guarded_app(service, *(make(service) for make in routes), lifespan=run_sessions)
     return mount_console(app, service)
 

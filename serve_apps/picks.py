@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from autotune.core.errors import InputError
+from autotune.jobs.answers import prediction
 from autotune.jobs.jobs import open_job, open_recorded
 from autotune.jobs.names import find_target, workload_to_open
 from autotune.models.learned import load_learned
@@ -52,7 +53,7 @@ class _Basis:
             opened = open_recorded(self._name, job.inputs, job.machine, self._snapshot)
         else:
             opened = open_job(self._workload, job.inputs, job.machine, store=self._snapshot, trusted=False)
-        return opened.tuner().predict().to_json()
+        return prediction(opened).to_json()
 
 
 class Picks:

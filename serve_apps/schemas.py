@@ -51,6 +51,12 @@ JobOrJobs = Annotated[
     Discriminator(lambda given: "jobs" if isinstance(given, list) else ""),
 ]
 
+InputsOrRows = Annotated[
+    Annotated[Values, Tag("")]
+    | Annotated[list[Values], Field(min_length=1, max_length=MOST_JOBS), Tag("rows")],
+    Discriminator(lambda given: "rows" if isinstance(given, list) else ""),
+]
+
 
 class DecideBody(JobBody):
     config: Values = Field(default={}, description="Knobs that are left out have their default.")
@@ -62,7 +68,12 @@ class AskBody(JobBody):
     options: list[Text] = Field(default=[], description="Answers to choose from.")
 
 
-class SessionBody(JobBody):
+class SessionBody(Body):
+    workload: Text = Field(description="A name from /v1/workloads.", examples=["gemm"])
+    inputs: InputsOrRows = Field(default={}, description="With a list, the sweep is over all these inputs.")
+    machine: Text | None = Field(default=None, description="Default: the server's.")
+    one_config: bool = Field(default=False, description="Seek one setting for them all, not a table.")
+    worst_case: bool = Field(default=False, description="Judge that setting by its worst input.")
     mode: Literal["sweep", "plan", "tune"] = "sweep"
     config: Values = Field(default={}, description="Where the mode `tune` starts.")
     budget: int | None = Field(
@@ -72,7 +83,8 @@ class SessionBody(JobBody):
         default=None, description="The most time to take, in seconds or like `5m`."
     )
     seed: int = Field(default=0, ge=0, lt=2**32)
-    fresh: bool = Field(default=False, description="Measure again what is already recorded.")
+    fresh: bool = Field(default=False, description="Leave this job's earlier runs out of the search.")
+    resume: bool = Field(default=False, description="Count the runs of its last sweep as measured.")
     minimize: Texts = Field(default=[], description="Metrics, in place of the workload's own objective.")
     maximize: Texts = Field(default=[], description="With more than one in all, it finds their frontier.")
     limits: Texts = Field(default=[], description="Like `seconds <= 2`, in place of the workload's own.")

@@ -3,10 +3,12 @@
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from autotune.api.many_inputs import checked_rows
 from autotune.cluster.runtime import is_connected
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError, InputError, shorten, unknown_name
@@ -20,7 +22,9 @@ from autotune.jobs.jobs import OpenJob, RunnableJob, job_on, open_job
 from autotune.jobs.listing import list_workloads
 from autotune.jobs.names import find_workload, known_names
 from autotune.measure.machine import this_machine
+from autotune.session.request import Request
 from autotune.store.store import Store
+from autotune.store.sweeps import Sweeps
 from autotune.tables.stored import stored_table
 from autotune.tables.table import Table
 from autotune.workloads.workload import Workload
@@ -64,11 +68,17 @@ class Service:
 
     def start_session(self, request: SessionBody, by: Actor) -> Session:
         same = request.model_dump(
-            include={"mode", "budget", "seed", "fresh", "minimize", "maximize", "limits"}
+            exclude={"workload", "inputs", "machine", "config", "time", "approved", "by"}
         )
-        options = SessionOptions(start=request.config, seconds=request.seconds, **same)
+        rows = request.inputs if isinstance(request.inputs, list) else []
+        options = SessionOptions(start=request.config, seconds=request.seconds, rows=rows, **same)
         workload = find_workload(request.workload, self.store, trusted=False)
-        inputs = workload.resolve_inputs(request.inputs, trusted=False)
+        # Options that contradict each other are refused now, and not once the session's turn has come.
+        Request(workload, **asdict(options))
+        if isinstance(request.inputs, list):
+            inputs = checked_rows(workload, rows, trusted=False)[0][0]
+        else:
+            inputs = workload.resolve_inputs(request.inputs, trusted=False)
         job = self._where_to_run(workload, inputs, request.machine)
         # On the command line any name labels the runs; here that could falsify a machine's history.
         if request.machine not in (None, job.machine.name):
@@ -108,7 +118,7 @@ class Service:
         self, workload: str, inputs: Mapping[str, str], machine: str | None, most_configs: int
     ) -> Table:
         """The last few are kept: one can take many seconds to fit, and is first shown, then downloaded."""
-        basis = repr((self.store.revision(workload), definition(workload, self.store)))
+        basis = repr((Sweeps(self.store).revision(workload), definition(workload, self.store)))
         return _table(self.store.home, workload, tuple(inputs.items()), machine, most_configs, basis)
 
     def export(self, runs: list[Run], format: str) -> bytes:
@@ -138,6 +148,15 @@ class Service:
         removed = delete_imported({run.job for run in self.runs(workload, inputs, machine)}, self.store)
         summary = f"{removed:,} imported runs of {Job(workload, dict(inputs), machine or 'every machine')}"
         self.facility.record(Event.DELETED, by, summary=summary, workloads=[workload])
+        return removed
+
+    def delete_sweep(self, id: str, by: Actor) -> int:
+        """Forgets a sweep and its runs. Gives the number of those."""
+        sweeps = Sweeps(self.store)
+        sweep = sweeps.get(id)
+        removed = sweeps.delete(sweep)
+        summary = f"the sweep {sweep.id} of {sweep.job}, with {removed:,} runs"
+        self.facility.record(Event.DELETED, by, summary=summary, workloads=[sweep.workload])
         return removed
 
     def learn(self, by: Actor) -> None:

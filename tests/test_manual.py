@@ -78,7 +78,7 @@ def test_the_tutorial(tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     # What no timing can change.
     facts = re.compile(
-        r"checksum \d+|expected \d+|(?:No o|O)utput was verified|^ok: wrote|^wrong:", re.MULTILINE
+        r"checksum \d+|expected \d+|Output was (?:not )?verified|^ok: wrote|^wrong:", re.MULTILINE
     )
     for command, shown in steps:
         done = subprocess.run(

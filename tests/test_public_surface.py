@@ -17,7 +17,8 @@ from autotune.cli.main import make_app
 
 # Those after a `*` are passed by name.
 PARAMETERS = {
-    "sweep": "target inputs * budget time seed machine address exhaustive fresh early_stop runner pack "
+    "sweep": "target inputs * budget time seed machine address exhaustive fresh resume early_stop "
+    "runner pack "
     "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
     "timeout shell name one_config worst_case",
     "best_config": "target inputs machine * fallback limits",
@@ -46,13 +47,13 @@ PARAMETERS = {
     "DualProcessSearcher": "space metric mode * workload inputs machine constraints points_to_evaluate seed",
 }
 JOB = "--input -i --machine"
-SESSION = f"{JOB} --budget --time --seed --address --runner --fresh"
+SESSION = f"{JOB} --budget --time --seed --address --runner --fresh --resume"
 OBJECTIVE = "--minimize --maximize"
 TABLE = "--input -i --knob --metric --ignore --machine-column --status-column --ok --unit --decimal"
 FLAGS = {
     "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --pack --knob -k --default "
-    "--constraint --env --build --metric --verify --timeout --shell --name --prepare --stdin --ok-exit "
-    "--cpus --gpus --neuron-cores --inputs --one-config --worst-case",
+    "--constraint --env --build --metric --verify --no-verify --timeout --shell --name "
+    "--prepare --stdin --ok-exit --cpus --gpus --neuron-cores --inputs --one-config --worst-case",
     "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
     "plan": f"--minimize --maximize --limit {SESSION} --no-confirm",
     "tune": f"--minimize --maximize --limit {SESSION} --no-confirm --set",
@@ -60,6 +61,7 @@ FLAGS = {
     "suggest": f"{JOB} -n --expiry --seed",
     "tell": "--failed --metric",
     "runs": f"{JOB} --all",
+    "history": "--id --delete",
     "tasks": "",
     "info": "",
     "doctor": "--address",
@@ -85,9 +87,10 @@ FLAGS = {
     "ask": f"{JOB} --set --option",
 }
 ROUTES = {
-    "get": "health workloads runs export table sessions sessions/{id} approvals audit fleet",
+    "get": "health workloads runs export table sessions sessions/{id} approvals audit fleet "
+    "sweeps sweeps/{id} sweeps/{id}/compare/{other}",
     "post": "predict decide ask import sessions sessions/{id}/cancel approvals/{id}",
-    "delete": "import",
+    "delete": "import sweeps/{id}",
 }
 
 
@@ -130,7 +133,7 @@ def test_the_help_lists_every_command_once():
 
 def test_the_routes(home):
     service = Service(Settings(home=str(home)))
-    makers = api.predict_routes, api.advice_routes, api.run_routes, api.session_routes
+    makers = api.predict_routes, api.advice_routes, api.run_routes, api.sweep_routes, api.session_routes
     paths = api.guarded_app(service, *(make(service) for make in makers)).openapi()["paths"]
     assert {(method, path) for path in paths for method in paths[path]} == {
         (method, f"/v1/{path}") for method, listed in ROUTES.items() for path in listed.split()

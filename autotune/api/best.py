@@ -1,12 +1,11 @@
 """`autotune.best_config`: the stored answer, for a program in production."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from autotune.core.errors import AutotuneError
 from autotune.core.values import Config, format_config
-from autotune.jobs.best import best_run
+from autotune.jobs.answers import as_last_swept, best_run
 from autotune.jobs.jobs import OpenJob, open_job
 from autotune.jobs.kept_specs import kept_workload
 from autotune.store.store import Store
@@ -21,16 +20,16 @@ def best_config(
     fallback: bool = False,
     limits: Iterable[str] = (),
 ) -> Config:
-    """The best recorded configuration of a job. Raises AutotuneError when there is none that is current.
+    """The answer of a job's latest sweep. Raises AutotuneError when there is none that is current.
 
     With several objectives, it is the best in the first; `limits` on the others pick another point.
     With `fallback`, inputs that were never measured get the pick of this machine's dispatch table.
     """
     store = Store()
     job = open_job(kept_workload(target, store) or target, inputs, machine, store=store)
-    objective = job.objective.changed(None, None, [limits] if isinstance(limits, str) else limits)
-    picked = fallback and table_pick(replace(job, objective=objective))
-    return picked or dict(best_run(job, objective).config)
+    job = as_last_swept(job, limits=[limits] if isinstance(limits, str) else limits)
+    picked = table_pick(job) if fallback else None
+    return picked or dict(best_run(job).config)
 
 
 def table_pick(job: OpenJob) -> Config | None:

@@ -1,29 +1,21 @@
-"""A sweep over many inputs: reads them, picks the runner, and runs the session."""
+"""The inputs of a sweep over many: reads them, checks them, and makes a job of each."""
 
 import os
-import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from autotune.api.sessions import job_and_runner, job_maker
 from autotune.core.errors import InputError, naming
 from autotune.core.input_rows import WEIGHT, combined_rows, limited_rows, weighted_rows
-from autotune.core.job import Machine
-from autotune.core.values import format_config, key_of, parse_value
-from autotune.jobs.jobs import RunnableJob, job_on, remember
+from autotune.core.values import Inputs, format_config, key_of, parse_value
+from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.names import find_workload
 from autotune.jobs.resources import largest_need, objection
-from autotune.runners.watcher import Watcher
-from autotune.session.many.request import ManyInputs
 from autotune.session.request import Request
 from autotune.store.store import Store
 from autotune.workloads import templates
 from autotune.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from autotune.session.many.result import JointResult
 
 # A file, or the rows themselves.
 InputTable = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -60,39 +52,24 @@ def typical_inputs(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: max(column, key=width) for name, column in columns.items()}
 
 
-def run_joint_session(
-    request: Request,
-    rows: Sequence[Mapping[str, Any]],
-    watcher: Watcher | None = None,
-    *,
-    one_config: bool = False,
-    worst_case: bool = False,
-) -> "JointResult":
-    from autotune.session.many.session import JointSession
+def resolved(request: Request) -> tuple[Request, list[Inputs], list[float]]:
+    """The request for its first row; the distinct rows, as the job takes them; and their weights.
 
-    if worst_case and not one_config:
-        raise InputError("--worst-case is a way to judge --one-config; give both")
-    began, watcher = time.monotonic(), watcher or Watcher()
+    A request without rows stays as it is, and has the weight of its one job.
+    """
+    if not request.rows:
+        return request, [], [1.0]
     workload = find_workload(request.target, Store(), trusted=request.trusted)
-    workload.objective.changed(request.minimize, request.maximize, ()).require_one("a sweep over many inputs")
-    many = ManyInputs(*weighted_rows(_resolved(workload, rows, request.trusted)), one_config, worst_case)
-    _check_shared_steps(workload, many)
-    first_on = job_maker(replace(request, target=workload, inputs=many.rows[0]))
-    made: dict[tuple[Machine, int], list[RunnableJob]] = {}
+    rows, weights = checked_rows(workload, request.rows, trusted=request.trusted)
+    return replace(request, target=workload, inputs=rows[0]), rows, weights
 
-    def largest_on(machine: Machine, nodes: int) -> RunnableJob:
-        if (machine, nodes) not in made:
-            first = first_on(machine, nodes)
-            made[machine, nodes] = [_for_inputs(first, inputs) for inputs in many.rows]
-        return _largest(made[machine, nodes])
 
-    with job_and_runner(request, largest_on, watcher) as (largest, runner):
-        named = remember(largest)
-        jobs = [
-            replace(job, workload=named.workload, job=replace(job.job, workload=named.job.workload))
-            for job in made[largest.machine, largest.nodes]
-        ]
-        return JointSession(jobs, many, request, runner, watcher, began).run()
+def checked_rows(
+    workload: Workload, given: Sequence[Mapping[str, Any]], *, trusted: bool
+) -> tuple[list[Inputs], list[float]]:
+    rows, weights = weighted_rows(_resolved(workload, given, trusted))
+    _check_shared_steps(workload, rows)
+    return rows, weights
 
 
 def _resolved(workload: Workload, rows: Sequence[Mapping[str, Any]], trusted: bool) -> list[dict[str, Any]]:
@@ -107,8 +84,8 @@ def _resolved(workload: Workload, rows: Sequence[Mapping[str, Any]], trusted: bo
     return resolved
 
 
-def _check_shared_steps(workload: Workload, many: ManyInputs) -> None:
-    varying = {name for name in many.rows[0] if len({key_of(row[name]) for row in many.rows}) > 1}
+def _check_shared_steps(workload: Workload, rows: Sequence[Inputs]) -> None:
+    varying = {name for name in rows[0] if len({key_of(row[name]) for row in rows}) > 1}
     for key, template in workload.templates():
         if key in ("setup", "teardown") and (read := templates.names_in(template) & varying):
             raise InputError(
@@ -116,14 +93,19 @@ def _check_shared_steps(workload: Workload, many: ManyInputs) -> None:
             )
 
 
-def _for_inputs(first: RunnableJob, inputs: dict[str, Any]) -> RunnableJob:
-    with naming(format_config(inputs)):
-        job = job_on(first.workload, inputs, first.machine, first.store, first.job.machine, first.nodes)
-    return replace(job, objective=first.objective)
+def for_inputs(first: RunnableJob, rows: Sequence[Inputs]) -> list[RunnableJob]:
+    """A job like the first for each row. With no rows, the first alone."""
+    jobs = []
+    for inputs in rows:
+        with naming(format_config(inputs)):
+            jobs.append(first.with_inputs(inputs))
+    return jobs or [first]
 
 
-def _largest(jobs: Sequence[RunnableJob]) -> RunnableJob:
+def largest(jobs: Sequence[RunnableJob]) -> RunnableJob:
     """The one that the runner is sized for; or one that does not fit, so that the machine is refused."""
+    if len(jobs) == 1:
+        return jobs[0]
     if unfit := next(filter(objection, jobs), None):
         return unfit
     found = [largest_need(job) for job in jobs]

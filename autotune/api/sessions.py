@@ -1,11 +1,11 @@
 """Picks the runner and runs a session. The command line, the API and the console all come through here."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
+from autotune.api.many_inputs import for_inputs, largest, resolved
 from autotune.cluster.runtime import is_connected, ray_session
 from autotune.core.errors import InputError
 from autotune.core.installation import is_installed, require
@@ -16,10 +16,11 @@ from autotune.jobs.resources import largest_need, objection
 from autotune.measure.machine import usable_machine
 from autotune.runners.local import LocalRunner
 from autotune.runners.runner import Runner
+from autotune.runners.time_limit import TimeLimit
 from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.result import Result
-from autotune.session.session import Session
+from autotune.session.session import run_sweep
 from autotune.store.store import Store
 from autotune.workloads.catalog import SEARCH_SPACES
 
@@ -28,9 +29,17 @@ JobOn = Callable[[Machine, int], RunnableJob]
 
 
 def run_session(request: Request, watcher: Watcher | None = None) -> Result:
-    began, watcher = time.monotonic(), watcher or Watcher()
-    with job_and_runner(request, job_maker(request), watcher) as (job, runner):
-        return Session(remember(job), request, runner, watcher, began).run()
+    limit = TimeLimit(request.seconds)
+    watcher = watcher or Watcher()
+    request, inputs, weights = resolved(request)
+    first_on = job_maker(request)
+    with jobs_and_runner(request, lambda *on: for_inputs(first_on(*on), inputs), watcher) as (jobs, runner):
+        named = remember(jobs[0])
+        jobs = [
+            replace(job, workload=named.workload, job=replace(job.job, workload=named.job.workload))
+            for job in jobs
+        ]
+        return run_sweep(jobs, weights, request, runner, watcher, limit)
 
 
 def job_maker(request: Request) -> JobOn:
@@ -41,6 +50,8 @@ def job_maker(request: Request) -> JobOn:
     objective = workload.objective.changed(request.minimize, request.maximize, request.limits)
     if request.mode != "sweep":
         objective.require_one(f"`{request.mode}`, unlike `sweep`,")
+    if request.scope == "table":
+        objective.require_one("a dispatch table, unlike --one-config,")
     objective.check_names(workload.metric_names, [*workload.spec.knobs, *inputs])
 
     @cache
@@ -48,6 +59,16 @@ def job_maker(request: Request) -> JobOn:
         return replace(job_on(workload, inputs, machine, store, request.machine, nodes), objective=objective)
 
     return on
+
+
+@contextmanager
+def jobs_and_runner(
+    request: Request, jobs_on: Callable[[Machine, int], list[RunnableJob]], watcher: Watcher
+) -> Iterator[tuple[list[RunnableJob], Runner]]:
+    """Like `job_and_runner`, for jobs that differ in their inputs and share one runner."""
+    jobs_on = cache(jobs_on)
+    with job_and_runner(request, lambda *on: largest(jobs_on(*on)), watcher) as (job, runner):
+        yield jobs_on(job.machine, job.nodes), runner
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
-from autotune.api.many_inputs import InputTable, input_rows, run_joint_session, typical_inputs
+from autotune.api.many_inputs import InputTable, input_rows, typical_inputs
 from autotune.api.sessions import run_session
 from autotune.core.errors import InputError
 from autotune.core.values import parse_duration, parse_value
@@ -17,9 +17,6 @@ from autotune.store.store import Store
 from autotune.workloads.catalog import Target
 from autotune.workloads.one_line import one_line_workload
 from autotune.workloads.workload import Workload
-
-if TYPE_CHECKING:
-    from autotune.session.many.result import JointResult
 
 
 def sweep(
@@ -36,6 +33,7 @@ def sweep(
     runner: str = "auto",
     exhaustive: bool = False,
     fresh: bool = False,
+    resume: bool = False,
     early_stop: bool = True,
     pack: bool = False,
     minimize: MetricNames = None,
@@ -50,18 +48,18 @@ def sweep(
     stdin: str | None = None,
     ok_exit: Iterable[int] | str | None = None,
     metrics: Mapping[str, str] | None = None,
-    verify: str | None = None,
+    verify: str | Literal[False] | None = None,
     timeout: str | float | None = None,
     cpus: int | None = None,
     gpus: int | None = None,
     neuron_cores: int | None = None,
     shell: bool = False,
     name: str | None = None,
-) -> "Result | JointResult":
+) -> Result:
     """Tunes a workload's name, a spec file or a registered function, and confirms the winner.
 
     The options are those of `autotune sweep`. With `knobs`, the target is a command, and the options after
-    it apply. Ctrl-C raises KeyboardInterrupt; what was measured is stored, and the same call resumes.
+    it apply. Ctrl-C raises KeyboardInterrupt; what was measured is stored, and the same call goes on.
     With a list of dicts or a file as `inputs`, it tunes over them all, and the result has a `table`.
     With several metrics to minimize or maximize, the result has a `frontier`.
     """
@@ -89,10 +87,22 @@ def sweep(
         inputs, rows = many_inputs(None if knobs else target, table, {})
     request = sweep_request(target, inputs or {}, knobs or {}, spec_keys, objective, budget, exhaustive)
     seconds = None if time is None else parse_duration(time)
-    how: dict[str, Any] = {"machine": machine, "address": address, "runner": runner, "pack": pack}
-    request = replace(request, seconds=seconds, seed=seed, fresh=fresh, early_stop=early_stop, **how)
-    mode = {"one_config": one_config, "worst_case": worst_case}
-    result = run_joint_session(request, rows, None, **mode) if rows else run_session(request)
+    request = replace(
+        request,
+        rows=rows,
+        one_config=one_config,
+        worst_case=worst_case,
+        seconds=seconds,
+        seed=seed,
+        fresh=fresh,
+        resume=resume,
+        early_stop=early_stop,
+        machine=machine,
+        address=address,
+        runner=runner,
+        pack=pack,
+    )
+    result = run_session(request)
     if result.interrupted:
         raise KeyboardInterrupt
     return result
@@ -128,8 +138,9 @@ def sweep_request(
     spec_keys = {**spec_keys, "resources": stated}
     if knobs:
         request = Request(_command_workload(target, inputs, knobs, spec_keys, objective))
-    elif misplaced := [key for key, value in spec_keys.items() if value]:
+    elif misplaced := [key for key, value in spec_keys.items() if value or (key, value) == ("verify", False)]:
         flags = {"constraints": "constraint", "metrics": "metric", "resources": next(iter(stated), "")}
+        flags["verify"] = "verify" if spec_keys["verify"] else "no-verify"
         flag = flags.get(misplaced[0], misplaced[0]).replace("_", "-")
         raise InputError(f"--{flag} is for a one-line sweep with -k; put `{misplaced[0]}` in the spec file")
     elif isinstance(target, Sequence) and not isinstance(target, str):

@@ -64,8 +64,10 @@ def predict(
     target: Target, inputs: InputOption = None, machine: MachineOption = None, json: JsonOption = False
 ) -> None:
     """Pick a configuration from recorded runs. Runs nothing."""
+    from autotune.jobs.answers import prediction
+
     job = _open(target, inputs, machine)
-    decision = job.tuner().predict()
+    decision = prediction(job)
     command = job.launch_line(decision.config)
     if json:
         print_json({**decision.to_json(), "command": command})

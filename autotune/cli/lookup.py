@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -27,6 +27,7 @@ from autotune.core.values import Config, format_config, format_metric
 if TYPE_CHECKING:
     from autotune.jobs.jobs import OpenJob
     from autotune.stats.objective import Objective
+    from autotune.stats.verdict import Verdict
 
 _RUNS_SHOWN = 40
 
@@ -56,88 +57,106 @@ def best(
     ] = False,
     json_output: JsonOption = False,
 ) -> None:
-    """Show the best recorded configuration. Runs nothing."""
+    """Show the answer of the job's latest sweep. Runs nothing."""
     from autotune.api.best import table_pick
-    from autotune.cli.summary import print_cautions, print_runs, shown_metrics
-    from autotune.jobs.best import best_run, confirmed_finding, trade_off
+    from autotune.jobs.answers import answer, as_last_swept
     from autotune.jobs.jobs import open_job
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
-    objective = job.objective.changed(minimize, maximize, limits or ())
+    job = as_last_swept(job, minimize, maximize, limits or ())
     if across_machines or prices:
         if pareto or against or machine:
             raise InputError(
                 "--across-machines and --prices compare machines; leave out --pareto and --machine"
             )
-        _rank_machines(job, objective, prices, json_output)
-        return
-    if fallback and (config := table_pick(replace(job, objective=objective))):
+        _rank_machines(job, job.objective, prices, json_output)
+    elif fallback and (config := table_pick(job)):
         _show_table_pick(job, config, json_output)
-        return
-    run = best_run(job, objective)
-    if objective.several:
+    elif job.objective.several:
         if against:
-            objective.require_one("--against")
-        _show_frontier(job, objective, json_output)
-        return
-    shown, metrics, points = [run], shown_metrics([run], objective), {}
-    if pareto or against:
-        other, shown = trade_off(job, objective, against)
-        metrics = list(dict.fromkeys([*metrics, other.metric]))
-        points = {"pareto": [{"config": point.config, "metrics": point.metrics} for point in shown]}
-        # A winner that another matches on the objective, and beats on the second metric, is not on it.
-        if all(point.config != run.config for point in shown):
-            run = next(filter(objective.accepts, shown), run)
-    finding = confirmed_finding(job, objective, job.runs())
-    finding = finding if finding and finding.best and finding.best.config == run.config else None
-    command = job.launch_line(run.config)
-    answer = {
+            job.objective.require_one("--against")
+        _show_frontier(job, answer(job), json_output)
+    else:
+        _show_best(job, answer(job), json_output, with_trade_off=pareto or bool(against), against=against)
+
+
+def _answer_json(job: "OpenJob", verdict: "Verdict") -> dict[str, Any]:
+    run = verdict.points[0].run
+    return {
         "config": run.config,
         "metrics": run.metrics,
-        "command": command,
-        "confirmed": finding is not None,
-        "verified": finding.verified if finding else None,
-        "warnings": list(finding.warnings) if finding else [],
+        "command": job.launch_line(run.config),
+        "verdict": verdict.kind,
+        "confirmed": verdict.confirmed,
+        "verified": verdict.verified,
+        "warnings": verdict.warnings,
         "frontier": [],
-        **points,
+        "objective": job.objective.to_json(),
+        "job": job.job.to_json(),
     }
-    if json_output:
-        print_json({**answer, "job": job.job.to_json()})
-        return
-    say(f"{job.job}: {objective}", style="bold")
-    remarks = [
-        "best"
-        if point.config == run.config and len(shown) > 1
-        else "breaks a limit" * bool(objective.broken_limits(point))
-        for point in shown
-    ]
-    print_runs(shown, metrics, remarks)
-    if finding:
-        print_cautions(finding.verified, finding.warnings)
+
+
+def _say_how_sure(job: "OpenJob", verdict: "Verdict") -> None:
+    from autotune.cli.summary import print_cautions
+    from autotune.reports.verdict_words import conclusion, remarks
+
+    if not verdict.provisional:
+        say(conclusion(verdict, naming_it=False))
     elif job.workload:
         say("Not confirmed: this is the best of the stored runs. A sweep for this objective re-times it.")
-    if command:
+    for remark in remarks(verdict) if job.workload else ():
+        say(remark)
+    print_cautions(verdict)
+
+
+def _show_best(
+    job: "OpenJob", verdict: "Verdict", json_output: bool, *, with_trade_off: bool, against: str | None
+) -> None:
+    from autotune.cli.summary import print_runs, shown_metrics
+    from autotune.jobs.trade_off import trade_off
+    from autotune.stats.points import Point
+
+    objective = job.objective
+    shown = [verdict.points[0].run]
+    metrics = shown_metrics(shown, objective)
+    points = {}
+    if with_trade_off:
+        other, shown = trade_off(job, against)
+        metrics = list(dict.fromkeys([*metrics, other.metric]))
+        points = {"pareto": [{"config": run.config, "metrics": run.metrics} for run in shown]}
+        # A leader that another matches on the objective, and beats on the second metric, is not on it.
+        if verdict.provisional and all(run.config != verdict.points[0].run.config for run in shown):
+            leader = next(filter(objective.accepts, shown), verdict.points[0].run)
+            verdict = replace(verdict, points=[Point(leader)])
+    if json_output:
+        print_json(_answer_json(job, verdict) | points)
+        return
+
+    config = verdict.points[0].run.config
+    say(f"{job.job}: {objective}", style="bold")
+    notes = [""]
+    if len(shown) > 1:
+        notes = [
+            "best" if run.config == config else "breaks a limit" * (not objective.accepts(run))
+            for run in shown
+        ]
+    print_runs(shown, metrics, notes)
+    _say_how_sure(job, verdict)
+    if command := job.launch_line(config):
         say(f"\n  {command}", style="cyan")
 
 
-def _show_frontier(job: "OpenJob", objective: "Objective", json_output: bool) -> None:
-    from autotune.cli.summary import print_cautions, print_commands, print_frontier
-    from autotune.jobs.best import recorded_runs
-    from autotune.jobs.frontier import recorded_frontier
+def _show_frontier(job: "OpenJob", verdict: "Verdict", json_output: bool) -> None:
+    from autotune.cli.summary import print_commands, print_frontier
 
-    found = recorded_frontier(job, objective, recorded_runs(job, objective))
-    commands = [job.launch_line(point.run.config) for point in found.frontier]
+    commands = [job.launch_line(point.run.config) for point in verdict.points]
     if json_output:
-        points = [point.to_json(command) for point, command in zip(found.frontier, commands, strict=True)]
-        first = {key: points[0][key] for key in ("config", "metrics", "command", "confirmed")}
-        cautions = {"verified": found.verified, "warnings": list(found.warnings)}
-        print_json({**first, **cautions, "frontier": points, "pareto": points, "job": job.job.to_json()})
+        points = [point.to_json(command) for point, command in zip(verdict.points, commands, strict=True)]
+        print_json(_answer_json(job, verdict) | {"frontier": points, "pareto": points})
         return
-    say(f"{job.job}: {objective}", style="bold")
-    print_frontier(found.frontier, objective, found.baseline, job.space.default)
-    print_cautions(found.verified, found.warnings)
-    if job.workload and not found.confirmed:
-        say("Not confirmed: this is from the stored runs. A sweep for these objectives re-times it.")
+    say(f"{job.job}: {job.objective}", style="bold")
+    print_frontier(verdict)
+    _say_how_sure(job, verdict)
     print_commands(commands)
 
 

@@ -21,6 +21,7 @@ from autotune.core.installation import naming_missing_packages
 _COMMAND_MODULES = (
     "sweep",
     "lookup",
+    "history",
     "shipping",
     "upkeep",
     "doctor",

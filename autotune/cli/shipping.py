@@ -46,7 +46,7 @@ def table(
     json_output: JsonOption = False,
 ) -> None:
     """Write a dispatch table, which picks a configuration for any input. Runs nothing."""
-    from autotune.cli.joint_summary import forecasts
+    from autotune.cli.summary import forecasts
     from autotune.tables.stored import stored_table
     from autotune.tables.table import check_suffix
 

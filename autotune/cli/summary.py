@@ -1,5 +1,6 @@
 """Prints what a session found."""
 
+import shlex
 import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,26 +8,29 @@ from typing import TYPE_CHECKING
 
 from autotune.cli.common import print_table, say
 from autotune.core.evidence import Evidence
-from autotune.core.finding import Point
 from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.values import (
     Config,
     describe_config,
     format_config,
+    format_count,
     format_metric,
-    format_seconds,
     format_value,
     is_long,
     key_of,
 )
 from autotune.reports.frontier_words import against_baseline
-from autotune.reports.outcome import Outcome, verification
+from autotune.reports.verdict_words import conclusion, remarks, search_words, verification
 from autotune.stats.objective import Objective
+from autotune.stats.points import Point
+from autotune.stats.verdict import Verdict
 
 if TYPE_CHECKING:
     from autotune.session.result import Result
+    from autotune.tables.table import Table
 
 _OTHER_ROWS = 4
+_INPUT_ROWS = 30
 _OUTPUT_LINES = 20
 _MOST_KNOB_COLUMNS = 8
 _MOST_METRIC_COLUMNS = 4
@@ -41,11 +45,11 @@ def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
     return everything if len(everything) <= _MOST_METRIC_COLUMNS else needed
 
 
-def print_runs(runs: Sequence[Run], metrics: Sequence[str], remarks: Sequence[str]) -> None:
+def print_runs(runs: Sequence[Run], metrics: Sequence[str], notes: Sequence[str]) -> None:
     knobs, configs = config_columns(runs, None)
     rows = [
         [*config, *_values(run, metrics), remark]
-        for run, config, remark in zip(runs, configs, remarks, strict=True)
+        for run, config, remark in zip(runs, configs, notes, strict=True)
     ]
     print_table([*knobs, *metrics, ""], rows)
 
@@ -81,7 +85,9 @@ def print_failure(result: "Result") -> None:
     baseline = result.baseline
     if baseline is None or not baseline.failed:
         return
-    what = f"{result.baseline_name} ({format_config(baseline.config)})"
+    what = f"{result.answer.baseline_name} ({format_config(baseline.config)})"
+    if result.sweep.scope != "input":
+        what += f", on {format_config(baseline.job.inputs)},"
     say(
         f"\n{what.replace('the', 'The', 1)} itself failed, {baseline.status}: {baseline.reason}",
         style="red",
@@ -93,89 +99,146 @@ def print_failure(result: "Result") -> None:
 
 
 def print_result(result: "Result") -> None:
+    verdict = result.answer
     say()
-    if result.frontier:
-        print_frontier(result.frontier, result.objective, result.baseline, result.default)
+    if verdict.frontier:
+        print_frontier(verdict)
         say()
-    elif result.best is not None:
-        _print_leaders(result, result.best)
+    elif verdict.rows:
+        _print_rows(verdict)
+    elif verdict.best and verdict.scope == "input":
+        _print_leaders(verdict, verdict.best, result.runs)
         say()
-    outcome = Outcome.of(result)
-    can_go_on = result.best is not None and not result.confirmed
-    say(outcome.conclusion() + " Run the command again to go on." * can_go_on, style="bold")
-    say(outcome.search)
-    shares = sorted(result.importance.items(), key=lambda item: -item[1])
+    can_go_on = verdict.best is not None and verdict.provisional and not result.sweep.finished
+    say(conclusion(verdict) + " Run the command again to go on." * can_go_on, style="bold")
+    for remark in remarks(verdict):
+        say(remark)
+    say(search_words(verdict))
+    shares = sorted(verdict.search.importance.items(), key=lambda item: -item[1])
     if mattered := [f"{knob} {share:.0%}" for knob, share in shares if share >= _LEAST_IMPORTANCE]:
         say(f"Knobs that mattered: {', '.join(mattered)}.")
-    if runs := result.pays_off_after:
-        say(
-            f"The {format_seconds(result.seconds_spent)} of trial runs pay for themselves "
-            f"after {runs:,} run{'s' * (runs != 1)} of the job."
-        )
-    print_cautions(result.verified if result.best else None, result.warnings)
-    if result.frontier:
-        print_commands(result.commands)
-    elif result.command:
-        say(f"\n  {result.command}", style="cyan")
+    if result.table and any(rule.forecast for rule in result.table.rules.values()):
+        say(*forecasts(result.table))
+    print_cautions(verdict)
+    if result.table:
+        say(f"\n  autotune table {shlex.quote(result.sweep.workload)} -o table.py", style="cyan")
+    elif verdict.frontier:
+        print_commands(verdict.commands)
+    elif verdict.command:
+        say(f"\n  {verdict.command}", style="cyan")
 
 
-def print_cautions(verified: bool | None, warnings: Sequence[str]) -> None:
-    if verified is not None:
-        say(verification(verified))
-    for warning in warnings:
+def print_cautions(verdict: Verdict) -> None:
+    if verification(verdict):
+        say(verification(verdict))
+    for warning in verdict.warnings:
         say(f"warning: {warning}", style="yellow")
 
 
-def _print_leaders(result: "Result", best: Evidence) -> None:
+def forecasts(table: "Table") -> list[str]:
+    """A line for each machine, on the speed to expect of the table."""
+    lines = []
+    for machine, rule in table.rules.items():
+        line = f"{machine}: {format_count(len(rule.entries), 'configuration')}."
+        if forecast := rule.forecast:
+            line += (
+                f" On unseen inputs, expect {forecast.table:.1%} of the best speed; the best single "
+                f"setting gives {forecast.single_setting:.1%} (from {forecast.inputs} held-out inputs)."
+            )
+        elif len(rule.entries) > 1:
+            line += " Too few inputs were measured to estimate its speed on others."
+        lines.append(line)
+    return lines
+
+
+def _print_leaders(verdict: Verdict, best: Point, results: Sequence[Evidence]) -> None:
     """The rows that the verdict rests on come first. The others ran at other times, and do not compare."""
-    objective, baseline = result.objective, result.baseline
-    head, labels = {key_of(best.config): best}, {key_of(best.config): ["best"]}
-    if baseline is not None and objective.measured(baseline):
-        head.setdefault(key_of(baseline.config), baseline)
-        labels.setdefault(key_of(baseline.config), []).append(result.baseline_name.removeprefix("the "))
-    others = [run for run in objective.ranked(result.runs) if key_of(run.config) not in head][:_OTHER_ROWS]
-    runs = [*head.values(), *others]
-    metrics, (knobs, configs) = shown_metrics(runs, objective), config_columns(runs, result.default)
+    objective = verdict.objective
+    labels = {key_of(best.run.config): ["best"]}
+    head = {key_of(best.run.config): best}
+    baseline = verdict.baseline
+    if baseline is not None and objective.measured(baseline.run):
+        head.setdefault(key_of(baseline.run.config), baseline)
+        labels.setdefault(key_of(baseline.run.config), []).append(verdict.baseline_name.removeprefix("the "))
+    behind = [run for run in objective.ranked(results) if key_of(run.config) not in head][:_OTHER_ROWS]
+    points = [*head.values(), *(Point.of(run, objective.metrics) for run in behind)]
+    runs = [point.run for point in points]
+    metrics = shown_metrics(runs, objective)
+    knobs, configs = config_columns(runs, verdict.default)
     rows: list[list[object]] = []
-    for run, config in zip(runs, configs, strict=True):
-        value, *rest = _values(run, metrics)
-        remarks = [*labels.get(key_of(run.config), [])]
-        if remarks and run.phase == "confirm":
-            remarks.append("re-timed")
-        elif run is next(iter(others), None) and result.verdict == "better" and result.pairs:
+    for place, (point, config) in enumerate(zip(points, configs, strict=True)):
+        value, *rest = _values(point.run, metrics)
+        notes = [*labels.get(key_of(point.run.config), [])]
+        if notes and not verdict.provisional and point.samples > 1:
+            notes.append("re-timed")
+        elif place == len(head) and verdict.kind == "better" and verdict.pairs:
             rows.append([])
-            remarks.append("from the search, not from the pairs")
-        if run.sample_count == 1:
-            remarks.append("one sample")
-        spread = "" if (share := run.spread(objective.metric)) is None else f"{share:.1%}"
-        rows.append([*config, value, spread, run.sample_count, *rest, ", ".join(remarks)])
+            notes.append("from the search, not from the pairs")
+        if point.samples == 1:
+            notes.append("one sample")
+        spread = point.spread.get(objective.metric)
+        rows.append(
+            [
+                *config,
+                value,
+                "" if spread is None else f"{spread:.1%}",
+                point.samples,
+                *rest,
+                ", ".join(notes),
+            ]
+        )
     print_table([*knobs, metrics[0], "spread", "samples", *metrics[1:], ""], rows)
 
 
-def print_frontier(
-    points: Sequence[Point], objective: Objective, baseline: Run | None, default: Config
-) -> None:
+def _print_rows(verdict: Verdict) -> None:
+    """A row for each input that was timed. Of very many, the first and those that got slower."""
+    metric = verdict.objective.metric
+    first = verdict.rows[0].inputs
+    varying = [name for name in first if any(row.inputs[name] != first[name] for row in verdict.rows)]
+    shown = [row for place, row in enumerate(verdict.rows) if place < _INPUT_ROWS or row.slower]
+    lines = []
+    for row in shown:
+        speedup = row.speedup
+        lines.append(
+            [
+                format_config({name: row.inputs[name] for name in varying or first}),
+                describe_config(row.config, verdict.default),
+                format_metric(metric, row.metrics[metric]),
+                format_metric(metric, row.baseline[metric]) if row.baseline else "",
+                f"{speedup.estimate:.2f}x ({speedup.low:.2f} to {speedup.high:.2f})" if speedup else "",
+                f"the default {row.baseline_problem}" if row.baseline_problem else "slower" * row.slower,
+            ]
+        )
+    print_table(["input", "configuration", metric, "default", "speed-up", ""], lines)
+    left_out = len(verdict.rows) - len(shown)
+    say(f"and {left_out} more; --json has them all\n" if left_out else "")
+
+
+def print_frontier(verdict: Verdict) -> None:
     """A row for each point, with its ties below it; and one for the default, if it is not among them."""
+    objective = verdict.objective
+    default = verdict.default
     labelled: list[tuple[int | str, Run, Point | None, str]] = []
-    for number, point in enumerate(points, 1):
-        mixed = not point.confirmed and any(each.confirmed for each in points)
-        labelled.append((number, point.run, point, "not confirmed" * mixed))
+    for number, point in enumerate(verdict.points, 1):
+        labelled.append((number, point.run, point, ""))
         labelled += [("", tie, None, f"not measurably better than {number}") for tie in point.ties]
+    baseline = verdict.baseline.run if verdict.baseline else None
     if baseline and objective.measured(baseline) and all(run.config != default for _, run, *_ in labelled):
-        labelled.append(("", baseline, None, "" if objective.accepts(baseline) else "breaks a limit"))
+        labelled.append(("", baseline, None, verdict.baseline_problem))
     runs = [run for _, run, *_ in labelled]
-    (knobs, configs), limited = config_columns(runs, default), objective.names & runs[0].metrics.keys()
-    others, compared = sorted(limited.difference(objective.metrics)), any(point.against for point in points)
+    knobs, configs = config_columns(runs, default)
+    others = sorted((objective.names & runs[0].metrics.keys()).difference(objective.metrics))
+    is_compared = any(point.against for point in verdict.points)
     rows = []
     for (place, run, own, remark), config in zip(labelled, configs, strict=True):
         row = [place, *config]
         for metric, value in zip(objective.metrics, _values(run, objective.metrics), strict=True):
-            spread = own and own.spread[metric]
+            spread = own and own.spread.get(metric)
             row += [f"{value} ±{spread:.0%}" if spread and spread >= _LEAST_SPREAD else value]
-            row += [against_baseline(own, objective, metric) if own else ""] * compared
-        remarks = filter(None, ("default" * (run.config == default), remark))
-        rows.append([*row, *_values(run, others), own.samples if own else "", ", ".join(remarks)])
-    headings = [name for metric in objective.metrics for name in (metric, *["vs default"] * compared)]
+            row += [against_baseline(own, objective, metric) if own else ""] * is_compared
+        notes = filter(None, ("default" * (run.config == default), remark))
+        rows.append([*row, *_values(run, others), (own and own.samples) or "", ", ".join(notes)])
+    headings = [name for metric in objective.metrics for name in (metric, *["vs default"] * is_compared)]
     print_table(["", *knobs, *headings, *others, "samples", ""], rows)
 
 

@@ -23,6 +23,7 @@ from autotune.cli.common import (
     print_json,
     say,
 )
+from autotune.core.errors import InputError
 from autotune.core.values import parse_duration
 
 if TYPE_CHECKING:
@@ -36,7 +37,10 @@ Time = Annotated[
     str | None, typer.Option("--time", metavar="5m", help="Return the best so far after this long.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds the search.")]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Measure again what is already stored.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Leave this job's earlier runs out of the search.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Count the stored runs as measured, as to raise the budget.")
+]
 NoConfirm = Annotated[bool, typer.Option("--no-confirm", help="Skip the re-timing, and with it the verdict.")]
 _ONE_LINE = "For a command with -k, in place of a spec file"
 
@@ -75,6 +79,7 @@ def sweep(
     runner: RunnerOption = "auto",
     exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Measure every configuration.")] = False,
     fresh: Fresh = False,
+    resume: Resume = False,
     no_early_stop: Annotated[bool, typer.Option("--no-early-stop", help="Use the whole budget.")] = False,
     pack: Annotated[bool, typer.Option("--pack", help="Run CPU trials side by side on a node.")] = False,
     minimize: MinimizeOption = None,
@@ -109,6 +114,9 @@ def sweep(
     verify: Annotated[
         str | None, _one_line("--verify", "REGEX", "Output that must match the default's.")
     ] = None,
+    no_verify: Annotated[
+        bool, _one_line("--no-verify", "", "Do not hold runs to the default's behaviour.")
+    ] = False,
     timeout: Annotated[
         str | None, _one_line("--timeout", "30s", "The longest that one run may take.")
     ] = None,
@@ -131,6 +139,8 @@ def sweep(
     """
     from autotune.api.sweeping import many_inputs, sweep_request
 
+    if verify and no_verify:
+        raise InputError("give --verify or --no-verify, not both")
     spec_keys: dict[str, Any] = {
         "name": name,
         "default": parse_pairs(default, "--default"),
@@ -141,7 +151,7 @@ def sweep(
         "stdin": stdin,
         "ok_exit": ok_exit,
         "metrics": parse_pairs(metrics, "--metric"),
-        "verify": verify,
+        "verify": False if no_verify else verify,
         "timeout": timeout,
         "shell": shell,
         "resources": {"cpus": cpus, "gpus": gpus, "neuron_cores": neuron_cores},
@@ -158,13 +168,15 @@ def sweep(
         seconds=_seconds(time),
         seed=seed,
         fresh=fresh,
+        resume=resume,
+        rows=rows,
+        one_config=one_config,
+        worst_case=worst_case,
         early_stop=not no_early_stop,
         pack=pack,
         address=address,
         runner=runner,
     )
-    if rows:
-        _run_joint(request, rows, json_output, one_config=one_config, worst_case=worst_case)
     _run(request, json_output)
 
 
@@ -178,6 +190,7 @@ def plan(
     address: AddressOption = None,
     runner: RunnerOption = "auto",
     fresh: Fresh = False,
+    resume: Resume = False,
     no_confirm: NoConfirm = False,
     minimize: MinimizeOption = None,
     maximize: MaximizeOption = None,
@@ -187,8 +200,14 @@ def plan(
     """Run the predicted best once, and search on only if it is in doubt."""
     from autotune.session.request import Request
 
-    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}
-    options |= {"address": address, "runner": runner, "confirm": not no_confirm}
+    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed}
+    options |= {
+        "fresh": fresh,
+        "resume": resume,
+        "address": address,
+        "runner": runner,
+        "confirm": not no_confirm,
+    }
     options |= {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
     given = parse_pairs(inputs, "--input")
     _run(Request(target, given, machine, "plan", **options), json_output)
@@ -205,6 +224,7 @@ def tune(
     address: AddressOption = None,
     runner: RunnerOption = "auto",
     fresh: Fresh = False,
+    resume: Resume = False,
     no_confirm: NoConfirm = False,
     minimize: MinimizeOption = None,
     maximize: MaximizeOption = None,
@@ -214,8 +234,14 @@ def tune(
     """Improve a configuration one change at a time."""
     from autotune.session.request import Request
 
-    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed, "fresh": fresh}
-    options |= {"address": address, "runner": runner, "confirm": not no_confirm}
+    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed}
+    options |= {
+        "fresh": fresh,
+        "resume": resume,
+        "address": address,
+        "runner": runner,
+        "confirm": not no_confirm,
+    }
     options |= {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
     given, config = parse_pairs(inputs, "--input"), parse_pairs(start, "--set")
     _run(
@@ -244,20 +270,6 @@ def _run(request: "Request", json_output: bool) -> None:
     finish(result, json_output)
 
 
-def _run_joint(request: "Request", rows: list[dict[str, Any]], json_output: bool, **mode: bool) -> None:
-    from autotune.api.many_inputs import run_joint_session
-    from autotune.cli.joint_summary import JointProgress, print_joint_result
-
-    result = run_joint_session(request, rows, JointProgress(), **mode)
-    if json_output:
-        for warning in result.warnings:
-            say(f"warning: {warning}", style="yellow", stderr=True)
-        print_json(result.to_json())
-    else:
-        print_joint_result(result)
-    raise typer.Exit(INTERRUPTED if result.interrupted else int(result.verdict == "no_valid_config"))
-
-
 def finish(result: "Result", json_output: bool, extra: dict[str, Any] | None = None) -> None:
     """Prints a session's result, and exits with its status."""
     from autotune.cli.summary import print_failure, print_result
@@ -269,7 +281,7 @@ def finish(result: "Result", json_output: bool, extra: dict[str, Any] | None = N
         print_json(result.to_json() | (extra or {}))
     else:
         print_result(result)
-    raise typer.Exit(INTERRUPTED if result.interrupted else 0 if result.best else 1)
+    raise typer.Exit(INTERRUPTED if result.interrupted else 0 if result.answer.best else 1)
 
 
 def add_commands(app: typer.Typer) -> None:

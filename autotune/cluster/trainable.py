@@ -19,10 +19,11 @@ from autotune.cluster.node_environment import restore_node_environment
 from autotune.cluster.nodes import Roster, by_kind, choose_kind
 from autotune.cluster.slot import Share
 from autotune.cluster.trial_results import as_result
+from autotune.core.case import Case
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.job import Machine
 from autotune.core.run import Run, Status
-from autotune.core.values import Config, Inputs, key_of
+from autotune.core.values import Config, Inputs
 from autotune.jobs.jobs import RunnableJob, job_on
 from autotune.jobs.names import find_workload
 from autotune.jobs.resources import layout_of
@@ -89,7 +90,7 @@ class _JobTrainable(tune.Trainable):
         self._log: MemoryLog = pickle.loads(shared) if shared else MemoryLog()
         self._is_shared = shared is not None
         runner = self._resources.enter_context(LocalRunner(self._job))
-        self._measuring = Measuring(self._job, runner, self._log, Watcher(), list(self._log.runs))
+        self._measuring = Measuring([self._job], runner, self._log, Watcher(), list(self._log.runs))
 
     def step(self) -> dict[str, Any]:
         job = self._job
@@ -104,12 +105,17 @@ class _JobTrainable(tune.Trainable):
 
     def _measure(self, config: Config) -> Run:
         measuring = self._measuring
-        runs = measuring.establish_reference() if measuring.reference.needed else []
-        if measuring.reference.needed:
-            reason = next((run.reason for run in runs if run.reason), "")
+        state = measuring.first
+        had_reference = not state.reference.needed
+        if not measuring.establish_reference(state):
+            reason = next((result.reason for result in state.observations if result.reason), "")
             raise AutotuneError(f"no result can be verified, since the default gives none: {reason}")
-        run = next((run for run in runs if run.ok and key_of(run.config) == key_of(config)), None)
-        run = run or measuring.measure(config, allowance=1.0)
+        # The default has just run for the reference, and need not run again.
+        result = None if had_reference else state.observations.of(config)
+        if result and result.worked:
+            run = result.worked[0]
+        else:
+            run = measuring.measure(Case(state.inputs, config), allowance=1.0)
         if run.ok and not self._is_shared:
             ray_hooks.share_value(self.log_key, pickle.dumps(self._log))
             self._is_shared = True

@@ -37,7 +37,8 @@ class DoubtKind(StrEnum):
     # Raised by a sweep, from all its runs.
     NOISE_HIDES_GAIN = auto()
     NOISE_HIDES_RIVAL = auto()
-    INPUT_NOT_TIMED = auto()
+    FAILURES_HIDE_GAIN = auto()
+    NOTHING_VALID_ON_AN_INPUT = auto()
     NOT_MEASURED = auto()
     UNVERIFIED_GAIN = auto()
     LONE_REFERENCE = auto()
@@ -60,7 +61,7 @@ _CONSEQUENCES = {
     DoubtKind.ENDLESS_PATTERN: Consequence.REFUSED_SWEEP,
     DoubtKind.WORK_MAY_BE_UNTIMED: Consequence.UNDECIDED,
     DoubtKind.NOISE_HIDES_GAIN: Consequence.UNDECIDED,
-    DoubtKind.INPUT_NOT_TIMED: Consequence.UNDECIDED,
+    DoubtKind.FAILURES_HIDE_GAIN: Consequence.UNDECIDED,
 }
 
 

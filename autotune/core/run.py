@@ -56,9 +56,9 @@ class Run:
     power_trace: tuple[tuple[float, float], ...] = ()
     node: str = ""
     doubts: tuple[Doubt, ...] = ()
-    # `--fresh` begins a new series, and only a job's last series is current.
+    # Each sweep begins a new series, unless it resumes one. Only a job's last series is current.
     series: int = 0
-    # `Objective.key` of the sweep whose budget paid for it; empty when that is not known.
+    # The id of the sweep that made it. A run that was told has its `Objective.key`, or nothing.
     paid_by: str = ""
     timestamp: float = field(default_factory=time.time)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -77,7 +77,7 @@ class Run:
         return tuple(doubt.text for doubt in self.doubts)
 
     def answers(self, names: Collection[str]) -> bool:
-        """Whether it measured those of `USAGE_METRICS` among the names well enough. Release 0.1 had none."""
+        """Whether it measured those of `USAGE_METRICS` among the names well enough."""
         if "peak_memory_gb" in names and "rough_memory" in self.telemetry:
             return False
         return not self.ok or all(name in self.metrics for name in USAGE_METRICS if name in names)

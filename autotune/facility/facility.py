@@ -138,6 +138,8 @@ class Facility:
         objective = job.objective.changed(list(options.minimize), list(options.maximize), options.limits)
         if options.mode != "sweep":
             objective.require_one(f"the mode {options.mode!r}")
+        if options.rows and not options.one_config:
+            objective.require_one("a dispatch table, unlike one_config,")
         if job.workload:
             objective.check_names(job.workload.metric_names, [*job.space.knobs, *job.job.inputs])
         with self._changing():

@@ -9,12 +9,20 @@ from autotune.core.job import Job
 from autotune.core.values import Config, timestamp
 from autotune.facility.audit import Entry
 from autotune.facility.policy import ApprovalPolicy
-from autotune.reports.outcome import Outcome
 from autotune.stats.objective import Objective
+from autotune.stats.verdict import Verdict
+from autotune.store.upgrades.verdicts import read_verdict
 
 ApprovalState = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
 Ending = Literal["done", "cancelled", "expired", "failed"]
 SessionState = Literal["queued", "running", "waiting", "cancelling"] | Ending
+
+# A run has its inputs only in a session over many.
+_RUN_FIELDS = ("config", "inputs", "status", "metrics", "reused")
+
+
+def case_of(run: dict[str, Any]) -> tuple[Any, Config]:
+    return run.get("inputs"), run["config"]
 
 
 class Event(StrEnum):
@@ -46,6 +54,10 @@ class SessionOptions:
     seconds: float | None = None
     seed: int = 0
     fresh: bool = False
+    resume: bool = False
+    rows: Sequence[dict[str, Any]] = ()
+    one_config: bool = False
+    worst_case: bool = False
     minimize: Sequence[str] = ()
     maximize: Sequence[str] = ()
     limits: Sequence[str] = ()
@@ -116,8 +128,8 @@ class Session:
         return sum(not run["reused"] for run in self.runs)
 
     @property
-    def outcome(self) -> Outcome | None:
-        return Outcome.from_json(self.job, self.objective, self.result) if self.result else None
+    def verdict(self) -> Verdict | None:
+        return read_verdict(self.result, self.job, self.objective) if self.result else None
 
     @property
     def state(self) -> SessionState:
@@ -191,11 +203,8 @@ class State:
             case Event.RUN_FINISHED if entry["phase"] == "search":
                 session.budget = entry["budget"]
                 # A run that is tried again takes the place of the one that failed.
-                others = [run for run in session.runs if run["config"] != entry["config"]]
-                session.runs = [
-                    *others,
-                    {name: entry[name] for name in ("config", "status", "metrics", "reused")},
-                ]
+                run = {name: entry[name] for name in _RUN_FIELDS if name in entry}
+                session.runs = [*(other for other in session.runs if case_of(other) != case_of(run)), run]
             case Event.APPROVAL_REQUESTED:
                 asked = {name: entry[name] for name in ("config", "level", "reason", "evidence", "expires")}
                 approval = Approval(

@@ -1,6 +1,7 @@
 """Runs a queued session through the same code as the command line, under its approval policy."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,9 @@ from autotune.core.values import key_of
 from autotune.facility.audit import SERVER
 from autotune.facility.facility import Facility, evidence_of
 from autotune.facility.policy import Level
-from autotune.facility.state import Approval, Event, Session
+from autotune.facility.state import Approval, Event, Session, case_of
 from autotune.jobs.jobs import OpenJob
 from autotune.reports.commands import with_commands
-from autotune.reports.outcome import Outcome
 from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 from autotune.session.result import Result
@@ -31,17 +31,21 @@ class Supervisor(Watcher):
     def __init__(self, facility: Facility, session: Session) -> None:
         self._facility, self._session = facility, session
         self._budget = session.options.budget
-        self._logged = {key_of(run["config"]) for run in session.runs}
+        self._logged = {key_of(case_of(run)) for run in session.runs}
         # Whether it gave way to another session while it waited for a person.
         self.parked = False
         self._job: OpenJob | None = None
 
-    def started(self, job: OpenJob, budget: int) -> None:
-        self._job, self._budget = job, budget
+    def started(self, jobs: Sequence[OpenJob], budget: int) -> None:
+        self._job = jobs[0]
+        self._budget = budget
 
     def summary(self, result: Result) -> dict[str, Any]:
         assert self._job is not None
-        return with_commands(Outcome.of(result), self._job).to_json() | {"runner": result.runner}
+        return with_commands(result.answer, self._job).to_json() | {
+            "runner": result.sweep.runner,
+            "sweep": result.id,
+        }
 
     def approve(self, move: Decision) -> bool:
         self._stop_if_cancelled()
@@ -80,15 +84,18 @@ class Supervisor(Watcher):
             raise KeyboardInterrupt
 
     def measured(self, run: Run, reused: bool) -> None:
+        case: dict[str, Any] = {"config": run.config}
+        if self._session.options.rows:
+            case["inputs"] = run.job.inputs
         # A resumed session is shown its own earlier runs again.
-        if reused and key_of(run.config) in self._logged:
+        if reused and key_of(case_of(case)) in self._logged:
             return
         self._facility.record(
             Event.RUN_FINISHED,
             SERVER,
             self._session,
             run=run.id,
-            config=run.config,
+            **case,
             status=str(run.status),
             metrics=run.metrics,
             metric=self._session.objective.metric,

@@ -7,8 +7,9 @@ from autotune.core.values import format_config
 from autotune.facility.audit import Entry
 from autotune.facility.state import Event
 from autotune.reports.labels import figure
-from autotune.reports.outcome import Outcome
+from autotune.reports.verdict_words import conclusion
 from autotune.stats.objective import Objective
+from autotune.store.upgrades.verdicts import read_verdict
 
 
 def expectation(expected: dict[str, Any] | None) -> str:
@@ -29,12 +30,10 @@ def measurement(metric: str, value: float) -> str:
 def _found(entry: Entry) -> str:
     if not (result := entry["result"]):
         return ""
-    # Release 0.1 had the objective only in the session's first entry, so its gain cannot be put in words.
+    # A gain cannot be put in words without the objective.
     if "objective" not in result:
         return format_config(result["best"]["config"]) if result["best"] else "no valid configuration"
-    return Outcome.from_json(
-        Job(**entry["job"]), Objective.from_json(result["objective"]), result
-    ).conclusion()
+    return conclusion(read_verdict(result, Job(**entry["job"]), Objective.from_json(result["objective"])))
 
 
 def describe(entry: Entry) -> str:

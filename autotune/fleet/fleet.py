@@ -21,8 +21,8 @@ from autotune.jobs.projects import exact_name
 from autotune.jobs.resources import objection
 from autotune.measure.machine import this_machine
 from autotune.runners.watcher import Watcher
+from autotune.session.measuring import Measuring
 from autotune.session.request import Request
-from autotune.session.session import resume
 from autotune.store.store import Store
 
 if TYPE_CHECKING:
@@ -214,5 +214,5 @@ class Fleet:
         request = Request(task.target, task.inputs, task.machine, runner="ray")
         with job_and_runner(request, job_maker(request), self._watcher, node=task.node) as (job, runner):
             job = remember(job)
-            measuring, config = resume(job, runner, self._watcher), job.space.complete(task.config or {})
-            return measuring.run_once(config)
+            measuring = Measuring.adding_to(job, runner, self._watcher)
+            return measuring.run_once(job.space.complete(task.config or {}))

@@ -8,7 +8,7 @@ from typing import Any
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.job import Machine
 from autotune.core.run import Run
-from autotune.jobs.best import best_run
+from autotune.jobs.answers import best_run
 from autotune.jobs.jobs import OpenJob, open_job
 from autotune.stats.objective import Objective
 
@@ -49,11 +49,11 @@ def rank_machines(
             if job.workload is not None:
                 there = open_job(job.workload, job.job.inputs, count.job.machine, store=job.store)
             with contextlib.suppress(AutotuneError):
-                runs.append(best_run(there, objective))
+                runs.append(best_run(replace(there, objective=objective)))
     if not runs:
         # Says why there is none.
-        runs.append(best_run(job, objective))
-    ranking = [Ranked(run) for run in objective.ranked(runs)]
+        runs.append(best_run(replace(job, objective=objective)))
+    ranking = [Ranked(run) for run in sorted(runs, key=objective.loss)]
     if prices is None:
         return ranking
     for index, entry in enumerate(ranking):

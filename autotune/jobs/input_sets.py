@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import InputError
 from autotune.core.input_rows import WEIGHT
-from autotune.core.values import Inputs, key_of
+from autotune.core.values import Inputs
 from autotune.jobs.jobs import OpenJob
 from autotune.space.expressions import expression
 from autotune.space.knobs import Knob, Range, make_knob, with_condition
@@ -17,7 +17,6 @@ from autotune.workloads.workload import Workload
 if TYPE_CHECKING:
     from autotune.search.inputs.table_tuner import TableTuner
 
-_KIND = "input-sets"
 _SIGNS = {"values": "in", "low": ">=", "high": "<="}
 
 
@@ -73,15 +72,3 @@ def _bounds(workload: Workload, inputs: Inputs) -> list[str]:
                 case "values" | "low" | "high", _:
                     found.append(f"{name} {_SIGNS[key]} ({text})")
     return found
-
-
-def save_input_set(jobs: Sequence[OpenJob], weights: Sequence[float]) -> None:
-    """So that a table is made for these inputs, also those that never ran. Earlier sweeps' are kept."""
-    first = jobs[0]
-    rows = {key_of(inputs): [inputs, weight] for inputs, weight in input_set(first)}
-    rows |= {key_of(job.job.inputs): [job.job.inputs, w] for job, w in zip(jobs, weights, strict=True)}
-    first.store.save_document(_KIND, f"{first.job.workload} {first.job.machine}", list(rows.values()))
-
-
-def input_set(job: OpenJob) -> list[tuple[Inputs, float]]:
-    return job.store.document(_KIND, f"{job.job.workload} {job.job.machine}") or []

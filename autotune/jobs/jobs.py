@@ -14,11 +14,12 @@ from autotune.jobs.projects import claim_name, stored_name
 from autotune.jobs.recorded import DEFAULT_INPUTS, recorded_job
 from autotune.jobs.recorded_space import recorded_space
 from autotune.jobs.surroundings import pasted_variables
-from autotune.measure.machine import former_names, this_machine
+from autotune.measure.machine import this_machine
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
+from autotune.store.upgrades.machines import recorded_name
 from autotune.workloads.catalog import Target
 from autotune.workloads.launch import launch_line
 from autotune.workloads.sources import fingerprint
@@ -68,7 +69,9 @@ class OpenJob:
         """What the observations add up to, for each configuration."""
         return list(by_config(self.observations()))
 
-    def tuner(self, seed: int = 0, *, fresh: bool = False, noisy: bool = False) -> "Tuner":
+    def tuner(
+        self, seed: int = 0, *, fresh: bool = False, noisy: bool = False, own_history: bool = True
+    ) -> "Tuner":
         from autotune.search.tuner import Tuner
 
         return Tuner(
@@ -82,6 +85,7 @@ class OpenJob:
             store=self.store,
             fresh=fresh,
             noisy=noisy,
+            own_history=own_history,
         )
 
     def launch_line(self, config: Config) -> str | None:
@@ -100,6 +104,13 @@ class RunnableJob(OpenJob):
     machine: Machine
     declared: Space
     nodes: int
+
+    def with_inputs(self, inputs: Inputs) -> "RunnableJob":
+        """The job of other inputs. It shares the fingerprint, which takes long to work out."""
+        declared = self.workload.space(inputs, self.machine)
+        limits = self.workload.resource_limits(self.machine, self.nodes, inputs)
+        space = declared.narrowed(limits) if limits else declared
+        return replace(self, job=replace(self.job, inputs=inputs), space=space, declared=declared)
 
 
 def open_job(
@@ -139,26 +150,13 @@ def job_on(
     nodes: int | None = None,
 ) -> RunnableJob:
     """A runnable workload's job on `machine`, recorded under `label` if there is one."""
-    job = Job(workload.name, inputs, label or _recorded_name(machine, workload, store))
+    job = Job(workload.name, inputs, label or recorded_name(machine, workload.name, store))
     declared = workload.space(inputs, machine)
     limits = workload.resource_limits(machine, nodes, inputs)
     space = declared.narrowed(limits) if limits else declared
     return RunnableJob(
         job, space, workload.objective, fingerprint(workload), store, workload, machine, declared, nodes or 1
     )
-
-
-def _recorded_name(machine: Machine, workload: Workload, store: Store) -> str:
-    """A workload that release 0.1 ran on this machine, under another name, goes on under that."""
-    formers = [
-        name
-        for name in former_names(machine)
-        if (known := store.machine(name))
-        and known.memory_gb == machine.memory_gb
-        and known.gpu_model in ("", machine.gpu_model)
-    ]
-    names = {count.job.machine for count in store.jobs(workload.name)} if formers else set()
-    return next((name for name in [machine.name, *formers] if name in names), machine.name)
 
 
 def remember(job: RunnableJob) -> RunnableJob:

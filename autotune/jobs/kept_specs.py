@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autotune.core.errors import InputError
+from autotune.core.secrets import masked
 from autotune.jobs.projects import stored_name
 from autotune.store.store import Store
 from autotune.workloads import catalog
@@ -16,7 +17,7 @@ _KIND = "kept-specs"
 
 def keep_spec(workload: Workload, store: Store) -> None:
     if workload.source and "name" in workload.source:
-        table = workload.spec.model_dump(exclude_unset=True)
+        table = masked(workload.spec.model_dump(exclude_unset=True))
         store.save_document(
             _KIND, workload.name, {"table": table, "origin": workload.origin, **workload.source}
         )

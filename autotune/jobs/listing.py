@@ -15,13 +15,13 @@ from autotune.workloads.workload import Workload
 
 
 def list_workloads(store: Store | None = None, *, latest: int | None = None) -> list[dict[str, Any]]:
-    """With `latest`, of those that are not installed only so many, which gained runs last."""
+    """The user's own come first, those that gained runs last at the top. `latest` keeps only so many."""
     store = store or Store()
     installed = {workload.name: workload for workload in catalog.installed_workloads()}
     records = {record.name: record for record in store.workloads()}
     others = sorted(records.keys() - installed.keys(), key=store.last_change, reverse=True)
     listed = []
-    for name in sorted([*installed, *others[:latest]]):
+    for name in [*others[:latest], *sorted(installed)]:
         workload: Workload | None = installed.get(name)
         if workload is None and (source := records[name].source):
             try:

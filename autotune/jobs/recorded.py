@@ -6,10 +6,11 @@ from typing import Any
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.job import Job
 from autotune.core.values import format_value, is_number, parse_value
-from autotune.measure.machine import former_names, this_machine
+from autotune.measure.machine import this_machine
 from autotune.store.files import warn_once
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
+from autotune.store.upgrades.machines import name_among
 
 DEFAULT_INPUTS = "default-inputs"
 
@@ -20,10 +21,7 @@ def recorded_job(record: WorkloadRecord, given: Mapping[str, Any], machine: str 
     A machine's own jobs come first, so that what others record does not change its answer.
     """
     everywhere = [count.job for count in store.jobs(record.name)]
-    here = machine or this_machine().name
-    if machine is None and all(job.machine != here for job in everywhere):
-        recorded = {job.machine for job in everywhere}
-        here = next((name for name in former_names(this_machine()) if name in recorded), here)
+    here = machine or name_among(this_machine(), {job.machine for job in everywhere})
     own = [job for job in everywhere if job.machine == here]
     jobs = own or everywhere
     seen: dict[str, dict[str, Any]] = {}

@@ -6,11 +6,9 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from autotune.core.job import Machine
 from autotune.measure import accelerators
@@ -23,7 +21,7 @@ _CPU_NAME_FILLER = r"\((r|tm)\)|@.*|\b\d+-core\b|\b(cpu|processor|with .*)\b"
 _APPLE_BRAND = ("/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string")
 # By implementer and part, as in Linux's cputype.h. Runs are stored under these names, so adding one here
 # renames a machine; `lscpu` is not asked because its names differ between its releases.
-_ARM_CORES = {
+ARM_CORES = {
     ("0x41", "0xd03"): "Cortex-A53",
     ("0x41", "0xd05"): "Cortex-A55",
     ("0x41", "0xd07"): "Cortex-A57",
@@ -73,20 +71,20 @@ def _cpu_field(name: str) -> list[str]:
     )
 
 
-def _former_cpu_model() -> str:
+def reported_cpu_model() -> str:
     return next(iter(_cpu_field("model name")), platform.machine())
 
 
 def _cpu_model() -> str:
     if sys.platform == "darwin" and platform.machine() == "arm64":
         brand = subprocess.run(_APPLE_BRAND, capture_output=True, text=True, check=False).stdout.strip()
-        return brand or _former_cpu_model()
+        return brand or reported_cpu_model()
     # ARM kernels give each core's maker and part as numbers. A `model name` there is only the architecture.
     makers, parts = _cpu_field("CPU implementer"), _cpu_field("CPU part")
     if not (makers and parts):
-        return _former_cpu_model()
+        return reported_cpu_model()
     cores = itertools.zip_longest(makers, parts, fillvalue=makers[-1])
-    return " + ".join(sorted(_ARM_CORES.get(core, "ARM {} {}".format(*core)) for core in cores))
+    return " + ".join(sorted(ARM_CORES.get(core, "ARM {} {}".format(*core)) for core in cores))
 
 
 def instance_type() -> str:
@@ -96,7 +94,7 @@ def instance_type() -> str:
 
 
 @cache
-def _hardware() -> Machine:
+def installed_hardware() -> Machine:
     memory = round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30, 1)
     gpus = accelerators.installed_gpus()
     first, neuron_cores = next(iter(gpus), accelerators.Gpu("", 0.0)), accelerators.installed_neuron_cores()
@@ -112,10 +110,10 @@ def this_machine(
 
     The name tells of the devices that are installed, so it is the same whichever of them a process may use.
     """
-    whole = replace(_hardware(), cores=min(cores or sys.maxsize, _usable_core_count()))
+    whole = replace(installed_hardware(), cores=min(cores or sys.maxsize, _usable_core_count()))
     return replace(
         whole,
-        name=os.environ.get("AUTOTUNE_MACHINE") or _name(whole),
+        name=os.environ.get("AUTOTUNE_MACHINE") or hardware_name(whole),
         gpus=whole.gpus if gpus is None else gpus,
         neuron_cores=whole.neuron_cores if neuron_cores is None else neuron_cores,
     )
@@ -123,60 +121,14 @@ def this_machine(
 
 def usable_machine() -> Machine:
     """This machine, with only the devices that this process may see."""
-    found = _hardware()
+    found = installed_hardware()
     gpus = accelerators.visible_gpus(found.gpus)
     return this_machine(
         gpus=len(gpus), neuron_cores=len(accelerators.visible_neuron_cores(found.neuron_cores))
     )
 
 
-def _is_named_by_hardware(machine: Machine) -> bool:
-    return machine.name.startswith(_name(replace(machine, gpus=0, neuron_cores=0)))
-
-
-def former_names(machine: Machine) -> list[str]:
-    """Those under which release 0.1 may have stored this machine's runs, the likeliest first.
-
-    It named an ARM host by its architecture, counted only the devices in sight, did not learn a GPU's model
-    under Ray, missed AMD's and MIG's, took Apple's for one, and missed most CPU quotas.
-    """
-    if not _is_named_by_hardware(machine):
-        return []
-    is_here, cpu_model = machine.cpu_model == _hardware().cpu_model, _former_cpu_model_of(machine)
-    cores = [machine.cores, *([len(allowed_cores())] if is_here and quota_cores() else [])]
-    most = max(machine.gpus, _hardware().gpus if is_here else 0, int(cpu_model == "arm64"))
-    gpus = list(itertools.product([machine.gpus or most, *range(most, 0, -1)], ("", machine.gpu_model)))
-    if not machine.gpu_memory_gb or (is_here and not accelerators.nvidia_gpus()):
-        gpus.append((0, ""))
-    neuron_cores = range(max(machine.neuron_cores, _hardware().neuron_cores if is_here else 0), -1, -1)
-    names = [
-        _name(replace(machine, cpu_model=cpu_model, cores=count, gpus=seen, gpu_model=model, neuron_cores=n))
-        for count, n, (seen, model) in itertools.product(cores, neuron_cores, gpus)
-    ]
-    return [name for name in dict.fromkeys(names) if name != machine.name]
-
-
-def _former_cpu_model_of(machine: Machine) -> str:
-    if machine.cpu_model == _hardware().cpu_model:
-        return _former_cpu_model()
-    first_core = machine.cpu_model.partition(" + ")[0]
-    if first_core in _ARM_CORES.values() or first_core.startswith("ARM 0x"):
-        return "aarch64"
-    return "arm64" if first_core.startswith("Apple M") else machine.cpu_model
-
-
-def changed_hardware(before: Mapping[str, Any], machine: Machine, recorded_as: str) -> list[str]:
-    """The fields in which `machine` differs from the one that was stored under the name `recorded_as`."""
-    keys = ["cpu_model", "cores", "gpus", "gpu_model", "neuron_cores", "instance_type"]
-    if recorded_as in former_names(machine):
-        keys = ["gpu_model"] if before["gpu_model"] else []
-    elif recorded_as == machine.name and _is_named_by_hardware(machine):
-        # The name vouches for the devices; the stored counts say only how many were in sight.
-        keys = [key for key in keys if key not in ("gpus", "neuron_cores")]
-    return [key for key in keys if before[key] != getattr(machine, key)]
-
-
-def _name(machine: Machine) -> str:
+def hardware_name(machine: Machine) -> str:
     cpu = machine.instance_type or _slug(re.sub(_CPU_NAME_FILLER, "", machine.cpu_model.lower()))
     gpu = _slug(machine.gpu_model.lower().replace("nvidia", "")) or "gpu"
     parts = [cpu, f"{machine.cores}c"]

@@ -1,17 +1,18 @@
-"""An outcome as HTML, for a session, the Results tab and the report alike."""
+"""A verdict as HTML, for a session, the Results tab and the report alike."""
 
 import json
 from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from autotune.core.finding import Point
 from autotune.core.values import Config, format_config
 from autotune.reports import markup
 from autotune.reports.frontier_words import against_baseline
-from autotune.reports.labels import figures, metric_name
-from autotune.reports.outcome import Outcome, evidence, verification
+from autotune.reports.labels import figure, figures, metric_name
+from autotune.reports.verdict_words import conclusion, evidence, remarks, search_words, verification
 from autotune.stats.objective import Objective
+from autotune.stats.points import Point
+from autotune.stats.verdict import Verdict
 
 MOST_POINTS = 100
 
@@ -34,30 +35,52 @@ def point_tiles(points: Mapping[str, Point], metrics: Sequence[str]) -> Markup:
     return markup.tiles(tiles)
 
 
-def _winner(outcome: Outcome, best: Point) -> Markup:
-    points, baseline, objective = {"This one": best}, outcome.baseline, outcome.objective
+def _winner(verdict: Verdict, best: Point) -> Markup:
+    points = {"This one": best}
+    baseline = verdict.baseline
     if baseline and baseline.run.ok and baseline.run.config != best.run.config:
-        points[outcome.baseline_name.capitalize()] = baseline
-    # A session of release 0.1 has the one command only.
-    command = next(iter(outcome.commands), outcome.command)
+        points[verdict.baseline_name.capitalize()] = baseline
+    objective = verdict.objective
+    command = next(iter(verdict.commands), None)
     return markup.join(
         markup.chips(best.run.config),
         point_tiles(points, [objective.metric, *sorted(objective.names - {objective.metric})]),
         what_to_run(best.run.config, command),
-        outcome.command != command and markup.copyable("In Python, with this store", outcome.command or ""),
+        verdict.command != command and markup.copyable("In Python, with this store", verdict.command or ""),
     )
 
 
-def outcome_parts(outcome: Outcome) -> Markup:
-    best, objective = outcome.best, outcome.objective
+def _rows_table(verdict: Verdict) -> Markup:
+    metric = verdict.objective.metric
+    rows = (
+        [
+            format_config(row.inputs),
+            format_config(row.config),
+            figure(metric, row.metrics[metric]),
+            figure(metric, row.baseline[metric]) if row.baseline else row.baseline_problem,
+            f"{row.speedup.estimate:.2f}x" + " (slower)" * row.slower if row.speedup else "",
+        ]
+        for row in verdict.rows[:MOST_POINTS]
+    )
+    headings = ["input", "configuration", metric_name(metric), "the default", "speed-up"]
+    return markup.table(headings, rows, of=len(verdict.rows))
+
+
+def verdict_parts(verdict: Verdict) -> Markup:
+    best = verdict.best
+    answer = None
+    if verdict.frontier:
+        answer = frontier_table(verdict.frontier, verdict.commands, verdict.objective)
+    elif best and best.run.config:
+        answer = _winner(verdict, best)
     return markup.join(
-        markup.notice(outcome.conclusion(naming_it=False), "good" if best and outcome.confirmed else "warn"),
-        frontier_table(outcome.frontier, outcome.commands, objective)
-        if outcome.frontier
-        else best and _winner(outcome, best),
-        *(markup.notice(warning, "warn") for warning in outcome.warnings),
-        markup.hint(f"Objective: {objective}. {outcome.search}"),
-        best and outcome.verified is not None and markup.hint(verification(outcome.verified)),
+        markup.notice(conclusion(verdict, naming_it=False), "good" if best and verdict.confirmed else "warn"),
+        answer,
+        bool(verdict.rows) and _rows_table(verdict),
+        *map(markup.hint, remarks(verdict)),
+        *(markup.notice(warning, "warn") for warning in verdict.warnings),
+        markup.hint(f"Objective: {verdict.objective}. {search_words(verdict)}"),
+        verification(verdict) and markup.hint(verification(verdict)),
     )
 
 
@@ -72,16 +95,13 @@ def frontier_table(points: Sequence[Point], commands: Sequence[str | None], obje
         return markup.remarked(text, change and markup.unbroken(f"{change} vs default"))
 
     def how_to_run(point: Point, command: str | None) -> Markup:
-        remarks = [f"Breaks {limit}." for limit in objective.broken_limits(point.run)]
+        hints = [] if point.rows else [f"Breaks {limit}." for limit in objective.broken_limits(point.run)]
         if point.ties:
-            remarks.append(
-                f"Not measurably better: {'; '.join(format_config(t.config) for t in point.ties)}."
-            )
-        remarks += ["Not confirmed."] * (not point.confirmed and any(each.confirmed for each in shown))
+            hints.append(f"Not measurably better: {'; '.join(format_config(t.config) for t in point.ties)}.")
         return markup.join(
             command and markup.chips(point.run.config),
             markup.copyable("", command or json.dumps(point.run.config, default=str)),
-            *map(markup.hint, remarks),
+            *map(markup.hint, hints),
         )
 
     rows = (
@@ -91,7 +111,9 @@ def frontier_table(points: Sequence[Point], commands: Sequence[str | None], obje
             point.samples,
             how_to_run(point, command),
         ]
-        for number, (point, command) in enumerate(zip(shown, commands, strict=False), 1)
+        for number, (point, command) in enumerate(
+            zip(shown, [*commands, *[None] * len(shown)], strict=False), 1
+        )
     )
     what = "configuration and command" if any(commands) else "configuration, as JSON"
     return markup.table(["", *map(metric_name, objective.metrics), "samples", what], rows, of=len(points))

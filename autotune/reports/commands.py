@@ -5,7 +5,7 @@ from dataclasses import replace
 from autotune.core.values import Config
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.suggestions import portable_command
-from autotune.reports.outcome import Outcome
+from autotune.stats.verdict import Verdict
 
 
 def shell_command(job: OpenJob, config: Config) -> str | None:
@@ -13,7 +13,10 @@ def shell_command(job: OpenJob, config: Config) -> str | None:
     return portable_command(job, config)
 
 
-def with_commands(outcome: Outcome, job: OpenJob) -> Outcome:
-    commands = [shell_command(job, point.run.config) for point in outcome.points]
-    best = (commands[0] or job.launch_line(outcome.best.run.config)) if outcome.best else None
-    return replace(outcome, command=best, commands=commands)
+def with_commands(verdict: Verdict, job: OpenJob) -> Verdict:
+    """A verdict over many inputs gets none, unless it has been narrowed to this job's."""
+    if verdict.job != job.job:
+        return verdict
+    commands = [shell_command(job, point.run.config) for point in verdict.points]
+    best = (commands[0] or job.launch_line(verdict.best.run.config)) if verdict.best else None
+    return replace(verdict, command=best, commands=commands)

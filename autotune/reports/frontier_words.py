@@ -1,14 +1,17 @@
 """A frontier in words."""
 
-from collections.abc import Sequence
+import math
 
-from autotune.core.finding import Comparison, Point
-from autotune.core.run import Run
+from autotune.core.doubts import DoubtKind
 from autotune.core.values import format_count
+from autotune.stats.gains import MATTERS
 from autotune.stats.objective import Objective
+from autotune.stats.pairs import Comparison
+from autotune.stats.points import Point
+from autotune.stats.verdict import Verdict
 
-# With no difference shown, two count as the same only if noise cannot hide more than this.
-_CLOSE = 1.10
+# With no difference shown, two count as the same only if noise cannot hide a ratio that matters.
+_CLOSE = math.exp(MATTERS)
 
 
 def _is_level(comparison: Comparison) -> bool:
@@ -32,24 +35,23 @@ def against_baseline(point: Point, objective: Objective, metric: str) -> str:
     return f"{ratio - 1:+.{0 if 0.1 <= abs(ratio - 1) < 0.99 else 1}%}"
 
 
-def frontier_verdict(points: Sequence[Point], objective: Objective, baseline: Run | None) -> str:
-    metrics = " against ".join(objective.metrics)
-    if not points[0].confirmed:
-        size = format_count(len(points), "point")
-        return f"The frontier so far, not confirmed: {size} of {metrics}."
-    is_on_it = baseline is not None and any(point.run.config == baseline.config for point in points)
-    if len(points) > 1:
-        found = f"A confirmed frontier of {len(points)} points, trading {metrics}."
-    elif is_on_it:
-        return "No difference: nothing was measurably better than the default in any objective, so keep it."
+def frontier_conclusion(verdict: Verdict) -> str:
+    points = verdict.points
+    metrics = verdict.objective.metrics
+    size = format_count(len(points), "point")
+    if verdict.provisional:
+        return f"The frontier so far, not confirmed: {size} of {' against '.join(metrics)}."
+    unsure = (DoubtKind.NOISE_HIDES_RIVAL, DoubtKind.NOISE_HIDES_GAIN)
+    if any(doubt.kind in unsure for doubt in verdict.doubts):
+        found = f"A frontier of {size} of {' against '.join(metrics)}. Noise may hide more points."
+    elif len(points) > 1:
+        found = f"A confirmed frontier of {size}, trading {' against '.join(metrics)}."
     else:
-        found = f"No trade-off: one configuration is the best in {' and '.join(objective.metrics)}."
-    if is_on_it:
+        found = f"No trade-off: one configuration is the best in {' and '.join(metrics)}."
+    if verdict.baseline and any(point.run.config == verdict.baseline.run.config for point in points):
         return f"{found} The default is one of them."
-    if baseline is None or not objective.measured(baseline):
-        return f"{found} The default {'fails' if baseline and baseline.failed else 'has no result'}."
-    if broken := objective.broken_limits(baseline):
-        return f"{found} The default breaks {' and '.join(broken)}."
+    if verdict.baseline_problem:
+        return f"{found} The default {verdict.baseline_problem}."
     free = [
         str(number)
         for number, point in enumerate(points, 1)

@@ -36,13 +36,13 @@ def results_on(job: OpenJob, machines: Sequence[str]) -> list[Results]:
             except InputError:
                 continue
         found.append(Results(replace(there, objective=job.objective)))
-    return [results for results in found if results.outcome.best]
+    return [results for results in found if results.verdict.best]
 
 
 def _best(results: Results) -> Run:
     """By all its runs, like whatever it is compared with."""
-    assert results.outcome.best is not None
-    return results.like(results.outcome.best.run) or results.outcome.best.run
+    assert results.verdict.best is not None
+    return results.like(results.verdict.best.run) or results.verdict.best.run
 
 
 def _carried_over(best: Run, there: Results) -> Markup:

@@ -13,12 +13,12 @@ from autotune.core.errors import AutotuneError
 from autotune.core.job import Job
 from autotune.core.values import timestamp
 from autotune.files.output import FileKind, check_output, write_output
-from autotune.jobs.best import why_no_runs
+from autotune.jobs.answers import swept_objectives, why_no_runs
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import machines, markup, plots
 from autotune.reports.dispatch import DispatchMap, file_name
 from autotune.reports.labels import clock, file_stem
-from autotune.reports.results import Results, swept_objectives
+from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff
 from autotune.tables.stored import stored_table
 from autotune.tables.table import SUFFIXES
@@ -61,7 +61,7 @@ def _trade_off(results: Results) -> Markup | None:
 
 def _machines(results: Results) -> Markup | None:
     job, others = results.job, machines.other_machines(results.job)
-    if not results.outcome.best or not (rest := machines.results_on(job, others[: machines.MOST_MACHINES])):
+    if not results.verdict.best or not (rest := machines.results_on(job, others[: machines.MOST_MACHINES])):
         return None
     return markup.join(
         markup.heading("Other machines"),

@@ -8,41 +8,34 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 
 from autotune.core.errors import shorten
-from autotune.core.evidence import Evidence, by_config, summarise
-from autotune.core.finding import Finding, Point
+from autotune.core.evidence import Evidence, by_config
 from autotune.core.run import USAGE_METRICS, Run, Status
 from autotune.core.values import INACTIVE, Config, format_value, key_of
-from autotune.jobs.best import confirmed_finding, unconfirmed_best
-from autotune.jobs.data_files import data_file_warnings
-from autotune.jobs.frontier import recorded_frontier
+from autotune.jobs.answers import verdict_of
 from autotune.jobs.jobs import OpenJob
-from autotune.jobs.searches import Stop, stops
-from autotune.jobs.verdicts import last_verdict
+from autotune.jobs.staleness import Stale
 from autotune.reports import markup, plots
-from autotune.reports.card import outcome_parts
+from autotune.reports.card import verdict_parts
 from autotune.reports.commands import with_commands
 from autotune.reports.labels import figures, metric_name
-from autotune.reports.outcome import Outcome, point_of, tally_of
 from autotune.stats.objective import Objective
+from autotune.stats.points import Point
+from autotune.stats.verdict import Verdict
 
 _MOST_ROWS = 200
 _MOST_METRIC_COLUMNS = 5
-
-
-def swept_objectives(job: OpenJob) -> list[Objective]:
-    """Those that it was tuned for, the latest first; or else its own."""
-    verdict = last_verdict(job)
-    # Release 0.1 noted only the last.
-    last = [verdict.objective] if verdict and verdict.fingerprint == job.fingerprint else []
-    return list({each.key: each for each in [*stops(job), *last]}.values()) or [job.objective]
 
 
 class Results:
     """For the job's objective."""
 
     def __init__(self, job: OpenJob) -> None:
-        self.job, self.objective = job, job.objective
-        self.runs = by_config(job.observations())
+        self.job = job
+        self.objective = job.objective
+        self._observations = job.observations()
+        self.runs = by_config(self._observations)
+        # Why there is no answer, if the runs are stale.
+        self._staleness = ""
         self.ranked = job.objective.ranked(self.runs)
         self._by_key = {key_of(run.config): run for run in self.runs}
 
@@ -65,65 +58,25 @@ class Results:
         return sorted(self.job.space.knobs, key=weight, reverse=True)
 
     @cached_property
-    def outcome(self) -> Outcome:
-        job, objective = self.job, self.objective
-        stop = next((stop for each, stop in stops(job).items() if each.key == objective.key), Stop())
-        outcome = Outcome(
-            job.job,
-            objective,
-            default=job.space.default if job.workload else None,
-            tally=tally_of(self.runs),
-            stop_reason=stop.reason,
-            likely_left=stop.likely_left,
-            imported=all(run.origin == "imported" for run in self.runs),
-            warnings=data_file_warnings(job),
-        )
-        finding = (recorded_frontier if objective.several else confirmed_finding)(job, objective, self.runs)
-        found = self._found(outcome, finding) if finding and finding.best else self._unconfirmed(outcome)
-        return with_commands(found, job)
-
-    def _found(self, outcome: Outcome, finding: Finding) -> Outcome:
-        def point(run: Run) -> Point:
-            """Only the sum of its runs was stored with the finding."""
-            own = known.observations if (known := self.like(run)) else ()
-            timed = tuple(each for each in own if each.id in finding.timed)
-            return Point.of(replace(summarise([run]), observations=timed or own), self.objective.metrics)
-
-        started_elsewhere = finding.baseline and finding.baseline.config != self.job.space.default
-        return replace(
-            outcome,
-            verdict=finding.verdict,
-            confirmed=finding.confirmed,
-            best=point(finding.best) if finding.best else None,
-            baseline=point(finding.baseline) if finding.baseline else None,
-            baseline_name="the start" if started_elsewhere else "the default",
-            frontier=finding.frontier,
-            speedup=finding.speedup,
-            pairs=finding.pairs,
-            verified=finding.verified,
-            warnings=[*finding.warnings, *outcome.warnings],
-        )
-
-    def _unconfirmed(self, outcome: Outcome) -> Outcome:
-        objective = self.objective
-        if (best := unconfirmed_best(self.runs, objective)) is None:
-            closest = objective.closest(self.runs)
-            return replace(
-                outcome, verdict="no_valid_config", closest=point_of(closest, []) if closest else None
+    def verdict(self) -> Verdict:
+        try:
+            verdict = verdict_of(self.job, self._observations)
+        except Stale as error:
+            self._staleness = str(error)
+            return Verdict(self.job.job, self.objective, "undecided", provisional=True)
+        if verdict.provisional and verdict.best and verdict.baseline is None:
+            # Imported runs need not hold the default, and a figure means little with nothing beside it.
+            median = Point.of(self.ranked[len(self.ranked) // 2], self.objective.metrics)
+            verdict = replace(
+                verdict, baseline=median, baseline_name="the median configuration", baseline_problem=""
             )
-        name, baseline = "the default", self._by_key.get(key_of(outcome.default))
-        if baseline is None:
-            name, baseline = "the median configuration", self.ranked[len(self.ranked) // 2]
-        return replace(
-            outcome,
-            best=point_of(best, objective.metrics),
-            baseline=Point.of(baseline, objective.metrics),
-            baseline_name=name,
-            warnings=[*best.warnings, *outcome.warnings],
-        )
+        return with_commands(verdict, self.job)
 
     def summary(self, title: str = "") -> Markup:
-        return markup.card(markup.heading(title or f"Best for {self.job.job}"), outcome_parts(self.outcome))
+        parts = verdict_parts(self.verdict)
+        if self._staleness:
+            parts = markup.notice(f"There is no current answer: {self._staleness}.", "warn")
+        return markup.card(markup.heading(title or f"Best for {self.job.job}"), parts)
 
     def progress(self) -> Figure:
         return plots.progress(self.runs, self.objective)
@@ -142,7 +95,7 @@ class Results:
 
     def frontier_plot(self) -> Figure | None:
         """Of the first two objectives, where there are several."""
-        if not (front := [point.run for point in self.outcome.frontier]):
+        if not (front := [point.run for point in self.verdict.frontier]):
             return None
         return plots.frontier(self.runs, front, self.objective)
 
@@ -155,7 +108,7 @@ class Results:
                 "Each figure is the median of all of a configuration's runs, and the spread is their "
                 "relative standard deviation. Runs from different times compare less surely than pairs do."
             ),
-            _runs_table(runs, self.objective, [point.run.config for point in self.outcome.points]),
+            _runs_table(runs, self.objective, [point.run.config for point in self.verdict.points]),
         )
 
 

@@ -10,13 +10,13 @@ from plotly.graph_objects import Figure
 
 from autotune.core.run import USAGE_METRICS, Run
 from autotune.formats.vocabulary import more_is_better
-from autotune.jobs.frontier import unconfirmed_frontier
 from autotune.reports import plots
 from autotune.reports.card import MOST_POINTS, frontier_table
 from autotune.reports.commands import shell_command
 from autotune.reports.results import Results
 from autotune.space.expressions import expression
 from autotune.stats.objective import AnyRun, Objective, comparison_sides
+from autotune.stats.points import Point
 
 # What to show first, when the objective does not say.
 _COSTS = (r"(energy|joules)_per_token", "throughput|per_sec", "joules", "^seconds$", "")
@@ -94,6 +94,6 @@ class TradeOff:
         return plots.frontier(runs, front, self.both, self.chosen(runs), self.limit)
 
     def table(self, results: Results) -> Markup:
-        points = unconfirmed_frontier(results.runs, self.both)
+        points = [Point.of(run, self.both.metrics) for run in self.both.frontier(results.runs)]
         commands = [shell_command(results.job, point.run.config) for point in points[:MOST_POINTS]]
         return frontier_table(points, commands, replace(self.both, limits=self.objective.limits))

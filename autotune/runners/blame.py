@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from autotune.core.case import Case
 from autotune.core.run import Run
-from autotune.core.values import Config, key_of
 
 # A bad node fails fast and would take most of the trials, so it gets none after failing this many.
 _MOST_HELD_CONFIGS = 3
@@ -33,16 +33,16 @@ class Suspect:
     """A node that has failed since it last worked."""
 
     held: list[Attempt] = field(default_factory=list)
-    controls: list[Config] = field(default_factory=list)
+    controls: list[Case] = field(default_factory=list)
     controls_run: int = 0
 
     @property
-    def keys(self) -> set[str]:
-        return {key_of(attempt.run.config) for attempt in self.held}
+    def failed(self) -> set[Case]:
+        return {Case.of(attempt.run) for attempt in self.held}
 
     @property
     def quarantined(self) -> bool:
-        return bool(self.controls) or len(self.keys) >= _MOST_HELD_CONFIGS
+        return bool(self.controls) or len(self.failed) >= _MOST_HELD_CONFIGS
 
     @property
     def convicted(self) -> bool:
@@ -51,36 +51,36 @@ class Suspect:
 
 
 class Blame:
-    """`working` gives the configurations that are known to work, the most useful to run again first."""
+    """`working` gives the cases that are known to work, the most useful to run again first."""
 
-    def __init__(self, working: Callable[[], Sequence[Config]]) -> None:
+    def __init__(self, working: Callable[[], Sequence[Case]]) -> None:
         self._working = working
         self.suspects: dict[str, Suspect] = {}
 
     def hold(self, failure: Attempt) -> None:
         self.suspects.setdefault(failure.run.node, Suspect()).held.append(failure)
 
-    def held(self, config: Config) -> list[Run]:
-        key = key_of(config)
-        return [a.run for node in self.suspects.values() for a in node.held if key_of(a.run.config) == key]
+    def held(self, case: Case) -> list[Run]:
+        runs = (attempt.run for suspect in self.suspects.values() for attempt in suspect.held)
+        return [run for run in runs if Case.of(run) == case]
 
     def worked(self, run: Run) -> list[Attempt]:
         """Clears the run's node, and gives its failures: they were chance, or their configurations' own."""
         for node, suspect in self.suspects.items():
-            if node != run.node and key_of(run.config) in suspect.keys and not suspect.controls:
-                suspect.controls = [run.config]
+            if node != run.node and Case.of(run) in suspect.failed and not suspect.controls:
+                suspect.controls = [Case.of(run)]
         return self.release(run.node)
 
     def release(self, node: str) -> list[Attempt]:
         return self.suspects.pop(node, Suspect()).held
 
-    def controls_for(self, node: str) -> list[Config]:
+    def controls_for(self, node: str) -> list[Case]:
         """Empty when nothing is known to work but what the node has failed."""
         suspect = self.suspects[node]
-        failed = suspect.keys
-        return suspect.controls or [c for c in self._working() if key_of(c) not in failed][:_CONTROLS]
+        failed = suspect.failed
+        return suspect.controls or [case for case in self._working() if case not in failed][:_CONTROLS]
 
-    def next_control(self, node: str) -> Config | None:
+    def next_control(self, node: str) -> Case | None:
         suspect = self.suspects[node]
         suspect.controls = self.controls_for(node)
         if not suspect.controls:

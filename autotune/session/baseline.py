@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from autotune.core.case import Case
 from autotune.core.errors import AutotuneError, InputError, naming
 from autotune.core.evidence import summarise
 from autotune.core.run import Run, Status
@@ -16,11 +17,11 @@ from autotune.core.values import Config, format_config, format_metric, key_of
 from autotune.files.json_files import parse_json
 from autotune.files.output import FileKind, output_file
 from autotune.files.text import read_text
-from autotune.jobs.best import best_run
+from autotune.jobs.answers import as_last_swept, best_run
 from autotune.jobs.jobs import RunnableJob
-from autotune.jobs.verdicts import current_verdict, last_verdict
-from autotune.session.check import Checked
-from autotune.session.measuring import BRIEF, Measuring
+from autotune.session.check import Checked, sweep_to_check
+from autotune.session.job_state import BRIEF
+from autotune.session.measuring import Measuring
 from autotune.stats.objective import Objective
 from autotune.stats.pairs import compare
 from autotune.store.tagged import exported_value, tagged
@@ -82,22 +83,23 @@ class BaselineFile:
             raise InputError(
                 f"the spec no longer allows {format_config(entry['config'])}; sweep again, then use --update"
             )
-        measuring.reference.needed, measuring.reference.expected = False, entry.get("result")
+        reference = measuring.first.reference
+        reference.needed = False
+        reference.expected = entry.get("result")
         return _compared(entry, job.objective, measuring)
 
     def _write(self, job: RunnableJob, measuring: Measuring) -> Checked:
         config, objective = self._to_keep(job)[0], job.objective
-        if measuring.reference.needed:
-            tried = measuring.establish_reference(BRIEF)
-            if measuring.reference.needed:
-                return _failed(next(run for run in reversed(tried) if not run.ok), objective)
+        state = measuring.first
+        if not measuring.establish_reference(state, BRIEF):
+            return _failed(next(result for result in state.observations if not result.ok), objective)
         runs = _starts(measuring, config, objective)
         if not objective.accepts(last := _overall(runs)):
             return _failed(last, objective)
         values, *others = ([float(f"{run.metrics[name]:.6g}") for run in runs] for name in objective.metrics)
         entry = self._identity(job) | {"objective": objective.to_json(), "config": config, "values": values}
         entry |= {"other_values": others} if others else {}
-        entry["result"] = measuring.reference.expected
+        entry["result"] = state.reference.expected
         self._save(job, entry)
         typical = _figure(objective.metric, statistics.median(values))
         return Checked("ok", f"wrote {self.path}: {format_config(config)} gives {typical}", config)
@@ -142,15 +144,19 @@ def _goals(entry: dict[str, Any]) -> list[tuple[Objective, list[float]]]:
 
 def _best(job: RunnableJob, entry: dict[str, Any] | None) -> tuple[Config, Objective]:
     """The current winner; else the file's, or one from before the code changed; else the best run."""
-    current, last = current_verdict(job, job.objective), last_verdict(job)
-    if last and last.fingerprint == job.fingerprint:
-        current = current or last
-    known = [(v.finding.best.config, v.objective) if v and v.finding.best else None for v in (current, last)]
-    known.insert(1, (entry["config"], Objective.from_json(entry["objective"])) if entry else None)
-    if found := next((each for each in known if each and each[0] in job.space), None):
-        return found
+    sweep = sweep_to_check(job, any_inputs=False)
+    known = [(entry["config"], Objective.from_json(entry["objective"]))] if entry else []
+    if sweep and sweep.verdict:
+        point = sweep.verdict.points[0]
+        row = point.row_on(job.job.inputs)
+        is_current = sweep.fingerprint == job.fingerprint
+        known.insert(0 if is_current else 1, ((row or point.run).config, sweep.objective))
+    for config, objective in known:
+        if config in job.space:
+            return config, objective
     try:
-        return best_run(job).config, job.objective
+        swept = as_last_swept(job)
+        return best_run(swept).config, swept.objective
     except AutotuneError as error:
         raise InputError(f"there is no best to keep as the baseline: {error}") from None
 
@@ -159,8 +165,9 @@ def _starts(measuring: Measuring, config: Config, objective: Objective) -> list[
     """They end with the first that fails for good."""
     runs: list[Run] = []
     while len(runs) < _STARTS and all(map(objective.measured, runs)):
-        runs.append(measuring.measure(config))
-        known = measuring.observations.of(config)
+        case = Case(measuring.first.inputs, config)
+        runs.append(measuring.measure(case))
+        known = measuring.result(case)
         if known and known.status == Status.WRONG_RESULT:
             runs.append(known)
     return runs

@@ -1,29 +1,35 @@
-"""Whether a job's stored best is still current, correct and as fast as it was."""
+"""Whether a job's stored answer is still current, correct and as fast as it was."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import chain
 from typing import Any, Literal
 
-from autotune.core.finding import Point, Speedup
+from autotune.core.case import Case
 from autotune.core.run import Run
-from autotune.core.values import Config, format_config, format_count
+from autotune.core.values import Config, format_config, format_count, key_of
 from autotune.jobs.jobs import RunnableJob
-from autotune.jobs.trade_offs import TradeOffs
-from autotune.jobs.verdicts import StoredVerdict, current_verdict, last_verdict
-from autotune.measure.machine import changed_hardware
-from autotune.session.confirm import Confirmation
-from autotune.session.frontier import Rounds
-from autotune.session.measuring import BRIEF, Measuring
-from autotune.session.warnings import other_load
+from autotune.jobs.staleness import changes_for_a_look_up
+from autotune.session.beginning import changed_parts
+from autotune.session.doubts import other_load
+from autotune.session.job_state import BRIEF
+from autotune.session.measuring import Measuring
+from autotune.session.retiming import Retiming
+from autotune.session.rounds import Candidate, Rounds
+from autotune.stats.pairs import Comparison, Speedup
+from autotune.stats.panel import Panel
+from autotune.stats.points import Point
+from autotune.store.sweep_record import Sweep
+from autotune.store.sweeps import Sweeps
+from autotune.store.upgrades.machines import changed_hardware
 from autotune.workloads.sources import fingerprint_parts
 
-_ALLOWANCE_SECONDS = 30.0
 # Two days' intervals can differ by a little more than either of them says.
 _SLACK = 0.95
 # However busy the machine, a winner must keep this share of its speed-up, and stay better than the default.
 _LEFT_BY_LOAD = 0.5
-_MOST_ROUNDS = 8
+# Each point of a frontier gets the first number of rounds. A loss has to last through the second.
+_ROUNDS_OF_A_POINT = 2
+_ROUNDS_OF_A_LOSS = 8
 
 
 @dataclass(frozen=True)
@@ -43,127 +49,173 @@ class Checked:
         return {"ok": self.status == "ok", **asdict(self)}
 
 
-def _verdict(job: RunnableJob) -> StoredVerdict | None:
-    """The one for the spec's own objective; else the last, which may be for one given on the command line."""
-    return current_verdict(job, job.objective) or last_verdict(job)
+def sweep_to_check(job: RunnableJob, *, any_inputs: bool) -> Sweep | None:
+    """The latest sweep that decided on an answer for this job, also if that is stale by now.
+
+    With `any_inputs`, a sweep over many counts although this job's inputs were not among them.
+    """
+    stored = Sweeps(job.store)
+    for sweep in stored.of_workload(job.job.workload) if any_inputs else stored.of_job(job.job):
+        best = sweep.decided and sweep.decided.best
+        if not best or sweep.machine != job.job.machine:
+            continue
+        if sweep.scope == "input":
+            is_about_it = sweep.covers(job.job)
+        else:
+            is_about_it = any_inputs or best.row_on(job.job.inputs) is not None
+        if is_about_it:
+            return sweep
+    return None
 
 
-def as_tuned(job: RunnableJob) -> RunnableJob:
-    """With its verdict's objective, so that the runs measure what that reads."""
-    return replace(job, objective=stored.objective) if (stored := _verdict(job)) else job
+def _points(sweep: Sweep) -> Sequence[Point]:
+    assert sweep.verdict is not None
+    return sweep.verdict.points
 
 
-def staleness(job: RunnableJob) -> Checked | None:
-    """What is wrong with the stored best that shows without running it."""
-    stored = _verdict(job)
-    if stored is None or stored.finding.best is None:
-        others = [count.job for count in job.store.jobs(job.job.workload) if count.job != job.job]
-        if stored is None and (
-            machines := [other.machine for other in others if other.inputs == job.job.inputs]
-        ):
-            return Checked(
-                "stale",
-                f"the hardware changed: it was tuned on {', '.join(machines)}, and this is {job.job.machine}",
-            )
-        return Checked("missing", f"{job.job} has no confirmed best; run `autotune sweep` first")
-    config, parts = stored.finding.best.config, fingerprint_parts(job.workload)
-    changed = [name for name in {**stored.parts, **parts} if stored.parts.get(name) != parts.get(name)]
-    changed += [
-        f"the hardware ({key})" for key in changed_hardware(stored.machine, job.machine, job.job.machine)
-    ]
+def _config_on(point: Point, job: RunnableJob) -> Config:
+    row = point.row_on(job.job.inputs)
+    return row.config if row else point.run.config
+
+
+def staleness(jobs: Sequence[RunnableJob], sweep: Sweep | None) -> Checked | None:
+    """What is wrong with the sweep's answer on these jobs that shows without running it."""
+    first = jobs[0]
+    if sweep is None:
+        others = [count.job for count in first.store.jobs(first.job.workload) if count.job != first.job]
+        machines = [other.machine for other in others if other.inputs == first.job.inputs]
+        if machines and not first.observations():
+            where = f"it was tuned on {', '.join(machines)}, and this is {first.job.machine}"
+            return Checked("stale", f"the hardware changed: {where}")
+        return Checked("missing", f"{first.job} has no confirmed best; run `autotune sweep` first")
+
+    changed = changed_parts(sweep, fingerprint_parts(first.workload))
+    if not changed and sweep.fingerprint != first.fingerprint:
+        changed.append("its spec, sources or tools")
+    changed += dict.fromkeys(change for job in jobs for change in changes_for_a_look_up(job, sweep))
+    hardware = changed_hardware(sweep.hardware, first.machine, first.job.machine)
+    changed += [f"the hardware ({key})" for key in hardware]
     if changed:
-        return Checked("stale", f"changed since the sweep: {', '.join(changed)}", config)
-    for each in (config, *(point.run.config for point in stored.finding.frontier)):
-        if each not in job.space:
-            return Checked("stale", f"the spec no longer allows {format_config(each)}", each)
+        return Checked(
+            "stale", f"changed since the sweep: {', '.join(changed)}", _config_on(_points(sweep)[0], first)
+        )
+    for point in _points(sweep):
+        for job in jobs:
+            config = _config_on(point, job)
+            if config not in job.space:
+                return Checked("stale", f"the spec no longer allows {format_config(config)}", config)
     return None
 
 
-def recheck(job: RunnableJob, measuring: Measuring) -> Checked:
-    """For a job that is not stale: runs its best again, against the baseline that it once beat."""
-    stored = _verdict(job)
-    assert stored is not None and stored.finding.best is not None
-    config, before = stored.finding.best.config, stored.finding.baseline
-    if measuring.reference.needed:
-        runs = measuring.establish_reference(BRIEF)
-        if measuring.reference.needed:
-            return _fallen(next(run for run in reversed(runs) if not run.ok), config, stored)
-    baseline = before.config if before and before.ok and before.config in job.space else None
-    if stored.finding.frontier:
-        return _recheck_frontier(stored, config, baseline, measuring)
-    confirmation = Confirmation(measuring, job.space, stored.objective, _ALLOWANCE_SECONDS)
-    finding = confirmation.duel(config, None if baseline == config else baseline)
-    if finding is None:
-        assert confirmation.failure is not None
-        return _fallen(confirmation.failure, config, stored)
-    now, then = finding.speedup, stored.finding.speedup
-    if now is None or then is None:
-        return Checked("ok", f"{format_config(config)} is current, and {_works(measuring)}", config)
-    return _compared(config, now, then, other_load(measuring))
+class Recheck:
+    """Runs a current answer again on the `measuring`'s inputs, against the baseline that it beat."""
 
+    def __init__(self, sweep: Sweep, measuring: Measuring) -> None:
+        assert sweep.verdict is not None
+        self._verdict = sweep.verdict
+        self._measuring = measuring
+        jobs = measuring.jobs
+        weights = dict(zip(map(key_of, sweep.inputs), sweep.weights, strict=True))
+        inputs = [job.job.inputs for job in jobs]
+        panel = Panel(inputs, [weights[key_of(each)] for each in inputs], sweep.worst_case)
+        self._candidates = {
+            tuple(Case(job.job.inputs, _config_on(point, job)) for job in jobs): point
+            for point in _points(sweep)
+        }
+        self._best = next(iter(self._candidates))
+        self._retiming = Retiming(measuring)
+        self._rounds = Rounds(self._retiming, panel, tuple(map(self._baseline_on, jobs, self._best)), {})
 
-def _works(measuring: Measuring) -> str:
-    return "runs" if measuring.reference.expected is None else "correct"
+    def _baseline_on(self, job: RunnableJob, best: Case) -> Case:
+        """Where the baseline did not work, the best is compared with nothing."""
+        baseline = self._verdict.baseline
+        row = self._verdict.points[0].row_on(job.job.inputs)
+        if row:
+            return Case(row.inputs, job.space.default) if row.baseline else best
+        has_worked = baseline and baseline.run.ok and baseline.run.config in job.space
+        return Case(job.job.inputs, baseline.run.config) if baseline and has_worked else best
 
+    def run(self) -> Checked:
+        measuring = self._measuring
+        rounds = self._rounds
+        cases = dict.fromkeys(case for each in (rounds.baseline, *self._candidates) for case in each)
+        for case in cases:
+            state = measuring.on(case.inputs)
+            if not measuring.establish_reference(state, BRIEF):
+                return self._fallen(next(result for result in state.observations if not result.ok))
+            if measuring.result(case) is None:
+                self._retiming.run(case, "checking")
 
-def _compared(config: Config, now: Speedup, then: Speedup, load: float, metric: str = "") -> Checked:
-    reason = (
-        f"{format_config(config)} is {now.estimate:.2f}x the default{metric and f' in {metric}'} "
-        f"(95% interval {now.low:.2f} to {now.high:.2f}), and was {then.estimate:.2f}x"
-    )
-    lost = now.high < then.low * _SLACK
-    # Load does not slow all configurations alike. It explains no loss in a metric that does not vary.
-    excusable = now.low < now.high and (now.low > 1 or then.low <= 1)
-    if lost and excusable and now.high >= then.low * _SLACK * max(1 - load, _LEFT_BY_LOAD):
-        lost, reason = False, f"{reason}; the load on the machine can explain that"
-    return Checked("slower" if lost else "ok", reason, config, now, then)
+        rounds.run(list(self._candidates), fewest_of_others=_ROUNDS_OF_A_POINT)
+        doubted = [each for each in self._candidates if self._compared(each).status != "ok"]
+        rounds.run(doubted, fewest=_ROUNDS_OF_A_LOSS, fewest_of_others=_ROUNDS_OF_A_LOSS)
+        for case in cases:
+            result = rounds.fallen.get(case) or measuring.result(case)
+            assert result is not None
+            is_an_answer = any(case in candidate for candidate in self._candidates)
+            if not result.ok or (is_an_answer and not measuring.objective.accepts(result)):
+                return self._fallen(result)
 
+        checked = list(map(self._compared, self._candidates))
+        verified = measuring.verification([case for each in self._candidates for case in each])[0]
+        found = next((each for each in checked if each.status != "ok"), checked[0])
+        if found.status == "ok" and (len(checked) > 1 or found.speedup is None):
+            name = self._name(self._best) if len(checked) == 1 else f"the frontier of {len(checked)} points"
+            found = replace(found, reason=f"{name} is current, and {'correct' if verified else 'runs'}")
+        return replace(found, verified=verified)
 
-def _recheck_frontier(
-    stored: StoredVerdict, best: Config, baseline: Config | None, measuring: Measuring
-) -> Checked:
-    """Any of its points may be the one in use. A loss has to last through several rounds."""
-    rounds, points = Rounds(measuring, stored.objective), stored.finding.frontier
-    doubted, faults = list(points), []
-    while doubted and rounds.count < _MOST_ROUNDS:
-        rounds.run([*(point.run.config for point in doubted), *([] if baseline is None else [baseline])])
-        if failed := [
-            *chain(*rounds.failures.values()),
-            *(each for each in measuring.observations if not each.ok),
-        ]:
-            return _fallen(failed[0], best, stored)
-        if rounds.count > 1:
-            found, load = rounds.trade_offs(), other_load(measuring)
-            faults = [(p, fault) for p in doubted if (fault := _fault_of(p, found, baseline, stored, load))]
-            doubted = [point for point, _ in faults]
-    reason = f"the frontier of {format_count(len(points), 'point')} is current, and {_works(measuring)}"
-    return faults[0][1] if faults else Checked("ok", reason, best)
+    def _config(self, candidate: Candidate) -> Config | None:
+        """None for a table over several inputs."""
+        is_table = self._verdict.scope == "table" and len(candidate) > 1
+        return None if is_table else candidate[0].config
 
+    def _name(self, candidate: Candidate) -> str:
+        config = self._config(candidate)
+        name = "the table" if config is None else format_config(config)
+        return f"{name}, over {format_count(len(candidate), 'input')}," if len(candidate) > 1 else name
 
-def _fault_of(
-    point: Point, found: TradeOffs, baseline: Config | None, stored: StoredVerdict, load: float
-) -> Checked | None:
-    config = point.run.config
-    now, before = found.of(config), None if baseline is None else found.of(baseline)
-    assert now is not None
-    if not stored.objective.accepts(now.evidence):
-        return _fallen(now.evidence, config, stored)
-    for axis in found.axes:
-        then = point.against[axis.metric].speedup if axis.metric in point.against else None
-        if before and then and (speedup := axis.compare(now, before).speedup):
-            checked = _compared(config, speedup, then, load, axis.metric)
-            if checked.status != "ok":
-                return checked
-    return None
+    def _then(self, candidate: Candidate) -> dict[str, Comparison]:
+        point = self._candidates[candidate]
+        row = point.row_on(candidate[0].inputs) if len(candidate) == 1 else None
+        against = dict((row or point).against)
+        if not (against or row) and candidate == self._best and self._verdict.speedup:
+            return {self._verdict.objective.metric: Comparison(True, False, self._verdict.speedup)}
+        return against
 
+    def _compared(self, candidate: Candidate) -> Checked:
+        """By the first metric in which it has lost; else by the objective's first."""
+        found = []
+        then = self._then(candidate)
+        now = self._rounds.against(candidate) if self._rounds.stands(candidate) else {}
+        for metric, comparison in now.items():
+            stored = then[metric].speedup if metric in then else None
+            if comparison.speedup and stored:
+                in_metric = f" in {metric}" if len(now) > 1 else ""
+                found.append(self._in_one_metric(candidate, comparison.speedup, stored, in_metric))
+        found.sort(key=lambda checked: checked.status == "ok")
+        return found[0] if found else Checked("ok", "", self._config(candidate))
 
-def _fallen(run: Run, config: Config, stored: StoredVerdict) -> Checked:
-    which = "the best" if run.config == config else "the default"
-    if any(point.run.config == run.config for point in stored.finding.frontier):
-        which = "a point of the frontier"
-    if run.ok:
-        broken = " and ".join(stored.objective.broken_limits(run))
-        return Checked("slower", f"{which} ({format_config(run.config)}) now breaks {broken}", config)
-    return Checked(
-        "wrong", f"{which} ({format_config(run.config)}) now fails, {run.status}: {run.reason}", config
-    )
+    def _in_one_metric(self, candidate: Candidate, now: Speedup, then: Speedup, in_metric: str) -> Checked:
+        reason = (
+            f"{self._name(candidate)} is {now.estimate:.2f}x the default{in_metric} "
+            f"(95% interval {now.low:.2f} to {now.high:.2f}), and was {then.estimate:.2f}x"
+        )
+        has_lost = now.high < then.low * _SLACK
+        # Load does not slow all configurations alike. It explains no loss in a metric that does not vary.
+        is_excusable = now.low < now.high and (now.low > 1 or then.low <= 1)
+        left_by_load = max(1 - other_load(self._measuring), _LEFT_BY_LOAD)
+        if has_lost and is_excusable and now.high >= then.low * _SLACK * left_by_load:
+            has_lost = False
+            reason += "; the load on the machine can explain that"
+        return Checked("slower" if has_lost else "ok", reason, self._config(candidate), now, then)
+
+    def _fallen(self, run: Run) -> Checked:
+        which = "the default"
+        if any(Case.of(run) in candidate for candidate in self._candidates):
+            which = "a point of the frontier" if self._verdict.frontier else "the best"
+        where = f" on {format_config(run.job.inputs)}" if len(self._best) > 1 else ""
+        name = f"{which} ({format_config(run.config)}){where}"
+        if run.ok:
+            broken = " and ".join(self._measuring.objective.broken_limits(run))
+            return Checked("slower", f"{name} now breaks {broken}", self._config(self._best))
+        return Checked("wrong", f"{name} now fails, {run.status}: {run.reason}", self._config(self._best))

@@ -1,233 +1,232 @@
-"""Races the finalists, then times the winner against the baseline.
+"""Confirms a search: races the finalists, then times the winners against the baseline.
 
-The best of many noisy runs is biased, so the verdict comes from fresh pairs of runs alone.
+One setting is raced over all the inputs at once. A table has a race on each input, and is made of their
+leaders. The rounds are evidence too, so the race reopens after them, and may put another in the lead.
 """
 
 import math
-import time
-from collections import Counter
-from dataclasses import replace
+import random
+from collections.abc import Iterable, Sequence
 
-from autotune.core.decision import Decision
-from autotune.core.evidence import Evidence, summarise
-from autotune.core.finding import Comparison, Finding
+from autotune.core.case import Case
 from autotune.core.run import Run, Status
-from autotune.core.values import Config, format_count, key_of
-from autotune.jobs.standings import Standings
-from autotune.runners.scheduler import OutOfTime
+from autotune.core.values import Config, Inputs, key_of
+from autotune.runners.time_limit import OutOfTime
+from autotune.session.job_state import BRIEF
 from autotune.session.measuring import Measuring
-from autotune.space.space import Space
-from autotune.stats.objective import Objective
-from autotune.stats.pairs import compare
+from autotune.session.race import Race
+from autotune.session.retiming import Refused, Retiming
+from autotune.session.rounds import FEWEST_ROUNDS, Candidate, Rounds
+from autotune.stats.gains import WORTH_RUNS
+from autotune.stats.panel import Panel
+from autotune.stats.verdict import Scope
 
-# The runs that the race may take after the second looks; benchmarks/noise.py has what that buys.
-_RACE_RUNS = 24
-_MOST_LOOKS_AGAIN, _MOST_DUELS = 3, 3
-# A challenger that is surely further than this behind the leader is not worth timing against it.
+# A table is raced and timed on at most this many inputs.
+MOST_COMPARED = 12
+# A rival that is surely further than this behind the baseline is not worth timing against it.
 _CHALLENGER_MARGIN = math.log(1.25)
-# The pairs after which the result is looked at. Even numbers, since the order within a pair alternates.
-_LOOKS = (4, 6, 8, 12, 16, 24)
-# A gain below the first is not worth more pairs, and one above the second is worth a warning if it may be
-# hidden, and more pairs than the allowance if it seems to be there.
-NEGLIGIBLE, LARGE = 1.03, 1.10
-NOISE_ADVICE = "A quieter machine, a longer job or more `repeats` would help; then sweep with --fresh"
+# How often the race may put up new winners: of a lone answer, and in all, if they keep falling.
+_MOST_WINNERS = 3
+_MOST_ATTEMPTS = 10
 
 
-class Refused(Exception):
-    """A run that the confirmation needs was not approved."""
-
-
-def retime(measuring: Measuring, config: Config, cutoff: float | None = None) -> Run:
-    if not measuring.approved(Decision(config, 1.0, True, ["it is re-timed to confirm the result"])):
-        raise Refused
-    return measuring.measure(config, cutoff=cutoff)
+def compared_inputs(measuring: Measuring, panel: Panel, barren: Sequence[Inputs] = ()) -> Panel:
+    """The inputs on which a table is timed: the weightiest of those that have a valid result."""
+    usable = {
+        key_of(state.inputs) for state in measuring.visited if state.best and not state.reference.needed
+    }
+    usable.difference_update(map(key_of, barren))
+    places = [place for place, inputs in enumerate(panel.inputs) if key_of(inputs) in usable]
+    # The first rows of a sorted file are no fair sample.
+    random.Random(0).shuffle(places)
+    places.sort(key=lambda place: -panel.weights[place])
+    return panel.part(sorted(places[:MOST_COMPARED]))
 
 
 class Confirmation:
-    """A duel goes past the fewest pairs only while it has taken less than `allowance` seconds."""
+    """`start` is the baseline of `tune`. Without one, the baseline is each input's default."""
 
-    def __init__(self, measuring: Measuring, space: Space, objective: Objective, allowance: float) -> None:
-        self._measuring, self._space, self._objective = measuring, space, objective
-        self._allowance, self._began, self._race_runs = allowance, time.monotonic(), 0
-        # The run that ended the last duel without a finding.
-        self.failure: Run | None = None
-        # Configurations whose fresh runs broke a limit, whatever the earlier ones did.
-        self._over_the_limit: set[str] = set()
-        measuring.begin_confirming()
+    def __init__(self, measuring: Measuring, panel: Panel, scope: Scope, start: Config | None = None) -> None:
+        self.measuring = measuring
+        self.scope = scope
+        # The candidates that have had rounds, in that order.
+        self.timed: list[Candidate] = []
+        # The inputs of a table on which everything that had seemed valid has fallen.
+        self.barren: list[Inputs] = []
+        self._retiming = Retiming(measuring)
+        self._whole_panel = panel
+        self._start = start
+        self._was_stopped = False
+        self._fallen: dict[Case, Run] = {}
+        self._lay_out()
 
-    def run(self, baseline: Config) -> Finding:
-        """Raises OutOfTime or Refused when it ends before there is a finding."""
-        if self._measuring.observations.of(baseline) is None:
-            # `plan` need not have come by it.
-            retime(self._measuring, baseline)
-        findings: dict[tuple[str, bool], Finding] = {}
-        # A duel's pairs are evidence too, and can put another in the lead.
-        while True:
-            standings = self._race(baseline, has_duelled=bool(findings))
-            before = self._measuring.observations.of(baseline)
-            comparable = before is not None and self._objective.measured(before)
-            if not (challengers := self._challengers(standings, baseline)):
-                kept = standings.leader.evidence if standings.leader else None
-                finding = Finding("no_difference" if kept else "no_valid_config", kept, before)
-                return self._unless_unraced(finding, standings)
-            duels = [(key_of(config), comparable) for config in challengers]
-            fought = [findings[duel] for duel in duels if duel in findings]
-            if duels[0] in findings or len(fought) >= _MOST_DUELS:
-                if fought[0].verdict == "no_difference" and self._is_beaten(standings, baseline):
-                    return self._unless_unraced(fought[0], standings)
-                finding = self._with_warnings(fought[0], standings, {key for key, _ in findings})
-                return self._unless_unraced(finding, standings)
-            beaten = self._is_beaten(standings, baseline)
-            if found := self.duel(challengers[0], baseline if comparable else None, beaten=beaten):
-                findings[duels[0]] = found
+    def _lay_out(self) -> None:
+        """Sets up the races and the rounds, over the inputs that can be compared by now."""
+        panel = self._whole_panel
+        parts = [panel]
+        if self.scope == "table":
+            panel = compared_inputs(self.measuring, panel, self.barren)
+            parts = [panel.part([place]) for place in range(len(panel))]
+        baseline = tuple(Case(each, self._start or self.measuring.on(each).default) for each in panel.inputs)
+        self.races = [Race(self._retiming, part, self._fallen) for part in parts]
+        self.rounds = Rounds(self._retiming, panel, baseline, self._fallen)
 
-    def _challengers(self, standings: Standings, baseline: Config) -> list[Config]:
-        near = [each for each in standings.ranked if standings.possible_lead(each) >= -_CHALLENGER_MARGIN]
-        return [each.config for each in near if key_of(each.config) != key_of(baseline)]
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether it lacked the time, or the approval, for a run that it wanted."""
+        return self._was_stopped or self._retiming.was_hurried
 
-    def _is_beaten(self, standings: Standings, baseline: Config) -> bool:
-        """Whether the race has already left every challenger behind the baseline."""
-        return key_of(standings.ranked[0].config) == key_of(baseline) and standings.rival is None
-
-    def _standings(self) -> Standings:
-        evidence = (e for e in self._measuring.observations if key_of(e.config) not in self._over_the_limit)
-        return Standings(evidence, self._objective, self._measuring.block_of)
-
-    def _unraced(self, standings: Standings) -> list[Evidence]:
-        """Finalists near the lead, whose place still rests on a single run."""
-        near = {
-            key_of(e.config) for e in standings.ranked if standings.possible_lead(e) >= -_CHALLENGER_MARGIN
-        }
-        return [e for e in standings.in_doubt(self._space) if key_of(e.config) in near and len(e.worked) == 1]
-
-    def _unless_unraced(self, finding: Finding, standings: Standings) -> Finding:
-        if self._has_time_to_race(standings) or not (unraced := self._unraced(standings)):
-            return finding
-        warning = f"The time ran out with {format_count(len(unraced), 'finalist')} measured only once."
-        return replace(finding, confirmed=False, warnings=[*finding.warnings, warning])
-
-    def _race(self, baseline: Config, *, has_duelled: bool) -> Standings:
-        looked: Counter[str] = Counter()
-        while True:
-            standings = self._standings()
-            leader = standings.leader
-            if not self._has_time_to_race(standings):
-                # What the duel left over goes to the finalists.
-                spare = has_duelled or not self._challengers(standings, baseline)
-                unraced = self._unraced(standings) if spare else []
-                if not unraced or looked[key := key_of(unraced[0].config)] >= _MOST_LOOKS_AGAIN:
-                    return standings
-                looked[key] += 1
-                try:
-                    retime(self._measuring, unraced[0].config)
-                except OutOfTime:
-                    return standings
-                continue
-            # A bound from a sweep for another objective is the search's to pay for.
-            doubted = [
-                e
-                for e in self._measuring.open_questions()
-                if e.unsettled or self._objective.metric in e.metrics
-            ]
-            doubted += standings.in_doubt(self._space)
-            if doubted := [each for each in doubted if looked[key_of(each.config)] < _MOST_LOOKS_AGAIN]:
-                looked[key_of(doubted[0].config)] += 1
-                retime(
-                    self._measuring,
-                    doubted[0].config,
-                    self._cutoff(doubted[0], leader.evidence if leader else None),
-                )
-            elif leader and (rival := standings.rival) and self._race_runs < _RACE_RUNS:
-                self._race_runs += 1
-                retime(self._measuring, (rival if rival.runs <= leader.runs else leader).config)
-            elif leader and self._race_runs < _RACE_RUNS and self._may_be_chance(standings):
-                self._race_runs += 1
-                retime(self._measuring, leader.config)
-            else:
-                return standings
-
-    def _may_be_chance(self, standings: Standings) -> bool:
-        """Whether the true leader may be out for two chance crashes. More runs of another could show that."""
-        observations = self._measuring.observations
-        return time.monotonic() - self._began < self._allowance and any(
-            each.status == Status.CRASHED
-            and len(each.failures) == observations.flakiness.failed == 2
-            and standings.would_lead(each)
-            for each in observations
-        )
-
-    def _has_time_to_race(self, standings: Standings) -> bool:
-        """Under a time limit, what the duel needs is kept for it."""
-        costs = [each.evidence.telemetry.get("cost_seconds", 0.0) for each in standings.ranked[:2]]
-        return time.monotonic() + (_LOOKS[0] + 2) * sum(costs) < self._measuring.dispatch.deadline
-
-    def _cutoff(self, loser: Evidence, leader: Evidence | None) -> float | None:
-        """A second look at one that seemed hopeless ends as soon as it is so again."""
-        cutoff = self._measuring.cutoff(loser.config, leader)
-        is_far_behind = loser.metrics.get("seconds", math.inf) > (cutoff or 0)
-        return cutoff if is_far_behind or loser.status == Status.PRUNED else None
-
-    def duel(self, winner: Config, baseline: Config | None, *, beaten: bool = False) -> Finding | None:
-        """None when either of the two failed for good, or the winner broke a limit.
-
-        A challenger that was `beaten` in the race gets only the fewest pairs, unless they show a large gain.
-        """
-        configs, began = [winner] if baseline is None else [winner, baseline], time.monotonic()
-        timed: dict[str, list[Run]] = {key_of(config): [] for config in configs}
+    def run(self, finalists: Iterable[Sequence[Case]] = ()) -> None:
+        """The `finalists` are groups of cases that the search may not have run yet."""
         try:
-            for number in range(_LOOKS[-1] if baseline else 2):
-                for config in reversed(configs) if number % 2 else configs:
-                    if not self._objective.measured(run := retime(self._measuring, config)):
-                        self.failure = run
-                        return None
-                    timed[key_of(config)].append(run)
-                has_time = not beaten and time.monotonic() - began < self._allowance
-                if number + 1 in _LOOKS and _is_settled(self._compare(timed), has_time):
-                    break
-        except OutOfTime:
-            if min(map(len, timed.values())) < 2:
-                raise
-        return self._finding(timed)
+            self._run_missing(self.rounds.baseline)
+            for cases in finalists:
+                self._run_missing(cases, until_one_fails=True)
+            if self.scope == "table":
+                self._lay_out()
+                self._run_missing(self.rounds.baseline)
+            self._settle()
+        except (OutOfTime, Refused):
+            self._was_stopped = True
+            self.measuring.abandon()
 
-    def _finding(self, timed: dict[str, list[Run]]) -> Finding | None:
-        best, *others = map(summarise, timed.values())
-        ids = [run.id for runs in timed.values() for run in runs]
-        if not self._objective.accepts(best):
-            self.failure = best
-            self._over_the_limit.add(key_of(best.config))
-            return None
-        if not others:
-            return Finding("better", best, timed=ids)
-        [before], comparison, pairs = others, self._compare(timed), min(map(len, timed.values()))
-        if comparison.better or not self._objective.accepts(before):
-            return Finding("better", best, before, comparison.speedup, pairs, timed=ids)
-        # Too few pairs to show a gain are no sign that there is none.
-        if pairs < _LOOKS[0]:
-            raise OutOfTime
-        return Finding("no_difference", before, before, comparison.speedup, pairs, timed=ids)
+    def _run_missing(self, cases: Sequence[Case], *, until_one_fails: bool = False) -> None:
+        measuring = self.measuring
+        for case in cases:
+            if not measuring.establish_reference(measuring.on(case.inputs), BRIEF):
+                return
+            result = measuring.result(case)
+            if result is None or (result.status == Status.PRUNED and not until_one_fails):
+                self._retiming.run(case, "running the finalists on every input")
+            elif result.status == Status.PRUNED and len(result.observations) == 1:
+                self._retiming.run(case, "running the finalists on every input", cut=True)
+            result = measuring.result(case)
+            if until_one_fails and not (result and measuring.objective.measured(result)):
+                return
 
-    def _compare(self, timed: dict[str, list[Run]]) -> Comparison:
-        pairs, metric = min(map(len, timed.values())), self._objective.metric
-        winner, baseline = ([run.metrics[metric] for run in runs[:pairs]] for runs in timed.values())
-        return compare(winner, baseline, maximize=self._objective.maximize)
+    def _settle(self) -> None:
+        for _ in range(_MOST_ATTEMPTS):
+            for race in self.races:
+                self._plan(self.challengers())
+                race.run()
+            if self.scope == "table" and self._drop_barren_inputs():
+                continue
+            challengers = self.challengers()
+            new = [each for each in challengers if each not in self.timed or self.rounds.was_broken_off(each)]
+            is_beaten = self._is_beaten()
+            if new and (len(challengers) > 1 or self._may_time_another(is_beaten=is_beaten)):
+                self._retiming.plan(0, is_frontier=len(challengers) > 1)
+                self.timed += [each for each in new if each not in self.timed]
+                # Those that were timed before cost nothing more, unless one of them has become the first.
+                self.rounds.run(challengers, fewest=self._fewest_rounds(challengers), is_beaten=is_beaten)
+            elif self.winners() or not self._rule_out_gains():
+                return
+        self._was_stopped = self._was_stopped or not self.winners()
 
-    def _with_warnings(self, finding: Finding, standings: Standings, duelled: set[str]) -> Finding:
-        noise, rival = f"runs of one configuration vary by {standings.noise:.0%}", standings.rival
-        if finding.verdict == "no_difference" and finding.speedup and finding.speedup.high > LARGE:
-            doubt = f"a gain of up to {finding.speedup.high:.2f}x may be hidden"
-        elif (
-            rival and key_of(rival.config) not in duelled and standings.possible_lead(rival) > math.log(LARGE)
-        ):
-            doubt = f"{self._measuring.describe(rival.config)} may be better still"
-        else:
-            return finding
-        return replace(
-            finding, warnings=[f"The noise was too great to decide: {noise}, so {doubt}. {NOISE_ADVICE}."]
-        )
+    def _may_time_another(self, *, is_beaten: bool) -> bool:
+        """Among near equals the lead keeps changing hands, so only a few are timed."""
+        standing = list(filter(self.rounds.stands, self.timed))
+        if is_beaten:
+            return not standing
+        if self.winners():
+            return len(standing) < _MOST_WINNERS
+        return not standing or self._is_baseline_behind()
 
+    def _is_baseline_behind(self) -> bool:
+        for race, before in zip(self.races, self.rounds.baseline, strict=False):
+            standings = race.standings()
+            entrant = standings.of(before.config)
+            if entrant is None:
+                return True
+            for point in standings.front:
+                leads = (scores.lead(point, entrant) for scores in standings.scores)
+                if standings.beats(point, entrant) or max(leads) > WORTH_RUNS:
+                    return True
+        return False
 
-def _is_settled(comparison: Comparison, has_time: bool) -> bool:
-    speedup = comparison.speedup
-    if comparison.better or comparison.worse or (speedup and speedup.high < NEGLIGIBLE):
-        return True
-    return not has_time and not (speedup and speedup.estimate > LARGE)
+    def _drop_barren_inputs(self) -> bool:
+        """False if there are none."""
+        barren = [race.panel.inputs[0] for race in self.races if not race.standings().front]
+        if barren:
+            self.barren += barren
+            self.timed.clear()
+            self._lay_out()
+        return bool(barren)
+
+    def _fewest_rounds(self, challengers: Sequence[Candidate]) -> int:
+        """The points of a frontier show the noise to each other, so one round can place each."""
+        return FEWEST_ROUNDS if len(challengers) == 1 else 1
+
+    def _plan(self, challengers: Sequence[Candidate]) -> None:
+        """Reserves the time of the rounds that the challengers need at least."""
+        reserved = 0.0
+        for number, candidate in enumerate(challengers):
+            if candidate not in self.timed and not self.winners():
+                cases = {*candidate, *self.rounds.baseline} if number == 0 else candidate
+                rounds = self._fewest_rounds(challengers) + 1 if number == 0 else 1
+                reserved += rounds * sum(map(self._retiming.seconds_of, cases))
+        self._retiming.plan(reserved, is_frontier=len(challengers) > 1)
+
+    def _rule_out_gains(self) -> bool:
+        """False if nothing had to run for that."""
+        has_run = False
+        for race, before in zip(self.races, self.rounds.baseline, strict=False):
+            has_run |= race.rule_out_gains(before.config)
+        return has_run
+
+    def candidate(self, config: Config) -> Candidate:
+        """The same configuration on every input."""
+        return tuple(Case(inputs, config) for inputs in self.rounds.panel.inputs)
+
+    def challengers(self) -> list[Candidate]:
+        """What the runs so far make worth timing against the baseline, in the order of the first metric."""
+        if self.scope == "table":
+            table = self._table()
+            return [table] if table and table != self.rounds.baseline else []
+        standings = self.races[0].standings()
+        baseline = self.rounds.baseline
+        front = [self.candidate(point.config) for point in standings.front]
+        if front != [baseline]:
+            return [each for each in front if each != baseline]
+        # The baseline leads. Its closest rival is timed all the same, to show by how much.
+        leader, *rivals = standings.ranked
+        for rival in sorted(rivals, key=standings.distance):
+            leads = [s.possible_lead(rival, leader) for s in standings.scores if s.lead(rival, leader) < 0]
+            if min(leads, default=0) >= -_CHALLENGER_MARGIN:
+                return [self.candidate(rival.config)]
+        return []
+
+    def _table(self) -> Candidate | None:
+        """Each input's leader. What was timed there, or else the default, stays unless it is well behind."""
+        cases = []
+        incumbents = self.timed[-1] if self.timed else self.rounds.baseline
+        for race, incumbent in zip(self.races, incumbents, strict=True):
+            standings = race.standings()
+            if not standings.front:
+                return None
+            leader = standings.front[0]
+            holder = standings.of(incumbent.config)
+            [scores] = standings.scores
+            if holder in standings.ranked and not scores.beats(leader, holder):
+                if not self.timed and scores.lead(leader, holder) > WORTH_RUNS:
+                    holder = leader
+                cases.append(Case(incumbent.inputs, holder.config))
+            else:
+                cases.append(Case(incumbent.inputs, leader.config))
+        return tuple(cases)
+
+    def _is_beaten(self) -> bool:
+        """Whether the race has already left every rival behind the baseline."""
+        if self.scope == "table":
+            return False
+        standings = self.races[0].standings()
+        front = [self.candidate(point.config) for point in standings.front]
+        return front == [self.rounds.baseline] and not standings.unsure_pairs(WORTH_RUNS)
+
+    def winners(self) -> list[Candidate]:
+        """The candidates that the rounds show to be better than the baseline, or valid where it is not."""
+        rounds = self.rounds
+        timed = [each for each in self.timed if rounds.stands(each) and rounds.rounds_of(each)]
+        if any(map(rounds.baseline_problem, range(len(rounds.panel)))):
+            return timed
+        return [each for each in timed if any(found.better for found in rounds.against(each).values())]

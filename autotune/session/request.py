@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from autotune.core.errors import InputError, unknown_name
 from autotune.stats.objective import MetricNames
+from autotune.stats.verdict import Scope
 from autotune.workloads.catalog import Target
 
 RUNNERS = ("auto", "local", "ray", "tune")
@@ -26,7 +27,13 @@ class Request:
     seconds: float | None = None
     seed: int = 0
     exhaustive: bool = False
+    # Leave the job's earlier runs out; or count those of its last sweep as measured.
     fresh: bool = False
+    resume: bool = False
+    # To tune over many inputs: each has values for the `inputs`, and may have a weight.
+    rows: Sequence[Mapping[str, Any]] = ()
+    one_config: bool = False
+    worst_case: bool = False
     # In place of the spec's objective.
     minimize: MetricNames = None
     maximize: MetricNames = None
@@ -45,10 +52,24 @@ class Request:
             raise InputError(f"the budget must be a whole number of at least 1, not {self.budget!r}")
         if not isinstance(self.seed, int) or self.seed < 0:
             raise InputError(f"the seed must be a whole number of at least 0, not {self.seed!r}")
+        if self.fresh and self.resume:
+            raise InputError("--fresh leaves the stored runs out, and --resume counts them; give only one")
+        if self.worst_case and not self.one_config:
+            raise InputError("--worst-case is a way to judge --one-config; give both")
+        if self.one_config and not self.rows:
+            raise InputError("--one-config is for several inputs; give them with --inputs FILE, or repeat -i")
+        if self.rows and self.mode != "sweep":
+            raise InputError(f"`{self.mode}` takes one input; `sweep` tunes over many")
         if self.runner not in RUNNERS:
             raise unknown_name("runner", self.runner, RUNNERS)
         if self.runner == "local" and self.address is not None:
             raise InputError("--runner local uses this machine alone; leave it out, or leave out --address")
+
+    @property
+    def scope(self) -> Scope:
+        if not self.rows:
+            return "input"
+        return "one_config" if self.one_config else "table"
 
     def refuse_tune_runner(self) -> None:
         """For every command but `sweep`."""

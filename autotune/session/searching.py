@@ -1,159 +1,272 @@
 """The search of a session: keeps the runner busy with what the strategy proposes."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Iterator, Sequence
 
-from autotune.core.decision import Decision
+from autotune.core.case import Case
+from autotune.core.errors import InputError
 from autotune.core.run import Run
-from autotune.core.values import key_of
+from autotune.core.values import format_count
 from autotune.jobs.jobs import RunnableJob
-from autotune.runners.scheduler import OutOfTime
-from autotune.session.measuring import BRIEF, Measuring
+from autotune.runners.time_limit import OutOfTime
+from autotune.session.confirm import MOST_COMPARED
+from autotune.session.job_state import BRIEF, JobState
+from autotune.session.measuring import Measuring
 from autotune.session.request import Request
+from autotune.session.rounds import FEWEST_ROUNDS
+from autotune.session.strategies import Move, Strategy
+from autotune.space.space import MOST_LISTED
 
-if TYPE_CHECKING:
-    from autotune.search.policies import Policy
-    from autotune.search.tuner import Tuner
+OUT_OF_TIME = "the time is used up"
 
-# When the first configurations all fail in one way, the fault is in the spec and not in the knobs.
+_DEFAULT_BUDGET = 30
+_BUDGET_PER_INPUT = 8
+_LARGEST_DEFAULT_BUDGET = 1000
+# When so many cases or references fail before anything has worked, the fault is in the spec.
 _ALIKE_FAILURES = 5
-# Under a time limit, at most this share of it is held back for the confirmation, which takes about this
-# many runs of each of the best and the baseline.
-_CONFIRMATION_SHARE, _CONFIRMATION_RUNS = 0.3, 10
-# Every configuration may be a point of a frontier, and each has to run again.
-_FRONTIER_SHARE, _FRONTIER_RUNS = 0.6, 3
+_HOPELESS_CASES = 12
+_HOPELESS_INPUTS = 3
+# Under a time limit, the confirmation is left time for its usual rounds, if they fit in the usual share.
+# The fewest rounds that give a verdict may take the largest share.
+_USUAL_ROUNDS = 10
+_USUAL_SHARE = 0.3
+_LARGEST_SHARE = 0.6
+
+
+def budget_of(jobs: Sequence[RunnableJob], request: Request) -> int:
+    """The most distinct cases that the search measures."""
+    sizes = [len(job.space.listed) for job in jobs if job.space.listed is not None]
+    is_listed = len(sizes) == len(jobs)
+    if request.exhaustive and not is_listed:
+        raise InputError(
+            f"--exhaustive needs a space of at most {MOST_LISTED:,} configurations; give a --budget instead"
+        )
+    if request.budget:
+        most = request.budget
+    elif request.exhaustive or request.seconds:
+        # A time limit alone means "use that time".
+        most = max(sum(sizes), MOST_LISTED)
+    else:
+        most = min(max(_DEFAULT_BUDGET, _BUDGET_PER_INPUT * len(jobs)), _LARGEST_DEFAULT_BUDGET)
+    return min(most, sum(sizes)) if is_listed else most
 
 
 class Search:
-    """Of the `budget`, `spent` is used already. With nothing to choose, there is no tuner or policy."""
+    """`spent` of the `budget` is used already. The `openings` run before the strategy has its say."""
 
     def __init__(
         self,
-        job: RunnableJob,
-        request: Request,
         measuring: Measuring,
-        tuner: "Tuner | None",
-        policy: "Policy | None",
+        request: Request,
+        strategy: Strategy,
         budget: int,
         spent: int,
+        openings: Sequence[Move],
     ) -> None:
-        self._job, self._request, self._measuring = job, request, measuring
-        self._tuner, self._policy = tuner, policy
-        self._budget, self._spent, self._repeats = budget, spent, 0
-        self._baseline = job.space.complete(request.start)
-        measuring.spare(self._baseline)
-        self._best = measuring.best()
-        self._begun = {key_of(each.config) for each in measuring.observations}
-        self._reopened = measuring.open_questions()
+        self._measuring = measuring
+        self._request = request
+        self._strategy = strategy
+        self._budget = budget
+        self._spent = spent
+        self._repeats = 0
+        self._begun = set(map(Case.of, measuring.results))
+        self._openings = self._opening_moves(openings)
+        self._given_up: set[JobState] = set()
+        sizes = [len(job.space.listed) if job.space.listed else math.inf for job in measuring.jobs]
+        self._size = sum(sizes)
+        self._is_over_many = len(measuring.jobs) > 1
+        if not self._is_over_many:
+            measuring.first.spare(measuring.first.job.space.complete(request.start))
+        measuring.subscribe(self._learn)
 
     def run(self) -> str:
         """Gives the reason why it stopped."""
-        dispatch = self._measuring.dispatch
-        dispatch.held_back = self._confirmation_seconds()
         try:
-            if not self._establish_reference():
-                return "without a result of the default, no other result can be verified"
+            self._hold_back_time()
             return self._search()
         except OutOfTime:
-            dispatch.abandon()
-            return "the time is used up"
+            self._measuring.abandon()
+            return OUT_OF_TIME
         finally:
-            dispatch.held_back = 0.0
+            self._measuring.limit.hold_back(0)
 
-    def _default(self) -> Decision:
-        return Decision(
-            self._job.space.default, 1.0, True, ["it is the default, which the others are compared with"]
-        )
-
-    def _establish_reference(self) -> bool:
-        measuring, default = self._measuring, self._default()
-        if measuring.reference.needed and (measuring.reference.is_computed or measuring.approved(default)):
-            for run in measuring.establish_reference():
-                self._spent += key_of(run.config) not in self._begun
-                self._begun.add(key_of(run.config))
-                self._learn(run)
-        return not measuring.reference.needed
-
-    def _openings(self) -> Iterator[Decision]:
-        """What runs before the strategy has its say."""
-        for config in map(dict, self._request.first):
-            if config in self._job.space and key_of(config) not in self._begun:
-                yield Decision(config, 0.0, True, ["it was proposed before the session was interrupted"])
-        for evidence in self._reopened if self._request.mode == "sweep" else ():
-            # It has no result for this objective, so it takes from the budget like a new one.
-            self._begun.remove(key_of(evidence.config))
-            yield Decision(evidence.config, 0.0, True, ["its stored run was cut short, or failed only once"])
+    def can_pay(self, cases: Sequence[Case]) -> bool:
+        new = set(cases) - self._begun
+        return not new or self._spent + len(new) <= self._budget
 
     def _search(self) -> str:
-        dispatch, openings, default = self._measuring.dispatch, self._openings(), self._default()
-        if (self._request.mode == "sweep" or not self._policy) and key_of(default.config) not in self._begun:
-            self._start(default, reserve=True)
+        measuring = self._measuring
         while True:
+            measuring.scheduler.check_for_a_stop()
             reason = self._reason_to_stop()
-            if not reason and dispatch.has_room():
-                if move := next(openings, None):
-                    self._start(move, reserve=True)
+            if not reason and not self._is_waiting_for_references() and measuring.scheduler.has_room():
+                move = self._next_move()
+                if move is None:
+                    reason = self._strategy.stop_reason
+                elif self._start(move):
                     continue
-                if self._policy and not self._is_exhausted() and (move := self._policy.next()):
-                    self._start(move, reserve=False)
-                    continue
-                reason = (self._policy and self._policy.stop_reason) or "nothing is left to try"
-            if reason and not dispatch.busy:
-                return "every configuration is measured" if self._is_exhausted() else reason
-            for run in self._measuring.collect():
-                self._learn(run)
+            if reason and not measuring.scheduler.busy:
+                return self._everything_measured() or reason
+            if measuring.collect():
+                self._hold_back_time()
 
-    def _is_exhausted(self) -> bool:
-        listed = self._job.space.listed
-        return listed is not None and len(self._begun) >= len(listed)
+    def _opening_moves(self, openings: Sequence[Move]) -> Iterator[Move]:
+        measuring = self._measuring
+        # The verdict on one setting needs the default on every input, and meanwhile they keep a cluster busy.
+        opens_all = self._request.one_config and 3 * len(measuring.jobs) <= self._budget
+        for job in measuring.jobs if opens_all or not self._is_over_many else ():
+            state = measuring.on(job.job.inputs)
+            while self._needs_default(state):
+                yield _default_move(state)
+        for move in openings:
+            state = measuring.on(move.inputs)
+            if move.case.config in state.job.space:
+                while self._needs_default(state):
+                    yield _default_move(state)
+                if move.case not in self._begun:
+                    yield move
+        for state in measuring.visited if self._request.mode == "sweep" else ():
+            for result in state.open_questions():
+                if measuring.block_of(result) == "earlier":
+                    # It has no result for this objective, so it takes from the budget like a new one.
+                    self._begun.discard(Case.of(result))
+                    yield Move.because(
+                        Case.of(result), "its stored run was cut short, or failed only once", 0.0
+                    )
 
-    def _reason_to_stop(self) -> str:
-        if max(self._spent, self._repeats) >= self._budget:
-            return f"the budget of {self._budget} is used up"
-        observations = self._measuring.observations
-        if self._best is None and len(observations) >= _ALIKE_FAILURES and not self._request.exhaustive:
-            failures = {(each.reason, each.output) if each.failed else None for each in observations}
-            if len(failures) == 1 and (failure := failures.pop()) and failure[1]:
-                return f"the first {len(observations)} configurations all failed in the same way"
-        return ""
+    def _needs_default(self, state: JobState) -> bool:
+        if state in self._given_up:
+            return False
+        if self._measuring.needs_opening(state):
+            return True
+        # `plan` and `tune` begin elsewhere.
+        begins_with_it = self._request.mode == "sweep" or self._size == 1
+        return begins_with_it and Case(state.inputs, state.default) not in self._begun
 
-    def _start(self, move: Decision, *, reserve: bool) -> None:
-        if not self._measuring.approved(move):
-            if self._tuner:
-                self._tuner.skip(move.config)
-            return
-        if reserve and self._tuner:
-            self._tuner.reserve(move.config)
-        if key_of(move.config) in self._begun:
-            self._repeats += 1
+    def _next_move(self) -> Move | None:
+        move = next(self._openings, None)
+        if move is not None:
+            self._strategy.reserve(move.case)
+            return move
+        return None if self._everything_measured() else self._strategy.ask()
+
+    def _start(self, move: Move) -> bool:
+        """False if the move has to wait for its input's reference."""
+        measuring = self._measuring
+        state = measuring.on(move.inputs)
+        if measuring.is_opening(state):
+            self._strategy.release(move.case)
+            return False
+        if state in self._given_up or move.case.config not in state.job.space:
+            self._strategy.skip(move.case)
+            return True
+        if measuring.needs_opening(state) and state.reference.is_computed:
+            self._strategy.release(move.case)
+            measuring.open(state)
+            return True
+        default = _default_move(state)
+        if self._needs_default(state) and move.case != default.case:
+            self._strategy.release(move.case)
+            self._strategy.reserve(default.case)
+            move = default
+
+        if not measuring.approved(move.decision):
+            self._strategy.skip(move.case)
+            self._begun.add(move.case)
+            if state.reference.needed:
+                self._give_up(state)
+        elif measuring.needs_opening(state):
+            self._count(move.case)
+            measuring.open(state, BRIEF if self._is_over_many else 1.0)
         else:
+            self._repeats += move.case in self._begun
+            self._count(move.case)
+            # One setting may have to serve every input, so it matters how much a loser loses.
+            measuring.start(move.case, patient=self._request.exhaustive or self._is_over_many)
+        return True
+
+    def _count(self, case: Case) -> None:
+        if case not in self._begun:
+            self._begun.add(case)
             self._spent += 1
-            self._begun.add(key_of(move.config))
-        self._measuring.start(move.config, self._best, patient=self._request.exhaustive)
 
     def _learn(self, run: Run) -> None:
-        if self._tuner:
-            self._tuner.observe(run)
-        measuring, objective = self._measuring, self._job.objective
-        if self._best and key_of(self._best.config) == key_of(run.config):
-            self._best = measuring.best()
-        else:
-            rivals = filter(None, (self._best, measuring.observations.of(run.config)))
-            self._best = next(iter(objective.ranked(rivals)), None)
-        measuring.dispatch.held_back = self._confirmation_seconds()
+        self._count(Case.of(run))
+        self._strategy.observe(run)
 
-    def _confirmation_seconds(self) -> float:
-        request = self._request
-        if self._best is None or not request.seconds or not request.confirm:
-            return 0.0
-        if (objective := self._job.objective).several:
-            points = objective.frontier(self._measuring.observations)
-            return min(1.0 + _FRONTIER_RUNS * sum(map(_one_start, points)), request.seconds * _FRONTIER_SHARE)
-        compared = (self._best, self._measuring.observations.of(self._baseline) or self._best)
-        needed = 1.0 + _CONFIRMATION_RUNS * sum(run.telemetry.get("cost_seconds", 0.0) for run in compared)
-        return min(needed, request.seconds * _CONFIRMATION_SHARE)
+    def _give_up(self, state: JobState) -> None:
+        self._given_up.add(state)
+        self._strategy.give_up(state.inputs)
+
+    def _is_waiting_for_references(self) -> bool:
+        measuring = self._measuring
+        return all(measuring.is_opening(measuring.on(job.job.inputs)) for job in measuring.jobs)
+
+    def _everything_measured(self) -> str:
+        if len(self._begun) < self._size or self._given_up:
+            return ""
+        if any(map(self._measuring.needs_opening, self._measuring.visited)):
+            return ""
+        return f"every {'pair' if self._is_over_many else 'configuration'} is measured"
+
+    def _reason_to_stop(self) -> str:
+        visited = self._measuring.visited
+        for state in visited:
+            if self._measuring.has_no_reference(state) and state not in self._given_up:
+                self._give_up(state)
+        if self._given_up and (not self._is_over_many or self._request.one_config):
+            return "without a result of the default, no other result can be verified"
+        if not any(state.best for state in visited):
+            reason = self._why_hopeless()
+            if reason:
+                return reason
+        held_back = 0 if self._size <= self._budget else self._strategy.held_back(self._begun, self._budget)
+        needs_reference = not self._is_over_many and self._measuring.needs_opening(self._measuring.first)
+        if (
+            max(self._spent + held_back, self._repeats) >= self._budget
+            and self._begun
+            and not needs_reference
+        ):
+            return f"the budget of {self._budget} is used up"
+        return ""
+
+    def _why_hopeless(self) -> str:
+        if len(self._given_up) >= min(_HOPELESS_INPUTS, len(self._measuring.jobs)):
+            count = format_count(len(self._given_up), "input")
+            return f"the default failed on the first {count}, so nothing can be verified"
+        results = self._measuring.results
+        if self._request.exhaustive or not all(result.failed for result in results):
+            return ""
+        if self._is_over_many:
+            return f"the first {len(results)} pairs all failed" if len(results) >= _HOPELESS_CASES else ""
+        failures = {(result.reason, result.output) for result in results}
+        if len(results) >= _ALIKE_FAILURES and len(failures) == 1 and results[0].output:
+            return f"the first {len(results)} configurations all failed in the same way"
+        return ""
+
+    def _hold_back_time(self) -> None:
+        measuring = self._measuring
+        seconds = self._request.seconds
+        states = [state for state in measuring.visited if state.best]
+        if not (seconds and states and self._request.confirm):
+            return
+        timed_inputs = len(measuring.jobs) if self._request.one_config else min(len(states), MOST_COMPARED)
+        sample = states[:MOST_COMPARED]
+        one_round = sum(map(_seconds_of_a_pair, sample)) / len(sample) * timed_inputs
+        usual = min(1.0 + _USUAL_ROUNDS * one_round, seconds * _USUAL_SHARE)
+        fewest = (FEWEST_ROUNDS + 1) * one_round
+        if measuring.objective.several:
+            # Every point of the frontier has to run again.
+            points = measuring.objective.frontier(sample[0].observations)
+            fewest += timed_inputs * sum(sample[0].seconds_to_repeat(point.config) for point in points)
+        measuring.limit.hold_back(max(usual, min(fewest, seconds * _LARGEST_SHARE)))
 
 
-def _one_start(run: Run) -> float:
-    """The seconds that it takes to measure it again, with no repeats."""
-    return max(BRIEF, run.telemetry.get("cost_seconds", 0.0) - sum(run.samples[1:]))
+def _seconds_of_a_pair(state: JobState) -> float:
+    assert state.best is not None
+    return state.seconds_to_repeat(state.best.config) + state.seconds_to_repeat(state.default)
+
+
+def _default_move(state: JobState) -> Move:
+    reason = "it is the default, which the others are compared with"
+    return Move.because(Case(state.inputs, state.default), reason)

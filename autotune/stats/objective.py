@@ -2,18 +2,24 @@
 
 import ast
 import operator
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, unknown_name
+from autotune.core.evidence import Evidence
 from autotune.core.run import Run
 from autotune.core.values import INACTIVE, digest_of
 from autotune.space.expressions import expression
 
 AnyRun = TypeVar("AnyRun", bound=Run)
 MetricNames = str | list[str] | tuple[str, ...] | None
+
+# One run over a limit may be an outlier. Two that are also this share of the runs are not.
+_LEAST_BREAKS = 2
+_SHARE_OF_BREAKS = 0.25
 
 
 @dataclass(frozen=True)
@@ -133,10 +139,31 @@ class Objective:
         return {**dict.fromkeys(self.optional, INACTIVE), **run.job.inputs, **run.config, **run.metrics}
 
     def broken_limits(self, run: Run) -> list[str]:
-        """A limit on a metric that the run lacks counts as broken."""
+        """The limits that it does not meet. A limit on a metric that the run lacks counts as broken.
+
+        Several runs of a configuration break a limit if their median does, or if too many of them do.
+        """
+        broken = self._broken_by(run)
+        worked = run.worked if self.limits and isinstance(run, Evidence) and run.origin == "measured" else []
+        if len(worked) < _LEAST_BREAKS:
+            return broken
+        counts = Counter(limit for each in worked for limit in self._broken_by(each))
+        too_many = max(_LEAST_BREAKS, _SHARE_OF_BREAKS * len(worked))
+        limits = (expression(limit).text for limit in self.limits)
+        return [limit for limit in limits if limit in broken or counts[limit] >= too_many]
+
+    def _broken_by(self, run: Run) -> list[str]:
+        if not self.limits:
+            return []
         values = self._variables(run)
         limits = map(expression, self.limits)
         return [limit.text for limit in limits if not (limit.names <= values.keys() and limit.holds(values))]
+
+    def is_at_a_limit(self, result: Evidence) -> bool:
+        """Whether just one of its runs broke a limit, and they are too few to write that one off."""
+        worked = result.worked
+        breaks = sum(bool(self._broken_by(run)) for run in worked)
+        return breaks == 1 and 1 < len(worked) < _LEAST_BREAKS / _SHARE_OF_BREAKS
 
     def accepts(self, run: Run) -> bool:
         return self.measured(run) and not self.broken_limits(run)

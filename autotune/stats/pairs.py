@@ -7,16 +7,47 @@ interval holds the speed-ups which that test does not reject.
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
-from autotune.core.finding import Comparison, Speedup
+from autotune.stats.gains import LEAST_REAL
+from autotune.stats.noise import Noise, critical_t, loss_function
 
 # The pairs are looked at several times, so each look asks for more than the verdict's 99% and the
-# interval's 95%. benchmarks/noise.py checks that these two meet those.
-_DECISIVE, _COVERAGE = 0.998, 0.98
-# A smaller gain is within what code layout and memory placement change between two runs of anything.
-_LEAST_GAIN = math.log(1.01)
+# interval's 95%. benchmarks/noise.py checks that these two levels meet those.
+_DECISIVE = 0.998
+_COVERAGE = 0.98
 _BISECTIONS = 14
+# The exponential of a larger gain overflows. A wide interval from two or three pairs can reach it.
+_LARGEST_GAIN = 700
+
+
+@dataclass(frozen=True)
+class Speedup:
+    """How many times better than the baseline, with its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    better: bool
+    worse: bool
+    # None when the metric is not always positive, so that a ratio means nothing.
+    speedup: Speedup | None
+    # The estimate and the interval's upper end as gains, which every metric has. They are not stored.
+    gain: float = 0.0
+    possible_gain: float = 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        return {"better": self.better, "worse": self.worse, "speedup": self.speedup and asdict(self.speedup)}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Comparison":
+        return cls(data["better"], data["worse"], data["speedup"] and Speedup(**data["speedup"]))
 
 
 def _t_statistic(candidate: Sequence[float], baseline: Sequence[float], gain: float) -> float:
@@ -29,37 +60,53 @@ def _t_statistic(candidate: Sequence[float], baseline: Sequence[float], gain: fl
     return mean / (error + 1e-12)
 
 
-def _critical(level: float, pairs: int) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(pairs - 1, (1 + level) / 2))
-
-
 def _bound(candidate: Sequence[float], baseline: Sequence[float], estimate: float, side: int) -> float:
     """The interval's upper (`side` 1) or lower (-1) end."""
-    critical = _critical(_COVERAGE, len(candidate))
-    inside, outside = 0.0, critical * (max(candidate) - min(candidate) + max(baseline) - min(baseline))
+    critical = critical_t(_COVERAGE, len(candidate) - 1)
+    inside = 0.0
+    outside = critical * (max(candidate) - min(candidate) + max(baseline) - min(baseline))
     for _ in range(_BISECTIONS):
         middle = (inside + outside) / 2
-        rejected = -side * _t_statistic(candidate, baseline, estimate + side * middle) > critical
-        inside, outside = (inside, middle) if rejected else (middle, outside)
+        if -side * _t_statistic(candidate, baseline, estimate + side * middle) > critical:
+            outside = middle
+        else:
+            inside = middle
     return estimate + side * outside
 
 
-def compare(candidate: Sequence[float], baseline: Sequence[float], *, maximize: bool) -> Comparison:
-    """From at least two pairs of values. Each pair is close in time, so a drifting machine cancels out."""
-    positive = min(*candidate, *baseline) > 0
-    ours, theirs = (
-        [(math.log(value) if positive else value) * (-1 if maximize else 1) for value in values]
-        for values in (candidate, baseline)
-    )
-    typical = statistics.median(b - a for a, b in zip(ours, theirs, strict=True))
-    statistic, critical = _t_statistic(ours, theirs, 0.0), _critical(_DECISIVE, len(ours))
-    least, speedup = _LEAST_GAIN if positive else 0.0, None
-    if positive:
-        gains = (typical, _bound(ours, theirs, typical, -1), _bound(ours, theirs, typical, 1))
-        # A wide interval from two or three pairs must not overflow.
-        speedup = Speedup(*(math.exp(min(gain, 700)) for gain in gains))
+def compare(
+    candidate: Sequence[float], baseline: Sequence[float], *, maximize: bool, noise: Noise | None = None
+) -> Comparison:
+    """Compares pairs of values. Each pair is close in time, so a drifting machine cancels out.
+
+    It takes at least two pairs. Given the metric's `noise`, as other runs have shown it, one is enough.
+    """
+    values = [*candidate, *baseline]
+    loss_of = loss_function(values, maximize=maximize)
+    ours = list(map(loss_of, candidate))
+    theirs = list(map(loss_of, baseline))
+    gain = statistics.median(their - our for our, their in zip(ours, theirs, strict=True))
+
+    if noise is None:
+        statistic = _t_statistic(ours, theirs, 0.0)
+        critical = critical_t(_DECISIVE, len(ours) - 1)
+        low = _bound(ours, theirs, gain, -1)
+        high = _bound(ours, theirs, gain, 1)
+    else:
+        error = noise.deviation * math.sqrt(2 / len(ours))
+        statistic = gain / (error + 1e-12)
+        critical = critical_t(_DECISIVE, noise.freedom)
+        low = gain - critical_t(_COVERAGE, noise.freedom) * error
+        high = 2 * gain - low
+
+    is_ratio = min(values) > 0
+    is_exact = noise is not None and noise.is_exact
+    least = LEAST_REAL if is_ratio and not is_exact else 0.0
+    ratios = [math.exp(min(each, _LARGEST_GAIN)) for each in (gain, low, high)]
     return Comparison(
-        statistic > critical and typical > least, statistic < -critical and typical < -least, speedup
+        better=statistic > critical and gain > least,
+        worse=statistic < -critical and gain < -least,
+        speedup=Speedup(*ratios) if is_ratio else None,
+        gain=gain,
+        possible_gain=high,
     )

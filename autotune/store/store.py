@@ -1,7 +1,7 @@
 """The store: runs, and small documents about workloads and machines."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -74,11 +74,17 @@ class Store:
 
     def remove_imported(self, jobs: Collection[Job], *, keep: Collection[str]) -> int:
         """Deletes these jobs' imported runs, but for the ids in `keep`. Returns how many."""
+        return self.remove(jobs, lambda run: run.origin == "imported" and run.id not in keep)
+
+    def remove(self, jobs: Collection[Job], unwanted: Callable[[Run], bool]) -> int:
+        """Deletes the unwanted runs of these jobs, unless their writer is still at work. Returns how many."""
         keys = {job.key for job in jobs}
-        return sum(
-            self._folder(workload).remove(keys, lambda run: run.origin == "imported" and run.id not in keep)
-            for workload in {job.workload for job in jobs}
-        )
+        removed = 0
+        for folder in map(self._folder, {job.workload for job in jobs}):
+            if folder.path.exists():
+                folder.tidy()
+                removed += folder.remove(keys, unwanted)
+        return removed
 
     def seal(self) -> None:
         """Turns this process's journals, and those of writers that ended, into Parquet."""

@@ -1,15 +1,17 @@
 """Boils the model down to a dispatch rule, and forecasts how that does on inputs that it has not seen."""
 
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from autotune.core.case import Case
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.input_tests import is_whole
-from autotune.core.values import Inputs, is_number, key_of
+from autotune.core.values import Config, Inputs, is_number, key_of
 from autotune.models.speed_model import Results, SpeedModel, relative_speeds
 from autotune.models.threads import one_blas_thread
 from autotune.search.inputs.choosing import RUNS_PER_VISIT
@@ -34,32 +36,40 @@ _FOLDS, _FEWEST_TO_HOLD_OUT, _MOST_HELD_OUT, _DRAWS = 4, 4, 200, 100
 
 
 @one_blas_thread()
-def fit_table(tuner: TableTuner, most_configs: int = MOST_CONFIGS, *, forecast: bool = True) -> Table:
+def fit_table(
+    tuner: TableTuner,
+    most_configs: int = MOST_CONFIGS,
+    *,
+    forecast: bool = True,
+    picks: Sequence[Case] = (),
+    among: Sequence[Config] = (),
+) -> Table:
     """Fits a dispatch table to the runs that the tuner has seen.
 
     The table exceeds `most_configs` only where the constraints would leave some input with no configuration.
+    The `picks` count as the best on their inputs, and are entries as far as there is room. With `among`, the
+    tree chooses among those configurations alone.
     """
     if not isinstance(most_configs, int) or most_configs < 1:
         raise InputError(f"a table needs at least 1 configuration, not {most_configs!r}")
     grid = tuner.grid
+    for config in (*among, *(case.config for case in picks)):
+        grid.config_number(config)
     columns = {name: [row[name] for row in grid.inputs] for name in grid.names}
     fixed = {name: column[0] for name, column in columns.items() if len(set(map(key_of, column))) == 1}
     rules = (*grid.constraints, *grid.conditions.values())
     read = {name for text in rules for name in expression(text).names}
     kinds = {name: kind_of(column) for name, column in columns.items() if name in read or name not in fixed}
-    rule = _dispatch_rule(grid, list(kinds), most_configs, forecast=forecast)
-    defaults = {name: value for name, value in fixed.items() if name in kinds}
-    return Table(tuner.workload, kinds, defaults, {tuner.machine: rule})
-
-
-def _dispatch_rule(
-    grid: Grid, names: Sequence[str], most_configs: int, *, forecast: bool = True
-) -> DispatchRule:
-    """`names` are the inputs that the rule may read."""
-    rule = _Fit(grid, grid.model, grid.results, names).rule(most_configs)
+    fit = _Fit(grid, grid.model, grid.results, list(kinds))
+    for case in picks:
+        fit.settle(grid.input_number(case.inputs), grid.config_number(case.config))
+    rule = fit.rule(most_configs, list(map(grid.config_number, among)))
     if rule is None:
         raise AutotuneError("no configuration has given a valid result yet, so there is no table to make")
-    return replace(rule, forecast=_forecast(grid, names, most_configs)) if forecast else rule
+    if forecast and not among:
+        rule = replace(rule, forecast=_forecast(grid, list(kinds), most_configs))
+    defaults = {name: value for name, value in fixed.items() if name in kinds}
+    return Table(tuner.workload, kinds, defaults, {tuner.machine: rule})
 
 
 def _blends(inputs: Sequence[Inputs], count: int) -> list[Inputs]:
@@ -106,6 +116,14 @@ class _Fit:
         self._values = model.features.values(self._real + blends)
         self._allowed = grid.allowed_on(self._real + blends, grid.configs)
         self._speeds = self._predicted(np.array(self._numbers + [-1] * len(blends)))
+        self._settled: list[int] = []
+
+    def settle(self, number: int, config: int) -> None:
+        """Makes the configuration the best on that input, whatever the model thinks."""
+        row = self._numbers.index(number)
+        self._speeds[row] = np.minimum(self._speeds[row], 1 - _CAUTION)
+        self._speeds[row, config] = 1
+        self._settled.append(config)
 
     def _predicted(self, numbers: np.ndarray) -> np.ndarray:
         model, results = self._model, self._results
@@ -155,6 +173,11 @@ class _Fit:
         extremes = [row for row in _extremes(self._real) if _is_evaluable(grid, row)]
         allowed = np.concatenate([self._allowed, grid.allowed_on(extremes, grid.configs)])
         order = [int((self._weights @ speeds).argmax())]
+        settled = [
+            proven.index(config) for config, _ in Counter(self._settled).most_common() if config in proven
+        ]
+        order = settled[:most] or order
+        fewest = len(order)
         while len(order) < most:
             reached = speeds[:, order].max(axis=1, keepdims=True)
             gains = self._weights @ np.maximum(speeds - reached, 0)
@@ -164,9 +187,9 @@ class _Fit:
         # A configuration that never ran is better than none, unless it is known to be bad.
         tried = {config for losses in self._results.values() for config in losses}
         unrun = [config for config in range(len(grid.configs)) if config not in tried]
-        for count in range(len(order), 0, -1):
+        for count in range(len(order), fewest - 1, -1):
             chosen = [proven[place] for place in order[:count]]
-            spares = self._spares(allowed, chosen, proven + unrun)
+            spares = self._spares(allowed, chosen, self._proven() + unrun)
             if count + len(spares) <= most:
                 break
         return chosen + spares
@@ -179,8 +202,9 @@ class _Fit:
             spares.append(candidates[int((covered + merit).argmax())])
         return spares
 
-    def rule(self, most_configs: int) -> DispatchRule | None:
-        if not (proven := self._proven()):
+    def rule(self, most_configs: int, among: Sequence[int] = ()) -> DispatchRule | None:
+        proven = list(among) or self._proven()
+        if not proven:
             return None
         chosen = self._chosen(proven, most_configs)
         self.single = proven[int((self._weights @ self._speeds[:, proven]).argmax())]
@@ -194,7 +218,8 @@ class _Fit:
         entries = list(map(self._entry, chosen))
         # One that the tree never picks stays only if those before it may all be refused.
         needed = next((n for n, e in enumerate(entries) if not (e.requires or e.fails_on)), len(entries))
-        kept = sorted({*leaves(tree), *range(min(needed + 1, len(entries)))})
+        settled = (place for place, config in enumerate(chosen) if config in self._settled)
+        kept = sorted({*leaves(tree), *settled, *range(min(needed + 1, len(entries)))})
         return DispatchRule(tuple(entries[n] for n in kept), _renumbered(tree, kept), *self._range())
 
     def _entry(self, config: int) -> Entry:

@@ -1,26 +1,30 @@
-"""A workload's dispatch table, from its stored runs. Runs nothing."""
+"""A workload's dispatch table, from its stored sweeps and runs. Runs nothing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from autotune.core.case import Case
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import Inputs, format_value, key_of
-from autotune.jobs.input_sets import input_set, joint_tuner
+from autotune.jobs.answers import check_current, standing_verdict, swept_objectives
 from autotune.jobs.jobs import OpenJob, job_on, open_recorded
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import stored_name
+from autotune.jobs.staleness import Stale
 from autotune.measure.machine import this_machine
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.store.files import StoreError, warn_once
 from autotune.store.job_spaces import job_space
 from autotune.store.store import Store
+from autotune.store.sweep_record import Sweep
+from autotune.store.sweeps import Sweeps
 from autotune.tables import as_json
-from autotune.tables.fit import fit_table
+from autotune.tables.from_runs import Settled, table_from_runs
 from autotune.tables.table import MOST_CONFIGS, Table, merged
 from autotune.workloads.catalog import Target
 from autotune.workloads.workload import Workload
@@ -60,18 +64,9 @@ def stored_table(
     tables, problems = [], []
     for machine in machines or recorded:
         try:
-            jobs, weights, runs = _opened(
-                workload, [j for j in known if j.machine == machine], store, is_wanted
-            )
-            goal = objective(jobs[0].objective)
-            goal.require_one("a dispatch table")
-            metrics = dict.fromkeys(metric for run in runs for metric in run.metrics)
-            goal.check_names(metrics or [goal.metric], [*jobs[0].space.knobs, *jobs[0].job.inputs])
-            tuner = joint_tuner([replace(job, objective=goal) for job in jobs], weights)
-            for run in runs:
-                if run.config in tuner.grid.space_on(run.job.inputs):
-                    tuner.observe(run)
-            tables.append(replace(fit_table(tuner, most_configs, forecast=forecast), workload=name))
+            own = [job for job in known if job.machine == machine]
+            stored = _StoredRuns(workload, own, store, is_wanted)
+            tables.append(stored.table(objective, most_configs, forecast=forecast))
         except AutotuneError as error:
             if machines or isinstance(error, InputError | StoreError):
                 raise
@@ -83,32 +78,98 @@ def stored_table(
     return merged(tables)
 
 
-def _opened(
-    workload: Workload | None, known: list[Job], store: Store, is_wanted: Callable[[Inputs], bool]
-) -> tuple[list[OpenJob], list[float], list[Run]]:
-    """One machine's jobs, with those that a sweep was given and never ran; their weights; and their runs."""
-    by_job: dict[Job, list[Run]] = {}
-    stored = store.results(known[0].workload, known)
-    newest = max(stored, key=lambda run: run.timestamp).job
-    for run in stored:
-        if run.job.inputs.keys() == newest.inputs.keys():
+class _StoredRuns:
+    """One machine's current runs and sweeps of a workload, on the inputs that are wanted."""
+
+    def __init__(
+        self, workload: Workload | None, known: list[Job], store: Store, is_wanted: Callable[[Inputs], bool]
+    ) -> None:
+        name = known[0].workload
+        machine = known[0].machine
+        stored = store.results(name, known)
+        newest = max(stored, key=lambda run: run.timestamp).job
+        by_job: dict[Job, list[Run]] = {}
+        for run in stored:
             by_job.setdefault(run.job, []).append(run)
-    opener = _opener(workload, newest, stored, store)
-    jobs, runs = {}, []
-    for job, own in by_job.items():
-        if (opened := opener(job.inputs)) and (current := opened.observations(own)):
-            jobs[key_of(job.inputs)] = opened
-            runs += current
-    if not jobs:
-        raise AutotuneError(
-            "its runs are stale: its spec, sources or tools have changed since. Sweep it again"
-        )
-    weights = dict.fromkeys(jobs, 1.0)
-    for inputs, weight in input_set(next(iter(jobs.values()))):
-        fits = inputs.keys() == newest.inputs.keys() and is_wanted(inputs)
-        if fits and (opened := jobs.get(key := key_of(inputs)) or opener(inputs)):
-            jobs[key], weights[key] = opened, weight
-    return list(jobs.values()), list(weights.values()), runs
+        opener = _opener(workload, newest, stored, store)
+        sweeps = list(Sweeps(store).of_workload(name))
+        sweeps_by_job: dict[Job, list[Sweep]] = {}
+        for sweep in sweeps:
+            for job in sweep.jobs:
+                sweeps_by_job.setdefault(job, []).append(sweep)
+
+        self._jobs: dict[Job, OpenJob] = {}
+        self._runs: dict[Job, list[Run]] = {}
+        self._sweeps: dict[Job, list[Sweep]] = {}
+        for job, own in by_job.items():
+            opened = opener(job.inputs) if job.inputs.keys() == newest.inputs.keys() else None
+            if opened and (current := opened.observations(own)):
+                own_sweeps = [s for s in sweeps_by_job.get(job, ()) if s.fingerprint == opened.fingerprint]
+                try:
+                    check_current(opened, own_sweeps, current)
+                except Stale:
+                    # Stale runs of an earlier sweep are left out. Without the latest, there is no answer.
+                    if own_sweeps[0] is next(each for each in sweeps if each.machine == machine):
+                        raise
+                    continue
+                self._jobs[job] = opened
+                self._runs[job] = current
+                self._sweeps[job] = own_sweeps
+        if not self._jobs:
+            raise AutotuneError(
+                "its runs are stale: its spec, sources or tools have changed since. Sweep it again"
+            )
+        current_ids = {sweep.id for own in self._sweeps.values() for sweep in own}
+        self._latest = next((sweep for sweep in sweeps if sweep.id in current_ids), None)
+
+        # A sweep may have been given inputs that never ran.
+        self._weights = dict.fromkeys(self._jobs, 1.0)
+        for inputs, weight in Sweeps(store).input_set(name, machine):
+            job = Job(name, inputs, machine)
+            fits = inputs.keys() == newest.inputs.keys() and is_wanted(inputs)
+            if fits and (opened := self._jobs.get(job) or opener(inputs)):
+                self._jobs[job] = opened
+                self._weights[job] = weight
+
+    def table(
+        self, objective: Callable[[Objective], Objective], most_configs: int, *, forecast: bool
+    ) -> Table:
+        first = next(iter(self._jobs.values()))
+        latest = self._latest
+        goal = objective(swept_objectives(first, [latest] if latest else [])[0])
+        goal.require_one("a dispatch table")
+        runs = [run for own in self._runs.values() for run in own]
+        metrics = dict.fromkeys(metric for run in runs for metric in run.metrics)
+        goal.check_names(metrics or [goal.metric], [*first.space.knobs, *first.job.inputs])
+        jobs = {key: replace(job, objective=goal) for key, job in self._jobs.items()}
+
+        picks = []
+        for key, sweeps in self._sweeps.items():
+            verdict = standing_verdict(jobs[key], sweeps, self._runs[key])
+            if verdict and verdict.best:
+                picks.append(Case(key.inputs, verdict.best.run.config))
+        settled = Settled(picks)
+        if latest and latest.scope != "input" and latest.verdict and self._stands(latest, goal, jobs, picks):
+            if latest.table and most_configs == MOST_CONFIGS:
+                return as_json.loads(latest.table)
+            settled = Settled.by(latest.verdict, list(jobs.values()))
+
+        if len({key_of(case.config) for case in settled.picks}) > most_configs:
+            warn_once(
+                f"the sweeps confirmed more than {most_configs} configurations; --most-configs keeps them all"
+            )
+        weights = [self._weights[key] for key in jobs]
+        return table_from_runs(list(jobs.values()), weights, runs, settled, most_configs, forecast=forecast)
+
+    def _stands(self, sweep: Sweep, goal: Objective, jobs: Collection[Job], picks: Collection[Case]) -> bool:
+        """Whether a sweep over many inputs has the whole answer for these jobs, and that still holds."""
+        if sweep.verdict is None or sweep.verdict.best is None or sweep.objective.key != goal.key:
+            return False
+        rows = {Case(row.inputs, row.config) for row in sweep.verdict.rows}
+        wanted_rows = {case for case in rows if replace(sweep.job, inputs=case.inputs) in jobs}
+        if sweep.scope == "one_config":
+            return wanted_rows <= set(picks)
+        return set(jobs) == set(sweep.jobs) and rows == set(picks)
 
 
 def _opener(
@@ -150,9 +211,11 @@ def _opener(
 
 
 def kept_table(job: OpenJob) -> Table:
-    """That of the job's machine. It is made again only when there are new runs."""
-    store, name, workload = job.store, f"{job.job.workload} {job.job.machine}", job.job.workload
-    mark = [store.revision(workload), job.fingerprint, job.objective.key, *job.space.constraints]
+    """That of the job's machine, for its objective. It is made again only when there are new runs."""
+    store = job.store
+    workload = job.job.workload
+    name = f"{workload} {job.job.machine}"
+    mark = [Sweeps(store).revision(workload), job.fingerprint, job.objective.key, *job.space.constraints]
     mark.append(key_of(job.workload.spec.knobs if job.workload else None))
     if (kept := store.document(_KIND, name)) and kept["mark"] == mark:
         return as_json.loads(kept["table"])

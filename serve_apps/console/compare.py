@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import gradio as gr
 
+from autotune.jobs.answers import swept_objectives
 from autotune.reports import machines, markup
-from autotune.reports.results import Results, swept_objectives
+from autotune.reports.results import Results
+from autotune.reports.verdict_words import conclusion
 
 from .page import Page, Updates, Values, View, keep_or_first, new_plot, plot_or_hide
 from .refusals import Nothing, no_runs
@@ -27,8 +29,8 @@ def build(page: Page) -> None:
         here = Results(job := replace(job, objective=swept_objectives(job)[0]))
         if not here.runs:
             raise no_runs(job, TITLE)
-        if not here.outcome.best:
-            raise Nothing(f"{job.job} has no best to compare", here.outcome.conclusion())
+        if not here.verdict.best:
+            raise Nothing(f"{job.job} has no best to compare", conclusion(here.verdict))
         names = machines.other_machines(job)
         listed = sorted(names, key=lambda name: name != values[against])[: machines.MOST_MACHINES]
         if not (others := {each.job.job.machine: each for each in machines.results_on(job, listed)}):

@@ -11,6 +11,7 @@ from autotune.core.errors import InputError
 from autotune.core.values import Config
 from autotune.facility.policy import ApprovalPolicy, Level
 from autotune.facility.wording import expectation
+from autotune.jobs.answers import prediction
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup
 from autotune.reports.card import what_to_run
@@ -116,7 +117,7 @@ def build(page: Page) -> None:
             advice = _moves(tuner.decide(origin), origin)
         except InputError as error:
             advice = problem(error)
-        return {**form, pick: _pick(job, tuner.predict(), service.settings.policy), moves: advice}
+        return {**form, pick: _pick(job, prediction(job), service.settings.policy), moves: advice}
 
     def ask(values: Values) -> Markup:
         job = picker.open(values)

@@ -10,9 +10,10 @@ from markupsafe import Markup
 from autotune.core.job import Job
 from autotune.core.values import format_value
 from autotune.facility.audit import Actor
+from autotune.jobs.answers import swept_objectives
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup
-from autotune.reports.results import Results, swept_objectives
+from autotune.reports.results import Results
 
 from . import importing
 from .page import Page, Updates, Values, View, button, clickable_html, keep_or_first, new_plot, plot_or_hide

@@ -9,12 +9,13 @@ from markupsafe import Markup
 
 from autotune.core.errors import InputError
 from autotune.core.values import format_config
+from autotune.jobs.answers import swept_objectives
 from autotune.reports import markup, plots
 from autotune.reports.card import point_tiles, what_to_run
 from autotune.reports.commands import shell_command
-from autotune.reports.outcome import point_of
-from autotune.reports.results import Results, swept_objectives
+from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff, metrics_of
+from autotune.stats.points import Point
 
 from .events import hidden_text
 from .page import Page, Updates, Values, View, new_plot, plot_or_hide
@@ -40,7 +41,7 @@ def _choice(results: Results, trade_off: TradeOff) -> Markup:
         not chosen
         and markup.notice("No recorded configuration meets the limit. This one is closest.", "warn"),
         markup.chips(run.config),
-        point_tiles({"": point_of(run, metrics)}, metrics),
+        point_tiles({"": Point.of(run, metrics)}, metrics),
         what_to_run(run.config, shell_command(results.job, run.config)),
     )
 

@@ -11,7 +11,7 @@ from autotune.core.values import format_config
 from autotune.facility.audit import Actor
 from autotune.facility.state import Session
 from autotune.reports import markup, plots
-from autotune.reports.card import outcome_parts
+from autotune.reports.card import verdict_parts
 from autotune.reports.labels import clock, figure, metric_name
 
 from .events import hidden_text
@@ -48,8 +48,8 @@ def _status(session: Session) -> Markup:
 
 
 def session_card(session: Session) -> Markup:
-    objective, outcome, runs = session.objective, session.outcome, _runs(session)
-    leader = None if outcome else next(iter(objective.ranked(runs)), None)
+    objective, verdict, runs = session.objective, session.verdict, _runs(session)
+    leader = None if verdict else next(iter(objective.ranked(runs)), None)
     figures = {
         f"Best {metric_name(objective.metric)} so far": leader
         and figure(objective.metric, leader.metrics[objective.metric]),
@@ -61,7 +61,7 @@ def session_card(session: Session) -> Markup:
     return markup.card(
         markup.heading(markup.join(f"{session.job} ", markup.badge(session.state))),
         _status(session),
-        outcome and outcome_parts(outcome),
+        verdict and verdict_parts(verdict),
         leader and markup.chips(leader.config),
         markup.tiles(figures),
         not session.ending and button("Cancel session", session.id, "cancel", "at-danger"),
@@ -69,10 +69,10 @@ def session_card(session: Session) -> Markup:
 
 
 def _plot(session: Session) -> Figure | None:
-    objective, outcome, runs = session.objective, session.outcome, _runs(session)
+    objective, verdict, runs = session.objective, session.verdict, _runs(session)
     if not objective.several:
         return plots.progress(runs, objective) if runs else None
-    front = [point.run for point in outcome.frontier] if outcome else objective.frontier(runs)
+    front = [point.run for point in verdict.frontier] if verdict else objective.frontier(runs)
     return plots.frontier(runs, front, objective) if front else None
 
 

@@ -15,6 +15,7 @@ from autotune.measure import accelerators, machine, power, quota
 from autotune.measure.devices import Cuda
 from autotune.measure.energy import over_nodes
 from autotune.store.store import Store
+from autotune.store.upgrades.machines import changed_hardware
 
 
 def write_all(root, files):
@@ -39,9 +40,9 @@ def amd(tmp_path, monkeypatch):
     for module in (accelerators, power):
         monkeypatch.setattr(module, "nvidia_gpus", list)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    machine._hardware.cache_clear()
+    machine.installed_hardware.cache_clear()
     yield
-    machine._hardware.cache_clear()
+    machine.installed_hardware.cache_clear()
 
 
 def test_amd_gpus_are_found_chosen_and_metered(amd, monkeypatch):
@@ -64,7 +65,7 @@ def test_runs_that_the_release_stored_without_the_gpus_model_are_found(amd, tmp_
     store.add_all([Run(Job("job", {}, old.name), {"mode": "plain"}, metrics={"seconds": 1})])
     job = job_on(workload_in(tmp_path, run="true"), {}, here, store)
     assert job.job.machine == old.name and len(job.runs()) == 1
-    assert machine.changed_hardware(old.to_json(), here, old.name) == []
+    assert changed_hardware(old.to_json(), here, old.name) == []
     assert job_on(workload_in(tmp_path, run="true", name="new"), {}, here, store).job.machine == here.name
 
 

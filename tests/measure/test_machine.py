@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from autotune.measure import machine
+from autotune.store.upgrades.machines import former_names
 
 
 @pytest.fixture
@@ -10,11 +11,11 @@ def host(monkeypatch):
     def with_cpuinfo(text):
         monkeypatch.setattr(machine, "read_system_file", lambda path: text if path.name == "cpuinfo" else "")
         monkeypatch.setattr(machine.platform, "machine", lambda: "aarch64")
-        machine._hardware.cache_clear()
+        machine.installed_hardware.cache_clear()
         return machine.this_machine(cores=1, gpus=0, neuron_cores=0)
 
     yield with_cpuinfo
-    machine._hardware.cache_clear()
+    machine.installed_hardware.cache_clear()
 
 
 def arm(*parts):
@@ -32,7 +33,7 @@ def arm(*parts):
 )
 def test_a_host_is_named_by_its_cpu_and_its_former_name_is_known_anywhere(host, cpuinfo, name, former):
     found, formers = host(cpuinfo), [former] * (former != name)
-    assert (found.name, machine.former_names(found)) == (name, formers)
+    assert (found.name, former_names(found)) == (name, formers)
     host("model name\t: Another")
-    assert machine.former_names(found) == formers
-    assert machine.former_names(replace(found, name="mine")) == []
+    assert former_names(found) == formers
+    assert former_names(replace(found, name="mine")) == []

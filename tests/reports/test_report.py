@@ -130,6 +130,6 @@ def test_a_sweep_over_many_inputs_says_for_each_why_it_stopped(tmp_path):
     install_valley(tmp_path)
     spec = tmp_path / "plugins" / "valley.toml"
     autotune("sweep", spec, "-i", "centre=1", "-i", "centre=4", "--budget", "4", "--runner", "local")
-    swept, other = (Results(open_job(spec, {"centre": centre})).outcome for centre in (4, 2))
-    assert "budget" in swept.stop_reason and swept.stop_reason.endswith("in a sweep over 2 inputs")
+    swept, other = (Results(open_job(spec, {"centre": centre})).verdict.search for centre in (4, 2))
+    assert swept.stop_reason == "the budget of 4 is used up"
     assert not other.stop_reason

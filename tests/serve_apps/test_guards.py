@@ -23,7 +23,7 @@ def connect(home):
 
     def connected(peer="127.0.0.1", **settings):
         service = Service(Settings(**settings))
-        routes = api.predict_routes, api.advice_routes, api.run_routes, api.session_routes
+        routes = api.predict_routes, api.advice_routes, api.run_routes, api.sweep_routes, api.session_routes
         app = api.guarded_app(service, *(make(service) for make in routes))
         return TestClient(app, "http://127.0.0.1:8765", client=(peer, 50000))
 

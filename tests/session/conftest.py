@@ -3,9 +3,7 @@ from types import SimpleNamespace
 import pytest
 from benches import simulated_job
 
-from autotune.bundled.benchmarks import simulation
-from autotune.runners import scheduler
-from autotune.session import confirm, measuring
+from autotune.runners import time_limit
 from autotune.store.store import Store
 
 
@@ -13,8 +11,7 @@ from autotune.store.store import Store
 def clock(monkeypatch):
     """The sessions' time. It moves only when `clock.now` is set, so a busy machine changes no decision."""
     still = SimpleNamespace(now=0.0, monotonic=lambda: still.now)
-    for module in (confirm, scheduler, measuring, simulation):
-        monkeypatch.setattr(module, "time", still)
+    monkeypatch.setattr(time_limit, "time", still)
     return still
 
 

@@ -10,8 +10,8 @@ from commandline import autotune_json
 
 import autotune
 from autotune.bundled.benchmarks.noise import SECONDS
-from autotune.reports.outcome import Outcome
 from autotune.reports.results import Results
+from autotune.reports.verdict_words import conclusion
 from autotune.stats.objective import Objective
 from autotune.store.store import Store
 
@@ -45,7 +45,7 @@ def test_best_and_the_report_carry_the_warnings_of_the_sweep(job):
     assert (answer["confirmed"], answer["verified"], answer["warnings"]) == (True, True, result.warnings)
     card = Results(job(**VERIFIED)).summary()
     assert "95% interval" in card and "flaky" in card and "was verified" in card
-    assert Outcome.of(result).conclusion() in card and result.stop_reason in card and "samples" in card
+    assert conclusion(result.answer) in card and result["stop_reason"] in card and "samples" in card
 
 
 def test_two_crashes_are_excused_where_others_crash_too(job):

@@ -37,7 +37,7 @@ def test_the_table_sets_the_pairs_apart_and_names_only_what_changed(tmp_path):
     assert heading.split()[:7] == ["changes", "from", "the", "default", "cost", "spread", "samples"]
     assert best.startswith("x=3 ") and best.endswith("best, re-timed") and default.startswith("the default ")
     assert not gap and other.startswith("x=4 ") and "k0=" not in done.stderr
-    assert "No output was verified" in done.stdout
+    assert "the default prints '7 7 7 7 7 7 7 7 7 5'" in done.stdout
 
 
 def test_no_option_is_dropped_silently(tmp_path):
@@ -48,7 +48,7 @@ def test_no_option_is_dropped_silently(tmp_path):
     assert "for `sweep` only" in autotune("plan", "gemm", "--runner", "tune", status=2).stderr
     line = ["sweep", "--seed", "1", "--seed", "2", "-k", "x=1", "--", "true", "{x}"]
     done = subprocess.run([*AUTOTUNE, *line], cwd=tmp_path, input="data", capture_output=True, text=True)
-    assert "--seed is given twice" in done.stderr and "give it with --stdin" in done.stderr
+    assert "--seed is given twice" in done.stderr and "--stdin FILE" in done.stderr and done.returncode == 2
 
 
 def test_the_command_under_a_frontier_is_on_it(tmp_path):

@@ -14,7 +14,7 @@ import autotune
 from autotune.api import upkeep
 from autotune.cluster.runtime import ray_session
 from autotune.measure.machine import allowed_cores
-from autotune.runners import scheduler
+from autotune.runners import time_limit
 from autotune.runners.watcher import Watcher
 from autotune.session.request import Request
 
@@ -125,10 +125,10 @@ def test_a_run_that_writes_nothing_cannot_pass_on_earlier_output(write, check):
 def test_the_time_limit_holds_while_a_compiler_is_stuck(write, tmp_path, runner, monkeypatch):
     # The time is up as soon as it is stuck, however long it took to get there.
     jumping = SimpleNamespace(monotonic=lambda: time.monotonic() + 600 * len(lines_of(tmp_path / "pid600")))
-    monkeypatch.setattr(scheduler, "time", jumping)
+    monkeypatch.setattr(time_limit, "time", jumping)
     spec = 'build = "sh cc.sh {stall} {build_dir}"\nrun = "true"\nknobs = { stall = [0, 600] }'
     result = sweep_here(write(spec, cc_sh="echo $$ > pid$1; exec sleep $1"), runner=runner, seconds=500)
-    assert (result.config, result.stop_reason) == ({"stall": 0}, "the time is used up")
+    assert (result.config, result["stop_reason"]) == ({"stall": 0}, "the time is used up")
     assert statuses(result, "stall") == {0: "ok"}
     assert not is_alive(int((tmp_path / "pid600").read_text()))
 
@@ -144,7 +144,9 @@ def test_a_build_is_reused_until_a_source_or_flag_changes(write, tmp_path):
 
     def reused(spec, header):
         path = write(spec, cc_sh="echo $2 | tee -a builds > $3/tile", kernel_h=header)
-        return [run["reused"] for run in sweep_here(path, exhaustive=True, confirm=False)["runs"]]
+        return [
+            run["reused"] for run in sweep_here(path, exhaustive=True, confirm=False, resume=True)["runs"]
+        ]
 
     assert reused(spec, "one") == [False] * 6
     assert sorted(lines_of(tmp_path / "builds")) == ["16", "8"]

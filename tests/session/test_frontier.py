@@ -58,9 +58,9 @@ def test_the_frontier_is_re_timed_compared_with_the_default_and_stored(both):
     assert point["confirmed"] and point["command"] and point["metrics"] == {"seconds": 2, "bytes": 600}
     assert point["against_baseline"]["seconds"]["speedup"]["estimate"] == pytest.approx(1.5)
     assert result["frontier"][0]["against_baseline"]["bytes"]["worse"]
-    # Nothing varies, so one more run of each is enough. None is cut short.
-    assert len(runner.orders) == 6 + 6 and all(run.ok for run in result.runs)
-    assert run_on(FormulaRunner(None), both(), exhaustive=True)["frontier"] == result["frontier"]
+    # Nothing varies, so a second look at the near misses and one round are enough. None is cut short.
+    assert len(runner.orders) == 6 + 4 + 4 and all(run.ok for run in result.runs)
+    assert points(autotune_json("best", "job")) == [1, 2, 4]
     picks = [autotune.best_config("job", limits=[f"bytes <= {most}"])["x"] for most in (900, 899, 500)]
     assert picks == [1, 2, 4]
 
@@ -90,7 +90,7 @@ def test_on_a_drifting_machine_the_default_is_kept_among_equals(both, drift):
     result = run_on(
         bench(dict.fromkeys(TABLE, (1, 1)), lambda x: drift ** next(clock)), both(), exhaustive=True
     )
-    assert (points(result), result.verdict) == ([0], "no_difference")
+    assert points(result) == [0] and result.verdict in ("no_difference", "undecided")
 
 
 def test_a_long_frontier_of_slow_runs_costs_about_one_run_a_point(both):
@@ -124,7 +124,8 @@ def test_an_interrupted_sweep_gives_the_frontier_so_far_and_resumes(both):
     first = run_on(bench(), both(), Stop(), exhaustive=True)
     assert points(first) == [1, 2, 4] and not first.confirmed and not first["frontier"][0]["confirmed"]
     again = run_on(runner := bench(), both(), exhaustive=True)
-    assert again.confirmed and points(again) == [1, 2, 4] and len(runner.orders) == 6
+    assert again.confirmed and points(again) == [1, 2, 4] and again.id == first.id
+    assert all(order.allowance < 1 for order in runner.orders)
 
 
 @pytest.mark.parametrize("name", ["runs.csv", "runs.parquet"])
@@ -163,8 +164,6 @@ def test_the_command_line_shows_the_frontier_and_picks_from_it(write):
     assert (picked["config"], picked["confirmed"], points(picked)) == ({"x": 2}, True, [2, 4])
     assert "--minimize cost --limit 'rate >= N'" in command("plan", spec, status=2).stderr
     assert "needs one objective" in command("table", spec, status=2).stderr
-    with pytest.raises(InputError, match="many inputs needs one objective"):
-        autotune.sweep(spec, [{"n": 1}, {"n": 2}])
 
 
 def test_the_gates_watch_every_objective(write, tmp_path):

@@ -11,7 +11,7 @@ from commandline import autotune_json
 
 import autotune
 from autotune.core.run import Run, Status
-from autotune.jobs.best import best_run
+from autotune.jobs.answers import best_run
 from autotune.stats.objective import Objective
 from autotune.store.store import Store
 
@@ -26,9 +26,12 @@ def test_each_objective_has_its_own_verdict_and_budget(job):
     timed = job(knobs={"x": list(range(40))}, metrics={"size": {"regex": "."}})
     first = run_on(FormulaRunner(opposed), timed, budget=5)
     second = run_on(FormulaRunner(opposed), replace(timed, objective=SIZE), budget=5, early_stop=False)
-    assert len(second.runs) == 10
-    assert best_run(timed).config == first.config and best_run(timed, SIZE).config == second.config
-    assert best_run(timed, Objective(limits=("size < 99",))).id == first.best.id
+    assert len(second.runs) == 5
+    assert best_run(timed).config == first.config
+    assert best_run(replace(timed, objective=SIZE)).config == second.config == autotune.best_config("job")
+    assert best_run(replace(timed, objective=Objective(limits=("size < 99",)))).metrics == first.best.metrics
+    third = run_on(FormulaRunner(opposed), timed, budget=5, resume=True, early_stop=False)
+    assert len(third.runs) == 10
 
 
 def test_an_unconfirmed_run_never_displaces_the_winner_but_a_wrong_one_does(job):
@@ -92,25 +95,30 @@ def test_a_spec_keeps_its_runs_when_it_moves_but_not_when_it_is_copied(projects,
     assert autotune.best_config(tmp_path / "moved" / "job.toml") == {"x": 1}
 
 
-def test_a_changed_data_file_is_announced(projects, monkeypatch):
+def test_after_a_data_file_changes_a_look_up_is_stale_and_a_sweep_is_right(projects, monkeypatch):
     monkeypatch.chdir(projects[0])
-    assert not any("changed" in text for text in sweep_cost().warnings)
+    assert sweep_cost().config == {"x": 1}
     shutil.copy(projects[1] / "cost", "cost")
-    assert any("cost has changed" in text for text in sweep_cost().warnings)
-    assert "cost has changed" in command("best", "job").stderr
+    for line in (["best"], ["table"], ["check"]):
+        done = command(*line, "job", status=1)
+        assert "stale" in done.stdout + done.stderr and "cost" in done.stdout + done.stderr
+    assert sweep_cost().config == autotune.best_config("job") == {"x": 4}
 
 
-def test_a_changed_variable_that_the_command_reads_is_announced(monkeypatch):
-    def warnings(sign, *more):
+def test_after_a_variable_changes_nothing_is_reused(monkeypatch):
+    def sweep(sign, **options):
         monkeypatch.setenv("SIGN", sign)
-        monkeypatch.setenv("UNREAD", sign)
-        options = ("-k", "x=2,1", "--shell", "--metric", "t=.+", "--minimize", "t", *more)
-        result = autotune_json("sweep", *options, "--", "echo $((9 + $SIGN * {x}))")
-        return [text.split()[0] for text in result["warnings"] if "has changed" in text]
+        options |= {"knobs": {"x": [2, 1]}, "metrics": {"t": ".+"}, "minimize": "t", "name": "job"}
+        return autotune.sweep("echo $((9 + $SIGN * {x}))", shell=True, **options)
 
-    assert warnings("1") == []
-    assert warnings("-1") == ["$SIGN"]
-    assert warnings("-1", "--fresh") == []
+    assert sweep("1").config == {"x": 1}
+    monkeypatch.delenv("SIGN")
+    assert autotune.best_config("job") == {"x": 1}
+    monkeypatch.setenv("SIGN", "-1")
+    with pytest.raises(autotune.AutotuneError, match=r"stale: \$SIGN changed"):
+        autotune.best_config("job")
+    again = sweep("-1", resume=True)
+    assert again.config == {"x": 2} and not again.reused
 
 
 def test_a_look_up_is_for_this_machine_whatever_others_record(monkeypatch):

@@ -39,12 +39,11 @@ def test_a_sweep_over_inputs_verifies_each_resumes_and_ships(spec, tmp_path):
     (table := tmp_path / "inputs.csv").write_text("n\n16\n64\n256\n")
     first = sweep(spec, table, budget=7)
     assert len(first.runs) <= 7
-    result = autotune_json("sweep", spec, "--inputs", table)
+    result = autotune_json("sweep", spec, "--inputs", table, "--resume")
     assert (result["verdict"], result["verified"], len(result["runs"])) == ("better", True, 12)
     assert sum(run["reused"] for run in result["runs"]) == len(first.runs)
     assert [row["config"]["tile"] for row in result["inputs"]] == [1, 4, 4]
     assert any("wrong result on n=64" in warning for warning in result["warnings"])
-    assert sweep(spec, table)["runs"] == [run | {"reused": True} for run in result["runs"]]
 
     autotune("table", "tiles", "-o", tmp_path / "shipped.py", cwd=tmp_path)
     assert runpy.run_path(tmp_path / "shipped.py")["lookup"]({"n": 100}) == {"tile": 4}

@@ -74,8 +74,9 @@ def test_runs_from_a_faster_day_do_not_beat_a_better_newcomer(job):
 def test_noise_that_hides_the_answer_is_announced(job):
     rng = random.Random(0)
     result = run_on(FormulaRunner(lambda config: SECONDS[config["x"]] * rng.lognormvariate(0, 1)), job())
-    assert any("noise was too great" in text and "repeats" in text for text in result.warnings)
-    assert run_on(FormulaRunner(None), job()).warnings == result.warnings
+    assert (result.verdict, result.config, result.confirmed) == ("undecided", {"x": 0}, False)
+    assert any("may be hidden" in text and "repeats" in text for text in result.warnings)
+    assert autotune.best_config("job") == {"x": 0}
 
 
 def test_a_warning_about_many_knobs_names_only_the_changes(job):
@@ -96,13 +97,23 @@ def test_a_quiet_job_pays_little_and_hears_no_warning(job):
 
 @pytest.mark.parametrize(
     ("name", "least", "most_starts"),
-    list(zip(NOISES, (1, 0.85, 0.9, 0.75, 0.9, 1), (24, *[60] * 5), strict=True)),
+    list(zip(NOISES, (1, 0.85, 0.9, 0.9, 0.9, 1), (24, *[60] * 5), strict=True)),
 )
 def test_a_part_of_the_noise_benchmark(name, least, most_starts):
     right, starts = noise.sweeps(NOISES[name], 20)
     assert right >= least and starts <= most_starts
     covered, better = noise.duels(NOISES[name], 60, speedup=1.0)
     assert covered >= 0.88 and better <= 0.04
+
+
+@pytest.mark.parametrize("kind", list(noise.KINDS)[1:])
+def test_every_kind_of_sweep_is_as_careful_as_the_plain_one(kind):
+    for name in ("log-normal, 15%", "30% of starts take twice as long"):
+        assert noise.sweeps(NOISES[name], 5, kind)[0] >= 0.8
+
+
+def test_a_time_limit_of_twenty_runs_is_enough_for_a_verdict():
+    assert noise.verdicts_in_time(NOISES["log-normal, 2%"], 5) == 1
 
 
 def test_a_sweep_cuts_hopeless_runs_but_not_its_baseline(job):

@@ -1,1 +1,0 @@
-"""A sweep over many inputs."""
