@@ -13,6 +13,7 @@ from kernel_tuner.util import StopCriterionReached
 from autotune.core.errors import InputError
 from autotune.core.values import key_of
 from autotune.search.tuner import Tuner
+from autotune.space.foreign_values import knob_value
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 
@@ -34,10 +35,13 @@ class _Strategy:
             if len(metric) > 1:
                 raise InputError("this strategy seeks one objective; choose one of " + ", ".join(metric))
             [metric], [maximize] = metric, maximize
-        rows = {key_of(row): row for row in searchspace.list}
-        space = Space.from_configs(
-            dict(zip(searchspace.tune_params, row, strict=True)) for row in rows.values()
-        )
+        configs = [
+            dict(zip(searchspace.tune_params, map(knob_value, row), strict=True)) for row in searchspace.list
+        ]
+        if not configs:
+            return []
+        rows = dict(zip(map(key_of, configs), searchspace.list, strict=True))
+        space = Space.from_configs(configs)
         # Kernel Tuner's times are in milliseconds.
         name, scale = ("seconds", 1e-3) if metric == "time" else (metric, 1.0)
         objective, device = Objective(name, bool(maximize)), runner.get_device_info().name
@@ -51,7 +55,7 @@ class _Strategy:
                     break
                 count = len(cost_of.results)
                 try:
-                    cost_of(rows[key_of(list(config.values()))])
+                    cost_of(rows[key_of(config)])
                 finally:
                     # The run that uses up the budget ends in an exception.
                     for result in cost_of.results[count:]:
@@ -73,6 +77,6 @@ def strategy(
 ) -> _Strategy:
     """It runs 50 configurations, unless `strategy_options` has `max_fevals` or `time_limit`.
 
-    With a `workload` name, runs are stored, and those of other `inputs` and devices guide the search.
+    With a `workload` name, runs are stored, and earlier ones, on any `inputs` and device, guide the search.
     """
     return _Strategy(workload, inputs, seed)

@@ -10,6 +10,7 @@ from ray.tune.utils.util import merge_dicts, unflatten_dict
 from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import open_job
+from autotune.space.foreign_values import knob_value
 from autotune.space.knobs import MOST_VALUES_PER_KNOB, Choice, Knob, is_tune_domain, make_knob, with_condition
 from autotune.space.residuals import residual
 from autotune.space.space import Space
@@ -75,13 +76,16 @@ def _alternatives(value: Any, name: str) -> list[tuple[Any, str, Any]]:
     """For a choice with domains among its options: each option's label, the name of its parts, and itself.
 
     The choice is a knob of those labels, and the domains in an option are active when that is chosen.
+    An infinity or a NaN among the options needs a label too.
     """
     options = _options(value)
-    if not any(map(_holds_domain, options)):
+    if not any(_holds_domain(option) or knob_value(option) is not option for option in options):
         return []
     tables = [option if isinstance(option, Mapping) else {} for option in options]
     labels = [
-        {k: v for k, v in table.items() if not _holds_domain(v)} if _holds_domain(option) else option
+        {k: v for k, v in table.items() if not _holds_domain(v)}
+        if _holds_domain(option)
+        else knob_value(option)
         for option, table in zip(options, tables, strict=True)
     ]
     keys = [key for table in tables for key, item in table.items() if _holds_domain(item)]

@@ -1,6 +1,5 @@
 """Optuna's parameters as knobs."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,12 +11,8 @@ from autotune.core.errors import InputError
 from autotune.core.limits import MOST_KNOBS
 from autotune.core.values import Config, key_of
 from autotune.space.conditions import inferred_condition
+from autotune.space.foreign_values import knob_value
 from autotune.space.knobs import Knob, make_knob
-
-
-def knob_value(choice: Any) -> Any:
-    """A knob's numbers are finite, so an infinity or a NaN among the choices stands as text."""
-    return str(choice) if isinstance(choice, float) and not math.isfinite(choice) else choice
 
 
 def config_of(params: Mapping[str, Any]) -> Config:

@@ -5,7 +5,6 @@
 
 import enum
 import inspect
-import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,6 +16,7 @@ import triton.language as tl
 from autotune.core.input_rows import WEIGHT
 from autotune.core.values import Config, Inputs, plain
 from autotune.measure.machine import this_machine
+from autotune.space.foreign_values import knob_value
 
 LAUNCH_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 DTYPES = "dtypes"
@@ -39,18 +39,22 @@ def described(value: Any) -> Any:
     return type(value).__name__ if " at 0x" in str(value) else str(value)
 
 
-def storable(value: Any) -> Any:
-    """The search has no place for an infinity or a NaN among its numbers."""
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def knobs_of(configs: Iterable[triton.Config]) -> list[str]:
     return list(dict.fromkeys(knob for config in configs for knob in config.all_kwargs()))
 
 
+def setting(config: triton.Config, knob: str) -> Any:
+    """As `config.all_kwargs().get(knob)`, but without reading the other knobs.
+
+    `torch.compile` adds what the heuristics gave to copies of the configurations, and fails if that is read.
+    """
+    if knob in (*LAUNCH_OPTIONS, "ir_override") and getattr(config, knob) is not None:
+        return described(getattr(config, knob))
+    return described(config.kwargs.get(knob))
+
+
 def config_values(config: triton.Config, knobs: Iterable[str]) -> Config:
-    given = config.all_kwargs()
-    return {knob: storable(described(given.get(knob))) for knob in knobs}
+    return {knob: knob_value(setting(config, knob)) for knob in knobs}
 
 
 def input_name(argument: str) -> str:
@@ -84,7 +88,7 @@ class CallReader:
 
     def inputs(self, given: Mapping[str, Any]) -> Inputs:
         """The call's identity, however its arguments were passed."""
-        inputs = {input_name(name): storable(value) for name, value in self.key_values(given).items()}
+        inputs = {input_name(name): knob_value(value) for name, value in self.key_values(given).items()}
         typed = [given[name] for name in self._arguments if _has_dtype(given.get(name))]
         inputs[DTYPES] = ",".join([str(value.dtype) for value in typed])
         return inputs

@@ -10,6 +10,7 @@ import torch
 import triton
 
 from autotune.core.errors import InputError, unknown_name
+from autotune.core.input_tests import Test
 from autotune.core.values import Config, Inputs, format_config
 from autotune.space.expressions import expression
 from autotune.store.files import warn_once
@@ -20,10 +21,10 @@ from autotune.triton.calls import (
     LAUNCH_OPTIONS,
     CallReader,
     config_values,
-    described,
     input_name,
     knobs_of,
     machine_name,
+    setting,
 )
 from autotune.triton.conditions import Condition, untraced
 
@@ -93,10 +94,12 @@ class Rules:
         return allowed
 
     def _meets_constraints(self, config: triton.Config, key_values: Mapping[str, Any]) -> bool:
-        given = config.all_kwargs()
         for text in self.constraints:
             condition = self._conditions[text]
-            values = {name: key_values.get(name, described(given.get(name))) for name in condition.names}
+            values = {
+                name: key_values[name] if name in key_values else setting(config, name)
+                for name in condition.names
+            }
             if not condition.holds(values):
                 return False
         return True
@@ -142,7 +145,7 @@ class Rules:
     def _leaf(self, rule: DispatchRule, inputs: Inputs) -> int:
         node = rule.tree if self._has_its_numbers(inputs) and rule.covers(inputs) else 0
         while isinstance(node, Branch):
-            node = node.then if node.test.holds(inputs) else node.otherwise
+            node = node.then if _passes(node.test, inputs) else node.otherwise
         return node
 
     def _allows(self, entry: Entry, inputs: Inputs) -> bool:
@@ -154,7 +157,17 @@ class Rules:
         return all(self._conditions[text].holds(inputs) for text in entry.requires)
 
 
+def _passes(test: Test, inputs: Inputs) -> bool:
+    """As `Test.holds`, whose `math.prod` cannot be traced."""
+    value = inputs[test.names[0]]
+    for name in test.names[1:]:
+        value = value * inputs[name]
+    if test.kind == "at_most":
+        return bool(value <= test.value)
+    return bool(value % test.value == 0 if test.kind == "multiple_of" else value == test.value)
+
+
 def _agrees(config: triton.Config, values: Config) -> bool:
-    """Under `torch.compile`, a configuration also holds what its heuristics gave."""
+    """A knob that was added since the table was written may have any value."""
     own = config_values(config, values)
     return all(own[knob] == value for knob, value in values.items())

@@ -6,8 +6,12 @@ from unittest import mock
 
 import pytest
 
+from autotune.core import input_tests
+from autotune.measure.machine import this_machine
 from autotune.store.store import Store
+from autotune.tables.rule import Branch, DispatchRule, Entry
 from autotune.tables.stored import stored_table
+from autotune.tables.table import Table
 
 pytest.importorskip("triton")
 import torch
@@ -245,6 +249,10 @@ def test_one_line_swaps_it_in_for_a_library(how, monkeypatch):
     assert out.eq(2).all() and len(Store().runs("triton.double")) == 2
 
 
+def halves(x, out, n, BLOCK: tl.constexpr, HALF: tl.constexpr):
+    tl.store(out, HALF)
+
+
 def compiled_blocks(sizes, **options):
     """For each graph that `torch.compile` makes over these sizes, the blocks that reach it."""
     from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
@@ -258,7 +266,9 @@ def compiled_blocks(sizes, **options):
         return lambda *arguments: []
 
     decorate = autotune.triton.autotune(knobs={"BLOCK": [8, 16, 32, 64]}, key=["n"], **options)
-    kernel = decorate(triton.JITFunction(double))
+    kernel = decorate(
+        triton.heuristics({"HALF": lambda given: given["BLOCK"] // 2})(triton.JITFunction(halves))
+    )
 
     def launch(x, out):
         kernel[grid](x, out, x.numel())
@@ -280,6 +290,11 @@ def test_under_torch_compile_the_constraints_and_the_table_hold(monkeypatch):
     tuned = Kernel(verify=True, constraints=["BLOCK <= n"])
     assert [tuned(n) for n in (16, 64, 256)] == [16, 32, 32]
     assert compiled_blocks(sizes, table=stored_table("triton.double")) == [[16], [32]]
+    entries = [Entry({"BLOCK": block}, fails_on=({"n": 100},) * (block == 32)) for block in (8, 16, 32)]
+    even = Branch(input_tests.Test("multiple_of", ("n",), 4), 1, 0)
+    tree = Branch(input_tests.Test("at_most", ("n", "n"), 1000), even, 2)
+    table = Table("double", {"n": "integer"}, {}, {this_machine().name: DispatchRule(tuple(entries), tree)})
+    assert compiled_blocks(sizes, table=table) == [[table.lookup({"n": n})["BLOCK"]] for n in sizes]
 
 
 def test_a_kernel_that_torch_compile_cannot_take_is_tuned_as_ever():

@@ -219,3 +219,9 @@ def test_each_experiment_is_a_series_of_its_own_also_after_a_restore(tmp_path):
     # A Tuner of the user's own adds to the current series.
     autotune.Tuner({"x": [1, 2, 3]}, "w").tell({"x": 3}, 1.0)
     assert Store().runs("w")[-1].series == 1
+
+
+def test_an_infinity_among_the_choices_reaches_the_trial():
+    space = {"clip": tune.choice([1.0, np.inf])}
+    searcher = searching(space, points_to_evaluate=[{"clip": np.inf}])
+    assert all_suggestions(searcher) == [{"clip": np.inf}, {"clip": 1.0}]
