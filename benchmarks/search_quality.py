@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .quality import cloud, costs, history, kernels, laptop, plot, stops, systems
+from .quality import cloud, costs, history, kernels, laptop, plot, proxies, stops, systems
 
 Curves = dict[str, np.ndarray]
 
@@ -24,6 +24,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Curves | None]] = {
     "by-input": lambda options: history.after_a_sweep("by-input", options.pairs),
     "by-release": lambda options: history.after_a_sweep("by-release", options.pairs),
     "by-machine": lambda options: history.on_another_machine(options.seeds),
+    "proxy": lambda options: proxies.with_a_proxy(options.pairs),
     "trade-offs": _with_peers(systems.trade_offs),
     "conditional": _with_peers(systems.conditional_systems),
     "early-stop": lambda options: stops.early_stops(options.seeds),
@@ -43,7 +44,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument(
-        "--pairs", type=int, default=12, help="of an earlier job and a new one, for each table"
+        "--pairs", type=int, default=24, help="of a job and its history or proxy, for each table"
     )
     parser.add_argument("--plot", type=Path, help="draw the systems and gpu parts' curves in this PNG file")
     parser.add_argument(

@@ -11,6 +11,9 @@ class TableTuner(table_tuner.TableTuner):
     Each of the `inputs` is a dict, with an optional "weight". `constraints` and a knob's `when` may read the
     inputs. With `one_config`, it seeks one setting for them all, by geometric mean or by `worst_case`. With a
     `workload` name, results are stored, and earlier ones count as measured.
+
+    A `proxy` gives the inputs of a cheap stand-in for a single, costly input. `ask` then picks either, and
+    `agreement` says how well they agree. `best` and `table` are for the real input alone.
     """
 
     def table(self, most_configs: int = MOST_CONFIGS, *, forecast: bool = True) -> Table:

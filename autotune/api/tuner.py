@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from autotune.search import tuner
@@ -34,11 +35,13 @@ class Tuner(tuner.Tuner):
         fresh: bool = False,
         noisy: bool = False,
     ) -> None:
+        folder = Path()
         if isinstance(space, str | os.PathLike):
             from autotune.jobs.jobs import open_job
 
             opened = open_job(space, inputs, machine, store=store)
             space, inputs = opened.space, opened.job.inputs
+            folder = opened.workload.folder if opened.workload else folder
             objective = opened.objective if objective is None else objective
         super().__init__(
             space,
@@ -51,4 +54,5 @@ class Tuner(tuner.Tuner):
             store=store,
             fresh=fresh,
             noisy=noisy,
+            folder=folder,
         )

@@ -86,6 +86,7 @@ class OpenJob:
             fresh=fresh,
             noisy=noisy,
             own_history=own_history,
+            folder=self.workload.folder if self.workload else None,
         )
 
     def launch_line(self, config: Config) -> str | None:

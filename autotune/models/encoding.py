@@ -11,6 +11,7 @@ import numpy as np
 
 from autotune.core.limits import MOST_KNOBS
 from autotune.core.values import is_number, key_of, plain
+from autotune.models.switches import exclusive_switches
 from autotune.space.knobs import Choice, Knob, Range
 from autotune.space.space import Space
 
@@ -29,8 +30,8 @@ _SALTS = np.random.default_rng(0).integers(2**64, size=MOST_KNOBS, dtype=np.uint
 
 
 @dataclass(frozen=True)
-class Aspect:
-    """One way in which two configurations can differ; a model learns how much each matters."""
+class FeatureGroup:
+    """Columns for one way in which two configurations can differ. A model learns how much each matters."""
 
     kind: str
     knobs: tuple[str, ...]
@@ -38,11 +39,12 @@ class Aspect:
 
 
 class _Names:
-    """A knob whose values have no order."""
+    """A knob whose values are no numbers. People tend to list them in an order that means something."""
 
     def __init__(self, knob: Choice) -> None:
         self._index = {key_of(value): index for index, value in enumerate(knob.values)}
         count = len(knob.values)
+        self._count = count
         self.typical = np.arange(min(count, _MOST_LEVELS), dtype=float)
         if count <= _MOST_LEVELS:
             self._corners = np.eye(count) / math.sqrt(2)
@@ -56,8 +58,11 @@ class _Names:
         codes = {text: self._index.get(key_of(value), math.nan) for text, value in distinct.items()}
         return np.array([codes[text] for text in spellings], dtype=float)
 
-    def aspects(self, codes: np.ndarray) -> dict[str, np.ndarray]:
-        return {"name": self._corners[codes.astype(int)]}
+    def groups(self, codes: np.ndarray) -> dict[str, np.ndarray]:
+        found = {"name": self._corners[codes.astype(int)]}
+        if self._count > 2:
+            found["order"] = codes[:, None] / (self._count - 1)
+        return found
 
 
 class _Numbers:
@@ -75,9 +80,9 @@ class _Numbers:
         stated_log = knob.log if isinstance(knob, Range) else self.low > 0
         self._offset = (0.0 if self.low > 0 else 1.0) if stated_log or self.whole else None
         shares = np.linspace(0, 1, _MOST_LEVELS)
-        spread = Range(self.low, self.high, self._offset == 0, 1 if self.whole else None)
+        whole_range = Range(self.low, self.high, self._offset == 0, 1 if self.whole else None)
         # Values from all over the knob.
-        self.typical = np.array(list(map(spread.at, shares))) if self.levels is None else self.levels
+        self.typical = np.array(list(map(whole_range.at, shares))) if self.levels is None else self.levels
         known = np.array(knob.values if knob.size <= 4096 else [], dtype=float)
         self.has_round_values = self.whole and len(known) > 2 and len(set(is_round(known))) == 2
         self.is_aligned = self.has_round_values and bool((known[~is_round(known)] % _ALIGNMENT == 0).all())
@@ -95,7 +100,7 @@ class _Numbers:
             low, high = math.log(low + self._offset), math.log(high + self._offset)
         return np.clip((codes - low) / (high - low), -1, 2)
 
-    def aspects(self, codes: np.ndarray) -> dict[str, np.ndarray]:
+    def groups(self, codes: np.ndarray) -> dict[str, np.ndarray]:
         position = self.position(codes)[:, None]
         if self.levels is not None and len(self.levels) == 2:
             return {"name": position}
@@ -110,9 +115,9 @@ class _Numbers:
         return found
 
 
-def _aspects_if_active(knob: _Names | _Numbers, codes: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    inactive, usual = (codes == INACTIVE_CODE)[:, None], knob.aspects(knob.typical)
-    found = knob.aspects(np.where(inactive[:, 0], knob.typical[0], codes))
+def _groups_if_active(knob: _Names | _Numbers, codes: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    inactive, usual = (codes == INACTIVE_CODE)[:, None], knob.groups(knob.typical)
+    found = knob.groups(np.where(inactive[:, 0], knob.typical[0], codes))
     centred = [(kind, np.where(inactive, usual[kind].mean(axis=0), part)) for kind, part in found.items()]
     return [*centred, ("name", inactive * _INACTIVE_GAP)]
 
@@ -144,13 +149,22 @@ class Encoding:
         self.is_aligned = any(knob.is_aligned for knob in self._numbers.values())
         # Knobs with a single value tell no configurations apart here, but may have varied in history.
         self.constants = {name: knob.first for name, knob in space.knobs.items() if name not in self._knobs}
-        self.signature = key_of([[n, knob.to_json(), n in self.optional] for n, knob in space.knobs.items()])
+        self._choices = exclusive_switches(space)
+        self._in_a_choice = {name for choice in self._choices for name in choice}
+        # The code that each of those switches has when it is on.
+        self._on = {
+            name: self._knobs[name].codes([max(space.knobs[name].values)])[0] for name in self._in_a_choice
+        }
+        knobs = [[name, knob.to_json(), name in self.optional] for name, knob in space.knobs.items()]
+        self.signature = key_of([knobs, self._choices])
         counts = [i for i, knob in self._numbers.items() if knob.whole and knob.low > 0]
         counts = [i for i in counts if i not in self._optional_columns]
         counts.sort(key=lambda i: -self._numbers[i].high / self._numbers[i].low)
         self._pairs = list(itertools.combinations(sorted(counts[:_MOST_KNOBS_IN_PRODUCTS]), 2))
         self.first = self.codes([{name: knob.first for name, knob in space.knobs.items()}])
-        self.aspects = [Aspect(kind, knobs, part.shape[1]) for kind, knobs, part in self._parts(self.first)]
+        self.groups = [
+            FeatureGroup(kind, knobs, part.shape[1]) for kind, knobs, part in self._parts(self.first)
+        ]
 
     def codes(self, configs: Sequence[Mapping[str, Any]]) -> np.ndarray:
         """NaN marks a value that has no place on its knob, or none where the knob is always active."""
@@ -179,10 +193,15 @@ class Encoding:
     def _parts(self, codes: np.ndarray) -> list[tuple[str, tuple[str, ...], np.ndarray]]:
         parts: list[tuple[str, tuple[str, ...], np.ndarray]] = []
         for column, (name, knob) in enumerate(self._knobs.items()):
-            aspects = _aspects_if_active(knob, codes[:, column]) if name in self.optional else None
-            parts += [
-                (kind, (name,), part) for kind, part in aspects or knob.aspects(codes[:, column]).items()
-            ]
+            if name in self._in_a_choice:
+                continue
+            if name in self.optional:
+                groups = _groups_if_active(knob, codes[:, column])
+            else:
+                groups = list(knob.groups(codes[:, column]).items())
+            parts += [(kind, (name,), part) for kind, part in groups]
+        for choice in self._choices:
+            parts += [(kind, choice, part) for kind, part in self._choice_groups(choice, codes).items()]
         for a, b in self._pairs:
             first, second = self._numbers[a], self._numbers[b]
             product = np.maximum(codes[:, a] * codes[:, b], 1)
@@ -191,8 +210,16 @@ class Encoding:
             parts.append(("product", (self.names[a], self.names[b]), position[:, None]))
         return parts
 
+    def _choice_groups(self, choice: Sequence[str], codes: np.ndarray) -> dict[str, np.ndarray]:
+        """Switches that exclude each other, as one knob of names. Its first value is that all are off."""
+        is_on = np.column_stack([codes[:, self.names.index(name)] == self._on[name] for name in choice])
+        found = {"name": np.column_stack([~is_on.any(axis=1), is_on]) / math.sqrt(2)}
+        if len(choice) > 2:
+            found["order"] = is_on @ np.linspace(0, 1, len(choice))[:, None]
+        return found
+
     def features(self, codes: np.ndarray) -> np.ndarray:
-        """The columns of every aspect. Within one aspect, squared distances run from 0 to about 1."""
+        """The columns of every feature group. Within one group, squared distances run from 0 to about 1."""
         parts = [part for _, _, part in self._parts(codes)]
         return np.concatenate([np.empty((len(codes), 0)), *parts], axis=1, dtype=np.float32)
 

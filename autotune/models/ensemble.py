@@ -30,7 +30,7 @@ _FOREST_SHARE = 0.4
 _BASE_RISK = 0.02
 _LEAST_CORRELATION = 0.05
 # Differences in relative speed below this are as likely noise, and are not scaled up.
-_LEAST_SPREAD = 0.03
+_LEAST_STD = 0.03
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Survey:
         # Within this space: a source's own best may be one that is not allowed here.
         self.tops = np.maximum(self.recorded.speeds.max(axis=0), 1e-9)
         speeds = self.recorded.speeds / self.tops
-        self.centres, self.spreads = speeds.mean(axis=0), np.maximum(speeds.std(axis=0), _LEAST_SPREAD)
+        self.centres, self.stds = speeds.mean(axis=0), np.maximum(speeds.std(axis=0), _LEAST_STD)
         ran = self.recorded.rows >= 0
         self.coverage = ran.mean(axis=0)
         # A job that ran only a few configurations says little about which is best.
@@ -98,13 +98,20 @@ def usable_sources(history: History, encoding: Encoding, metric: Metric) -> dict
 class Ensemble:
     def __init__(self, job: Job, history: History, sources: dict[SourceModel, float], pool: Pool) -> None:
         assert history.table is not None
-        self.job, self.table, self.pool = job, history.table, pool
+        self.job = history.described(job)
+        self.table = history.table
+        self.pool = pool
         self.sources, self.distances = tuple(sources), np.array(list(sources.values()))
         self._machines = history.machines
         self._survey = _survey(self.sources, pool)
         self.on_pool = self._survey.recorded
         weights = np.exp(self.distances.min() - self.distances) * self._survey.evidence
         self.weights = weights / weights.sum()
+
+    @property
+    def coverage(self) -> float:
+        """The share of the pool that the sources really ran, by their weights."""
+        return float(self._survey.coverage @ self.weights)
 
     def look_up(self, codes: np.ndarray) -> Recorded:
         rows = self.pool.find(codes)
@@ -116,12 +123,12 @@ class Ensemble:
 
     def z_scores(self, recorded: Recorded) -> np.ndarray:
         """In standard deviations above each source's mean, so that a flat job counts as much."""
-        return (self.speeds(recorded) - self._survey.centres) / self._survey.spreads
+        return (self.speeds(recorded) - self._survey.centres) / self._survey.stds
 
     @cached_property
     def members(self) -> np.ndarray:
         """Each member's predicted relative speed, for the whole pool."""
-        scaled = self.weights / self._survey.spreads
+        scaled = self.weights / self._survey.stds
         weights = scaled[:, None] * resampled_weights(len(self.sources))
         forest = _forest(self.pool.encoding, self.sources, self.table)
         boosted = _boosted(forest, forest.nearest_recorded(self.table.features(self.job)), self.pool)
@@ -134,11 +141,11 @@ class Ensemble:
 
         It takes several sources that ran most of the space: in any other, the best is not known.
         """
-        weight = float(self._survey.coverage @ self.weights * (1 - self.weights @ self.weights) ** 0.25)
+        weight = float(self.coverage * (1 - self.weights @ self.weights) ** 0.25)
         return 1 - self.speeds(recorded) @ self.weights, weight
 
     def noise(self, recorded: Recorded) -> np.ndarray:
-        """The usual spread of each configuration's repeats."""
+        """How much each configuration's repeats usually vary."""
         noises = [source.noises[rows] for source, rows in zip(self.sources, recorded.rows.T, strict=True)]
         weights = (recorded.rows >= 0) * self.weights
         return (np.transpose(noises) * weights).sum(axis=1) / (weights.sum(axis=1) + 1e-12)

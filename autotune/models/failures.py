@@ -9,22 +9,22 @@ Notation:
 import numpy as np
 
 from autotune.models.ensemble import Ensemble
-from autotune.models.gaussian_process import Process, fit_settings
+from autotune.models.gaussian_process import Process, fit_hyperparameters
+from autotune.models.hyperpriors import is_due_a_fit, plain_hyperprior, rows_to_fit
 from autotune.models.pool import Pool
-from autotune.models.priors import is_due_a_fit, plain_prior, rows_to_fit
 
 # With no history, runs are taken to fail this often, with the weight of a few runs.
 _USUAL_RISK, _USUAL_RUNS = 0.1, 4
 _LEAST_RUNS_TO_FIT = 8
-_SPREAD = 0.4
+_STD = 0.4
 
 
 class FailureModel:
-    """Keeps the process's settings from one fit to the next."""
+    """Keeps the process's hyperparameters from one fit to the next."""
 
     def __init__(self, pool: Pool, history: Ensemble | None) -> None:
         self._pool, self._history = pool, history
-        self._settings: np.ndarray | None = None
+        self._hyperparameters: np.ndarray | None = None
         self._process: Process | None = None
         self._fitted_at, self._usual = 0, _USUAL_RISK
 
@@ -41,17 +41,17 @@ class FailureModel:
         if not failed.any() and not (residuals < -0.3).any():
             return
         rows = rows_to_fit(np.abs(residuals))
-        inputs, targets = self._pool.inputs(codes[rows]), residuals[rows] / _SPREAD
-        prior = plain_prior(self._pool.encoding, inputs, 0.5)
+        points, targets = self._pool.points(codes[rows]), residuals[rows] / _STD
+        prior = plain_hyperprior(self._pool.encoding, points, 0.5)
         if len(rows) >= _LEAST_RUNS_TO_FIT and is_due_a_fit(len(failed), self._fitted_at):
-            self._settings, self._fitted_at = fit_settings(prior, inputs, targets), len(failed)
+            self._hyperparameters, self._fitted_at = fit_hyperparameters(prior, points, targets), len(failed)
         self._process = Process(
-            prior, prior.medians if self._settings is None else self._settings, inputs, targets
+            prior, prior.medians if self._hyperparameters is None else self._hyperparameters, points, targets
         )
 
     def risk(self, codes: np.ndarray) -> np.ndarray:
         risk = self._expected(codes)
         if self._process is None:
             return risk
-        change = _SPREAD * self._process.predict(self._pool.inputs(codes))[0]
+        change = _STD * self._process.predict(self._pool.points(codes))[0]
         return np.where(risk < 1, np.clip(risk + change, 0.02, 0.98), 1.0)

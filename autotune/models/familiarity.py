@@ -5,6 +5,7 @@ import numpy as np
 from autotune.core.run import Run
 from autotune.core.values import format_value, is_number
 from autotune.models.ensemble import Ensemble
+from autotune.models.file_sizes import is_size
 
 # A numeric input may lie this many times beyond the recorded range.
 _INPUT_MARGIN = 2.5
@@ -27,8 +28,9 @@ def strange_job(ensemble: Ensemble) -> list[str]:
             low, high = np.nanmin(recorded), np.nanmax(recorded)
             if not min(low / _INPUT_MARGIN, low * _INPUT_MARGIN) <= value <= max(high * _INPUT_MARGIN, high):
                 seen = f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}"
-                reasons.append(f"{name}={format_value(value)} is far from what was recorded ({seen})")
-        elif not table.has_seen(name, value):
+                subject = f"{name}, {value}, are" if is_size(name) else f"{name}={format_value(value)} is"
+                reasons.append(f"{subject} far from what was recorded ({seen})")
+        elif not is_size(name) and not table.has_seen(name, value):
             reasons.append(f"{name}={format_value(value)} was never recorded")
     return reasons
 

@@ -10,39 +10,44 @@ Notation:
     errors    the known standard error of each target, which repeats do shrink (n,)
     K         k + diag(noise + errors^2), over the observed (n, n)
 
-The settings (hyperparameters) are the weights, trend variances, amplitude and noise. Each has a log-normal
-prior.
+The hyperparameters are the weights, trend variances, amplitude and noise. Each has a log-normal prior.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
-_JITTER = 1e-6
+from autotune.models.algebra import JITTER, Factor
+
 FIT_STEPS = 24
-# Of the descent, in the prior's standard deviations: the rate, the longest step, and the memory of gradients.
-_RATE, _LONGEST_STEP, _MEMORY = 0.4, 0.5, 0.8
-_AMPLITUDE_SPREAD = 0.6
+# Of the gradient descent, in the hyperprior's standard deviations.
+_LEARNING_RATE = 0.4
+_LONGEST_STEP = 0.5
+# The share of the earlier gradients' size that the preconditioner keeps at each step.
+_MEMORY = 0.8
+_AMPLITUDE_STD = 0.6
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Points:
     features: np.ndarray
     trends: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> "Inputs":
-        return Inputs(self.features[rows], self.trends[rows])
+    def __getitem__(self, rows: np.ndarray | slice | list[int]) -> "Points":
+        return Points(self.features[rows], self.trends[rows])
 
 
 @dataclass(frozen=True)
-class Prior:
-    """The median and log-spread of each setting: group weights, trend variances, amplitude, noise."""
+class Hyperprior:
+    """The median of each hyperparameter, and the standard deviation of its logarithm.
+
+    They stand in this order: the groups' weights, the trends' variances, the amplitude and the noise.
+    """
 
     columns: np.ndarray
     medians: np.ndarray
-    spreads: np.ndarray
+    stds: np.ndarray
     additive: np.ndarray
 
     @classmethod
@@ -54,57 +59,48 @@ class Prior:
         noise: float = 0.02,
         *,
         additive: Sequence[float] | float = 0.0,
-        weight_spread: float = 1.0,
-        noise_spread: float = 1.0,
-    ) -> "Prior":
+        weight_std: Sequence[float] | float = 1.0,
+        noise_std: float = 1.0,
+    ) -> "Hyperprior":
         """`groups` are (number of columns, median weight); `trends` are median variances."""
         medians = np.array([*(weight for _, weight in groups), *trends, amplitude, noise])
-        spreads = np.ones(len(medians))
-        spreads[: len(groups)], spreads[-2:] = weight_spread, (_AMPLITUDE_SPREAD, noise_spread)
+        stds = np.ones(len(medians))
+        stds[: len(groups)] = weight_std
+        stds[-2:] = (_AMPLITUDE_STD, noise_std)
         columns = np.array([columns for columns, _ in groups], dtype=int)
-        return cls(columns, medians, spreads, np.broadcast_to(additive, len(groups)))
+        return cls(columns, medians, stds, np.broadcast_to(additive, len(groups)))
 
 
-def _inverse_root(covariance: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor."""
-    if not len(covariance):
-        return covariance
-    jitter = _JITTER
-    while True:
-        root, failed = lapack.dpotrf(covariance + jitter * np.eye(len(covariance)), lower=True)
-        if not failed or jitter > 1:
-            return lapack.dtrtri(root, lower=True)[0]
-        jitter *= 100
-
-
-def fit_settings(
-    prior: Prior,
-    inputs: Inputs,
+def fit_hyperparameters(
+    prior: Hyperprior,
+    points: Points,
     targets: np.ndarray,
     start: np.ndarray | None = None,
     errors: np.ndarray | float = 0.0,
     steps: int = FIT_STEPS,
 ) -> np.ndarray:
-    """Steps towards the most probable settings, in the order of `Prior`, by preconditioned descent."""
+    """Steps towards the most probable hyperparameters, by preconditioned gradient descent."""
     groups, count = len(prior.columns), len(targets)
     group_of = np.repeat(np.arange(groups), prior.columns)
-    features, trends = inputs.features.astype(float), inputs.trends.astype(float)
+    features, trends = points.features.astype(float), points.trends.astype(float)
     squares, centre = features**2, np.log(prior.medians)
 
     def gradient_at(deviations: np.ndarray) -> np.ndarray:
         """Of the negative log-likelihood."""
-        settings = np.exp(centre + deviations * prior.spreads)
-        weighted, additive = features * settings[group_of], settings[-2] * prior.additive[group_of]
-        lengths = squares @ settings[group_of]
-        smooth = settings[-2] * np.exp(2 * weighted @ features.T - lengths - lengths[:, None])
+        hyperparameters = np.exp(centre + deviations * prior.stds)
+        weighted, additive = (
+            features * hyperparameters[group_of],
+            hyperparameters[-2] * prior.additive[group_of],
+        )
+        lengths = squares @ hyperparameters[group_of]
+        smooth = hyperparameters[-2] * np.exp(2 * weighted @ features.T - lengths - lengths[:, None])
         signal = smooth + (weighted * additive) @ features.T
         covariance = (
-            signal + (trends * settings[groups:-2]) @ trends.T + (settings[-1] + errors**2) * np.eye(count)
+            signal
+            + (trends * hyperparameters[groups:-2]) @ trends.T
+            + (hyperparameters[-1] + errors**2) * np.eye(count)
         )
-        root = _inverse_root(covariance)
-        inverse = root.T @ root
-        solved = inverse @ targets
-        slope = (inverse - np.outer(solved, solved)) / 2
+        slope = Factor(covariance).likelihood_gradient(targets)
         pull = 2 * slope * smooth
         by_column = ((pull @ features + slope @ features * additive) * features).sum(axis=0)
         by_column -= pull.sum(axis=0) @ squares
@@ -112,18 +108,20 @@ def fit_settings(
             [
                 np.bincount(group_of, by_column, groups),
                 ((slope @ trends) * trends).sum(axis=0),
-                [(slope * signal).sum() / settings[-2], np.trace(slope)],
+                [(slope * signal).sum() / hyperparameters[-2], np.trace(slope)],
             ]
         )
-        return gradient * settings * prior.spreads
+        return gradient * hyperparameters * prior.stds
 
-    deviations = np.zeros(len(centre)) if start is None else (np.log(start) - centre) / prior.spreads
+    deviations = np.zeros(len(centre)) if start is None else (np.log(start) - centre) / prior.stds
     curvature = np.ones(len(centre))
     for _ in range(steps):
         gradient = gradient_at(deviations)
         curvature = _MEMORY * curvature + (1 - _MEMORY) * (1 + 2 * np.abs(gradient))
-        deviations -= np.clip(_RATE * (gradient + deviations) / curvature, -_LONGEST_STEP, _LONGEST_STEP)
-    return np.exp(centre + deviations * prior.spreads)
+        deviations -= np.clip(
+            _LEARNING_RATE * (gradient + deviations) / curvature, -_LONGEST_STEP, _LONGEST_STEP
+        )
+    return np.exp(centre + deviations * prior.stds)
 
 
 class Process:
@@ -131,27 +129,27 @@ class Process:
 
     def __init__(
         self,
-        prior: Prior,
-        settings: np.ndarray,
-        inputs: Inputs,
+        prior: Hyperprior,
+        hyperparameters: np.ndarray,
+        points: Points,
         targets: np.ndarray,
         errors: np.ndarray | float = 0.0,
     ) -> None:
         groups = len(prior.columns)
-        self._weights = np.repeat(settings[:groups], prior.columns)
-        self._variances = settings[groups:-2]
-        self.amplitude, self.noise = float(settings[-2]), float(settings[-1])
-        self._inputs = inputs
+        self._weights = np.repeat(hyperparameters[:groups], prior.columns)
+        self._variances = hyperparameters[groups:-2]
+        self.amplitude, self.noise = float(hyperparameters[-2]), float(hyperparameters[-1])
+        self._points = points
         self._additive = self.amplitude * self._weights * np.repeat(prior.additive, prior.columns)
-        self._root = _inverse_root(
-            self._kernel(inputs, inputs) + (self.noise + errors**2) * np.eye(len(targets))
-        )
-        self._whitened = self._root @ targets
+        noise = (self.noise + errors**2) * np.eye(len(targets))
+        self._factor = Factor(self._kernel(points, points) + noise)
+        self._targets = targets
+        self._whitened = self._factor.whiten(targets)
 
     @property
     def log_determinant(self) -> float:
         """Of K."""
-        return float(-2 * np.log(np.diag(self._root)).sum())
+        return self._factor.log_determinant
 
     @property
     def log_likelihood(self) -> np.ndarray:
@@ -160,14 +158,14 @@ class Process:
 
     def solved(self) -> tuple[np.ndarray, np.ndarray]:
         """K^-1 targets, and the diagonal of K^-1."""
-        return self._root.T @ self._whitened, (self._root**2).sum(axis=0)
+        return self._factor.solve(self._targets), self._factor.inverse_diagonal
 
     @property
     def chi_square(self) -> np.ndarray:
         """Of each column of the targets; about their number if they are as expected."""
         return (self._whitened**2).sum(axis=0)
 
-    def _kernel(self, a: Inputs, b: Inputs, precision: type[np.floating] = np.float64) -> np.ndarray:
+    def _kernel(self, a: Points, b: Points, precision: type[np.floating] = np.float64) -> np.ndarray:
         weights = self._weights.astype(precision)
         left, right = a.features.astype(precision, copy=False), b.features.astype(precision, copy=False)
         kernel = (2 * left * weights) @ right.T
@@ -179,17 +177,17 @@ class Process:
         kernel += (a.trends * self._variances).astype(precision) @ b.trends.astype(precision, copy=False).T
         return kernel
 
-    def predict(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """Means and standard deviations. Single precision halves the cost of scoring a whole space."""
-        reach = self._root.astype(np.float32) @ self._kernel(self._inputs, inputs, np.float32)
-        variance = self.amplitude + inputs.trends**2 @ self._variances - np.einsum("ij,ij->j", reach, reach)
+        reach = self._factor.whiten(self._kernel(self._points, points, np.float32))
+        variance = self.amplitude + points.trends**2 @ self._variances - np.einsum("ij,ij->j", reach, reach)
         if self._additive.any():
-            variance += inputs.features**2 @ self._additive.astype(np.float32)
+            variance += points.features**2 @ self._additive.astype(np.float32)
         return (reach.T @ self._whitened.astype(np.float32)).astype(float), np.sqrt(
-            np.maximum(variance, _JITTER)
+            np.maximum(variance, JITTER)
         )
 
-    def joint(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+    def joint(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """Means and their covariance."""
-        reach = self._root @ self._kernel(self._inputs, inputs)
-        return reach.T @ self._whitened, self._kernel(inputs, inputs) - reach.T @ reach
+        reach = self._factor.whiten(self._kernel(self._points, points))
+        return reach.T @ self._whitened, self._kernel(points, points) - reach.T @ reach

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 from autotune.core.evidence import by_config
 from autotune.core.job import Job, Machine
 from autotune.core.run import Run
+from autotune.models.file_sizes import recorded_sizes, size_name, sizes_path
 from autotune.models.similarity import JobTable
 from autotune.store.store import Store
 
@@ -57,12 +58,24 @@ class History:
     machines: dict[str, Machine] = field(default_factory=dict)
     # Reads other workloads' jobs, given the knobs' names and the most runs that such a job may have.
     relatives: "Callable[[Collection[str], int], History] | None" = None
+    # The bytes of those of the job's inputs that are files, as they are now.
+    sizes: Mapping[str, int] = field(default_factory=dict)
+
+    def described(self, job: Job) -> Job:
+        """The job with its files' sizes among its inputs."""
+        return _with_sizes(job, self.sizes)
 
     def without(self, jobs: Collection[Job]) -> "History":
         """As if these had never run."""
         kept = [index for index, source in enumerate(self.sources) if source.job not in jobs]
         sources, distances = [self.sources[i] for i in kept], [self.distances[i] for i in kept]
         return replace(self, own=(), sources=sources, distances=distances)
+
+
+def _with_sizes(job: Job, sizes: Mapping[str, int]) -> Job:
+    if not sizes:
+        return job
+    return replace(job, inputs=job.inputs | {size_name(name): size for name, size in sizes.items()})
 
 
 def stamp(path: Path) -> tuple[int, int] | None:
@@ -86,7 +99,8 @@ class _Catalog:
         self.counts = {count.job: count.runs for count in counts}
         self.machines = {machine.name: machine for machine in store.machines()}
         implied = record.implied_inputs if record else {}
-        self.table = JobTable(list(self.counts), implied, self.machines) if counts else None
+        sizes = recorded_sizes(store, workload)
+        self.table = JobTable(list(self.counts), implied, self.machines, sizes) if counts else None
 
     def sources(self, jobs: Sequence[Job]) -> dict[Job, list[Source]]:
         """Each job's series, newest first."""
@@ -135,25 +149,36 @@ def _catalog_at(home: Path, workload: str, written: object, _state: object) -> _
 def _catalog(store: Store, workload: str) -> _Catalog:
     written = stamp(store.document_path("workloads", workload))
     machines = stamp(store.document_path("machines", "").parent)
-    state = (store.revision(workload), store.last_change(workload), machines)
+    sizes = stamp(sizes_path(store, workload))
+    state = (store.revision(workload), store.last_change(workload), machines, sizes)
     return _catalog_at(store.home, workload, written, state)
 
 
 def read_history(
-    store: Store, job: Job, fingerprint: str = "", *, fresh: bool = False, own_history: bool = True
+    store: Store,
+    job: Job,
+    fingerprint: str = "",
+    *,
+    fresh: bool = False,
+    own_history: bool = True,
+    sizes: Mapping[str, int] | None = None,
 ) -> History:
     """Reads what is recorded of the job, and of those most like it.
 
     The job's last series under this fingerprint counts as measured, unless `fresh`. Its other series are
-    history, unless `own_history` is false.
+    history, unless `own_history` is false. `sizes` are the bytes of those of its inputs that are files.
     """
     catalog = _catalog(store, job.workload)
     relatives = partial(_read_relatives, store, job)
     if catalog.table is None:
         return History(machines=catalog.machines, relatives=relatives)
     nearest: dict[Job, float] = {}
-    distances, runs = catalog.table.distances(job), 0
-    for index in np.argsort(distances, kind="stable")[:_MOST_JOBS]:
+    sizes = sizes or {}
+    distances = catalog.table.distances(_with_sizes(job, sizes))
+    # The job itself is always read, however much its files have changed.
+    is_other = np.array([other != job for other in catalog.table.jobs])
+    runs = 0
+    for index in np.lexsort((distances, is_other))[:_MOST_JOBS]:
         if len(nearest) >= _LEAST_JOBS and runs >= _ENOUGH_RUNS:
             break
         other = catalog.table.jobs[index]
@@ -178,7 +203,7 @@ def read_history(
     # In an order that does not depend on the job, so that jobs share the models fitted to these sources.
     found.sort(key=lambda item: (item[0].job.key, item[0].fingerprint, item[0].series))
     return History(
-        own, [s for s, _ in found], [d for _, d in found], catalog.table, catalog.machines, relatives
+        own, [s for s, _ in found], [d for _, d in found], catalog.table, catalog.machines, relatives, sizes
     )
 
 

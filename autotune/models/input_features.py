@@ -35,9 +35,9 @@ class InputFeatures:
         values = self.values(inputs)
         self._logarithmic = (values > 0).all(axis=0) & ~self.unordered
         self._scales = np.ones(len(self.tests))
-        spreads = self.positions(values).std(axis=0)
+        stds = self.positions(values).std(axis=0)
         # A factor of two between sizes is never taken for a long way, however alike the inputs are.
-        self._scales = np.maximum(spreads, np.where(self._logarithmic, math.log(2), 1e-300))
+        self._scales = np.maximum(stds, np.where(self._logarithmic, math.log(2), 1e-300))
         self._scales[self.unordered] = 1
 
     def values(self, inputs: Sequence[Inputs]) -> np.ndarray:
@@ -63,3 +63,16 @@ class InputFeatures:
         gaps = (a.T[:, :, None] - b.T[:, None, :]) ** 2
         gaps[self.unordered] = gaps[self.unordered] > 0
         return gaps
+
+    def distances(self, a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of the `gaps` (a, b), without the room that those take."""
+        scales = np.sqrt(weights) * ~self.unordered
+        # Centred, so that large positions do not swamp small differences.
+        centre = a.mean(axis=0) if len(a) else 0.0
+        left = (a - centre) * scales
+        right = (b - centre) * scales
+        distances = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T
+        distances[distances < 1e-9] = 0
+        for column in np.flatnonzero(self.unordered):
+            distances += weights[column] * (a[:, [column]] != b[:, column])
+        return distances

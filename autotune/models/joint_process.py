@@ -7,13 +7,15 @@ Notation:
 
 So a configuration's speed has a part that all inputs share, one that changes smoothly with the input, and one
 that each input has alone. Each input's level is free: only differences between its runs tell anything.
-The settings are the weights of both distances, then shared, smooth, own and noise, with log-normal priors.
+The hyperparameters are the weights of both distances, then shared, smooth, own and noise. Each has a
+log-normal prior.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+
+from autotune.models.algebra import Factor
 
 # Far more than speeds between 0 and 1 can vary.
 LEVEL = 1.0
@@ -36,13 +38,13 @@ class Kernel:
         return cls(configs, inputs * 0.3, *_VARIANCES)
 
     @property
-    def settings(self) -> np.ndarray:
+    def hyperparameters(self) -> np.ndarray:
         variances = [self.shared, self.smooth, self.own, self.noise]
         return np.concatenate([self.config_weights, self.input_weights, variances])
 
-    def with_settings(self, settings: np.ndarray) -> "Kernel":
+    def with_hyperparameters(self, hyperparameters: np.ndarray) -> "Kernel":
         count = len(self.config_weights)
-        return Kernel(settings[:count], settings[count:-4], *map(float, settings[-4:]))
+        return Kernel(hyperparameters[:count], hyperparameters[count:-4], *map(float, hyperparameters[-4:]))
 
     def of_inputs(self, gaps: np.ndarray, same: np.ndarray) -> np.ndarray:
         """The factor in brackets above."""
@@ -51,11 +53,6 @@ class Kernel:
 
     def of_configs(self, gaps: np.ndarray) -> np.ndarray:
         return np.exp(-np.tensordot(self.config_weights, gaps, 1))
-
-
-def inverse_root(covariance: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor. The noise keeps the matrix positive definite."""
-    return lapack.dtrtri(lapack.dpotrf(covariance, lower=True)[0], lower=True)[0]
 
 
 def fit_kernel(
@@ -67,23 +64,20 @@ def fit_kernel(
     targets: np.ndarray,
     steps: int,
 ) -> Kernel:
-    """The most probable settings. `inputs` and `configs` give each target's place in the two sets of gaps."""
+    """The most probable kernel. `inputs` and `configs` give each target's place in the two sets of gaps."""
     from scipy.optimize import minimize
 
     prior = Kernel.prior(len(config_gaps), len(input_gaps))
-    centre, own_input = np.log(prior.settings), np.eye(input_gaps.shape[1])
+    centre, own_input = np.log(prior.hyperparameters), np.eye(input_gaps.shape[1])
     by_input, by_config = own_input[inputs], np.eye(config_gaps.shape[1])[configs]
     level = LEVEL * (inputs[:, None] == inputs)
 
     def cost(deviations: np.ndarray) -> tuple[float, np.ndarray]:
-        kernel = prior.with_settings(np.exp(centre + deviations))
+        kernel = prior.with_hyperparameters(np.exp(centre + deviations))
         across = kernel.of_inputs(input_gaps, own_input)[inputs][:, inputs]
         among = kernel.of_configs(config_gaps)[configs][:, configs]
-        root = lapack.dpotrf(across * among + level + kernel.noise * np.eye(len(targets)), lower=True)[0]
-        inverse = lapack.dpotri(root, lower=True)[0]
-        inverse = inverse + np.tril(inverse, -1).T
-        solved = inverse @ targets
-        slope = (inverse - np.outer(solved, solved)) / 2
+        factor = Factor(across * among + level + kernel.noise * np.eye(len(targets)))
+        slope = factor.likelihood_gradient(targets)
         pull = slope * among
         on_inputs, on_configs = by_input.T @ pull @ by_input, by_config.T @ (pull * across) @ by_config
         distance = np.sqrt(3 * np.tensordot(kernel.input_weights, input_gaps, 1))
@@ -95,10 +89,10 @@ def fit_kernel(
                 [on_inputs.sum(), (decay * (1 + distance)).sum(), np.trace(on_inputs), np.trace(slope)],
             ]
         )
-        value = targets @ solved / 2 + np.log(np.diag(root)).sum() + deviations @ deviations / 2
-        return value, gradient * kernel.settings + deviations
+        value = factor.negative_log_likelihood(targets) + deviations @ deviations / 2
+        return value, gradient * kernel.hyperparameters + deviations
 
-    first = np.log(start.settings) - centre
+    first = np.log(start.hyperparameters) - centre
     bounds, options = [(-5, 5)] * len(first), {"maxiter": steps}
     found = minimize(cost, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return prior.with_settings(np.exp(centre + found.x))
+    return prior.with_hyperparameters(np.exp(centre + found.x))

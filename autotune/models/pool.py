@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from autotune.models.encoding import Encoding, identities
-from autotune.models.gaussian_process import Inputs
-from autotune.models.priors import LEANINGS, ROUND_BONUS, plain_inputs
+from autotune.models.gaussian_process import Points
+from autotune.models.hyperpriors import plain_points
+from autotune.models.settings import SETTINGS
 
 Rows = np.ndarray | slice
 
@@ -44,34 +45,39 @@ class Pool:
     def _centre(self) -> np.ndarray:
         return self.encoding.features(self.codes).mean(axis=0)
 
-    def _centred_inputs(self, codes: np.ndarray) -> Inputs:
-        inputs = plain_inputs(self.encoding, codes)
-        return Inputs(inputs.features - self._centre, inputs.trends)
+    def _centred_points(self, codes: np.ndarray) -> Points:
+        points = plain_points(self.encoding, codes)
+        return Points(points.features - self._centre, points.trends)
 
     @cached_property
-    def _inputs(self) -> Inputs:
-        return self._centred_inputs(self.codes)
+    def _points(self) -> Points:
+        return self._centred_points(self.codes)
 
     @cached_property
     def _trait_scale(self) -> tuple[np.ndarray, np.ndarray]:
         traits = self.encoding.traits(self.codes)
         return traits.mean(axis=0), np.maximum(traits.std(axis=0), 0.1)
 
-    def _lean_of(self, codes: np.ndarray) -> np.ndarray:
-        mean, spread = self._trait_scale
-        lean = np.clip((self.encoding.traits(codes) - mean) / spread, -4, 4) @ LEANINGS
-        return lean + ROUND_BONUS * self.encoding.roundness(codes) if self.encoding.is_aligned else lean
+    def _standard_traits(self, codes: np.ndarray) -> np.ndarray:
+        mean, std = self._trait_scale
+        traits = np.clip((self.encoding.traits(codes) - mean) / std, -4, 4)
+        roundness = self.encoding.roundness(codes) * self.encoding.is_aligned
+        return np.column_stack([traits, roundness]).astype(np.float32)
 
     @cached_property
-    def _lean(self) -> np.ndarray:
-        return self._lean_of(self.codes)
+    def _traits(self) -> np.ndarray:
+        return self._standard_traits(self.codes)
 
-    def lean(self, codes: np.ndarray) -> np.ndarray:
+    def traits(self, codes: np.ndarray) -> np.ndarray:
+        """`Encoding.traits` as z-scores in the pool, and then the powers of two among aligned sizes."""
+        rows = self.find(codes)
+        return self._standard_traits(codes) if rows is None else self._traits[rows]
+
+    def prior_mean(self, codes: np.ndarray) -> np.ndarray:
         """By how many standard deviations each tends to be better than others, before any has run."""
-        rows = self.find(codes)
-        return self._lean_of(codes) if rows is None else self._lean[rows]
+        return self.traits(codes) @ np.array([*SETTINGS.trait_effects, SETTINGS.round_effect])
 
-    def inputs(self, codes: np.ndarray) -> Inputs:
-        """As `plain_inputs` gives them, with the features centred on the pool's mean. Do not change them."""
+    def points(self, codes: np.ndarray) -> Points:
+        """As `plain_points` gives them, with the features centred on the pool's mean. Do not change them."""
         rows = self.find(codes)
-        return self._centred_inputs(codes) if rows is None else self._inputs[rows]
+        return self._centred_points(codes) if rows is None else self._points[rows]

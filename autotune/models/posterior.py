@@ -6,15 +6,16 @@ the residuals. Its runs tell which source that is.
 Notation:
     n, m, S     observed configurations, queried ones, and sources
     score       a value on a scale where higher is better and 0.05 is about 5% (`Scale`)
-    warped      a score after the prior's `Warp`. Means, spreads and samples are all in these
+    warped      a score after the prior's `Warp`. Means, standard deviations and samples are in these
     errors      the standard error of each observed score (n,)
     ceilings    for a configuration that was only pruned, the most that it can score (n,)
-    residuals   (warped - expected) / spreads, which the process models (n, S)
+    residuals   (warped - expected) / the prior's standard deviations, which the process models (n, S)
     weights     the posterior probability of each source (S,)
 """
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Protocol
@@ -22,9 +23,9 @@ from typing import Protocol
 import numpy as np
 from scipy.special import log_ndtr
 
-from autotune.models.forecast import Expectation, Forecast
-from autotune.models.gaussian_process import Process, fit_settings
-from autotune.models.priors import rows_to_fit
+from autotune.models.gaussian_process import Process, fit_hyperparameters
+from autotune.models.hyperpriors import rows_to_fit
+from autotune.models.prior import Prior
 from autotune.models.quantities import Scale
 from autotune.models.warp import Warp
 
@@ -47,13 +48,17 @@ class Model(Protocol):
 
     scale: Scale
     warp: Warp
-    # Whether it knows anything, and whether it leans on history.
+    # Whether it knows anything, and whether it rests on history.
     informed: bool
     uses_history: bool
 
     @property
     def ranking(self) -> "Model":
         """The same evidence under the prior that best tells good configurations apart; often itself."""
+
+    @property
+    def without_history(self) -> "Model":
+        """The same evidence under a prior that expects nothing from history's results; often itself."""
 
     @property
     def observed(self) -> tuple[np.ndarray, np.ndarray]:
@@ -77,20 +82,22 @@ class Fitter(Protocol):
 
 
 class Posterior:
-    """`settings` are the process's hyperparameters; with `fit_steps`, only where their fit starts."""
+    """The prior conditioned on the data. With `fit_steps`, the `hyperparameters` are where a fit starts."""
 
     def __init__(
-        self, prior: Expectation, scale: Scale, data: Data, settings: np.ndarray | None, fit_steps: int
+        self, prior: Prior, scale: Scale, data: Data, hyperparameters: np.ndarray | None, fit_steps: int
     ) -> None:
         self._prior, self.scale, self.warp = prior, scale, prior.warp
         self.uses_history = prior.uses_history
-        self._ranking: Posterior | None = None
+        # The fitter says how to make the same posterior under its other priors.
+        self.make_ranking: Callable[[], Posterior] | None = None
+        self.make_without_history: Callable[[], Posterior] | None = None
         scores = scale.score(data.values)
         self._warped, self._errors = self.warp(scores), data.errors * self.warp.slope(scores)
         self._codes, known = data.codes, np.flatnonzero(~np.isnan(scores))
         self._rows = known[rows_to_fit(scores[known])]
-        self.informed = isinstance(prior, Forecast) or len(known) > 0
-        self.settings = prior.hyperprior.medians if settings is None else settings
+        self.informed = not prior.fitted_parameters or len(known) > 0
+        self.hyperparameters = prior.hyperprior.medians if hyperparameters is None else hyperparameters
         self._condition(fit_steps)
         self.log_likelihood = self._log_evidence + float(np.log(self.warp.slope(scores[self._rows])).sum())
         # What the prior took from these same runs flatters it (as in the Bayesian information criterion).
@@ -98,23 +105,29 @@ class Posterior:
         if len(pruned := np.flatnonzero(~np.isnan(data.bounds))):
             self._impute(pruned, self.warp(scale.score(data.bounds[pruned])))
 
-    def ranked_by(self, other: "Posterior") -> None:
-        self._ranking = other
-
     @property
     def ranking(self) -> "Posterior":
-        return self._ranking or self
+        return self.make_ranking() if self.make_ranking else self
+
+    @property
+    def without_history(self) -> "Posterior":
+        return self.make_without_history() if self.make_without_history else self
 
     def _condition(self, fit_steps: int = 0) -> None:
         prior, rows = self._prior, self._rows
         self._at = at = prior.locate(self._codes[rows])
-        residuals = (self._warped[rows, None] - at.expected) / at.spreads[:, None]
-        errors = self._errors[rows] / at.spreads
+        residuals = (self._warped[rows, None] - at.expected) / at.stds[:, None]
+        errors = self._errors[rows] / at.stds
         if fit_steps:
-            self.settings = fit_settings(
-                prior.hyperprior, at.inputs, residuals @ prior.weights, self.settings, errors, fit_steps
+            self.hyperparameters = fit_hyperparameters(
+                prior.hyperprior,
+                at.points,
+                residuals @ prior.weights,
+                self.hyperparameters,
+                errors,
+                fit_steps,
             )
-        self._process = Process(prior.hyperprior, self.settings, at.inputs, residuals, errors)
+        self._process = Process(prior.hyperprior, self.hyperparameters, at.points, residuals, errors)
         fits = self._process.log_likelihood
         self._weights = prior.weights * np.exp(fits - fits.max())
         self._weights /= self._weights.sum()
@@ -123,15 +136,15 @@ class Posterior:
         variance = (_DEGREES_OF_FREEDOM + self._process.chi_square @ self._weights) / freedom
         self._widening = math.sqrt(np.clip(variance, 1, _MOST_WIDENING**2))
         self._log_evidence = float(
-            -(self._process.log_determinant + freedom * math.log(variance)) / 2 - np.log(at.spreads).sum()
+            -(self._process.log_determinant + freedom * math.log(variance)) / 2 - np.log(at.stds).sum()
         )
 
     def _impute(self, rows: np.ndarray, ceilings: np.ndarray) -> None:
         """A pruned configuration is taken to score the mean of its prediction, cut off at its ceiling."""
-        mean, spread = self.predict(self._codes[rows], widened=False)
-        cut = np.clip((ceilings - mean) / spread, -30, 30)
+        mean, std = self.predict(self._codes[rows], widened=False)
+        cut = np.clip((ceilings - mean) / std, -30, 30)
         hazard = np.exp(-(cut**2) / 2 - log_ndtr(cut)) / math.sqrt(2 * math.pi)
-        self._warped[rows], self._errors[rows] = np.minimum(mean - spread * hazard, ceilings), 0
+        self._warped[rows], self._errors[rows] = np.minimum(mean - std * hazard, ceilings), 0
         known = np.flatnonzero(~np.isnan(self._warped))
         self._rows = known[rows_to_fit(self._warped[known])]
         self._condition()
@@ -151,23 +164,23 @@ class Posterior:
     def observed(self) -> tuple[np.ndarray, np.ndarray]:
         mean, variance, rows = self._warped.copy(), self._errors**2, self._rows
         solved, precision = self._process.solved()
-        noise = variance[rows] / self._at.spreads**2
-        mean[rows] -= self._at.spreads * noise * (solved @ self._weights)
+        noise = variance[rows] / self._at.stds**2
+        mean[rows] -= self._at.stds * noise * (solved @ self._weights)
         variance[rows] *= np.maximum(1 - noise * precision, 0)
         return mean, np.sqrt(variance)
 
     def predict(self, codes: np.ndarray, *, widened: bool = True) -> tuple[np.ndarray, np.ndarray]:
         at = self._prior.locate(codes)
-        residuals, spread = self._process.predict(at.inputs)
-        means = at.expected + at.spreads[:, None] * residuals
+        residuals, std = self._process.predict(at.points)
+        means = at.expected + at.stds[:, None] * residuals
         mean = means @ self._weights
         own = self._process.noise if widened else 0
-        variance = at.spreads**2 * (spread**2 + own) + (means - mean[:, None]) ** 2 @ self._weights
+        variance = at.stds**2 * (std**2 + own) + (means - mean[:, None]) ** 2 @ self._weights
         return mean, self._widening * (self._prior.widening if widened else 1) * np.sqrt(variance)
 
     def sample(self, codes: np.ndarray, count: int) -> np.ndarray:
         at = self._prior.locate(codes)
-        residuals, covariance = self._process.joint(at.inputs)
+        residuals, covariance = self._process.joint(at.points)
         noise = self._process.noise + 1e-6 * np.abs(covariance).max()
         root = (
             self._widening
@@ -176,7 +189,7 @@ class Posterior:
         )
         like = np.searchsorted(np.cumsum(self._weights), (np.arange(count) + 0.5) / count)
         like = np.minimum(like, len(self._weights) - 1)
-        return at.expected.T[like] + at.spreads * (residuals.T[like] + _normals(count, len(codes)) @ root.T)
+        return at.expected.T[like] + at.stds * (residuals.T[like] + _normals(count, len(codes)) @ root.T)
 
 
 @lru_cache(maxsize=16)

@@ -10,25 +10,25 @@ They then rank what is near the best well, and misjudge the value of all else. S
 them while values still come from the forecast.
 """
 
-from functools import cache
+from functools import partial
 
 import numpy as np
 
 from autotune.models.ensemble import Ensemble
-from autotune.models.forecast import Expectation, Flat, Forecast
+from autotune.models.flat_prior import FlatPrior
+from autotune.models.forecast import ForecastPrior
 from autotune.models.gaussian_process import FIT_STEPS
+from autotune.models.hyperpriors import is_due_a_fit
 from autotune.models.pool import Pool
 from autotune.models.posterior import Data, Posterior
-from autotune.models.priors import is_due_a_fit
+from autotune.models.prior import Prior
 from autotune.models.quantities import Metric, Quantity, Scale
+from autotune.models.settings import SETTINGS
 
-# Each prior's head start in log-likelihood, where the history is plausible; otherwise its handicap.
-_LOG_PRIOR_ODDS = {"forecast": 4.0, "guided": 2.0, "plain": 0.0}
+_LEAST_RUNS_TO_RANK = 3
 # Set aside after 3 or 5 runs, the forecast left 90% intervals that held two thirds of a laptop's times.
-_LEAST_RUNS_TO_RANK, _LEAST_RUNS_FOR_VALUES = 3, 10
+_LEAST_RUNS_FOR_VALUES = 10
 _LEAST_RUNS_TO_FIT = {"forecast": 5, "guided": 5, "plain": 2}
-# The settings follow the runs at this pace. That searched better than a full fit now and then.
-_FIT_STEPS_A_RUN = 2
 
 
 class PosteriorFitter:
@@ -47,52 +47,65 @@ class PosteriorFitter:
         self._for_values = self._for_ranking = self._priors[0]
         self._compared_at = 0
         self._fitted_at: dict[str, int] = {}
-        self._forecasts: dict[Scale, Forecast] = {}
-        self._settings: dict[str, np.ndarray] = {}
+        self._forecasts: dict[Scale, ForecastPrior] = {}
+        self._hyperparameters: dict[str, np.ndarray] = {}
+        self._posteriors: dict[str, Posterior] = {}
 
-    def _prior(self, name: str, scale: Scale, data: Data) -> Expectation:
+    def _prior(self, name: str) -> Prior:
+        data = self._data
+        scale = self._scale
         if name == "forecast" and self._history is not None:
             if scale not in self._forecasts:
-                self._forecasts = {scale: Forecast(self._history, self._quantity, scale, self._usable)}
+                self._forecasts = {scale: ForecastPrior(self._history, self._quantity, scale, self._usable)}
             return self._forecasts[scale]
-        known, guide = ~np.isnan(data.values), self._guide if name == "guided" else None
-        return Flat(
+        known = ~np.isnan(data.values)
+        return FlatPrior(
             self._pool,
-            guide,
+            self._guide if name == "guided" else None,
             self._quantity,
             data.codes[known],
             scale.score(data.values[known]),
             data.errors[known],
         )
 
-    def fit(self, data: Data) -> Posterior:
-        scale = Scale.fitting(self._quantity, [data.values, data.bounds, *self._recorded])
-        count = int((~np.isnan(data.values)).sum())
-        if due := is_due_a_fit(count, self._compared_at):
-            self._compared_at = count
-
-        @cache
-        def under(name: str) -> Posterior:
+    def _under(self, name: str) -> Posterior:
+        """The posterior of the latest data under one of the priors. It is made when first needed."""
+        if name not in self._posteriors:
             steps = 0
-            if count >= _LEAST_RUNS_TO_FIT[name]:
-                steps = min(_FIT_STEPS_A_RUN * max(count - self._fitted_at.get(name, 1), 0), FIT_STEPS)
-                self._fitted_at[name] = count
-            posterior = Posterior(
-                self._prior(name, scale, data), scale, data, self._settings.get(name), steps
-            )
-            self._settings[name] = posterior.settings
-            return posterior
+            if self._count >= _LEAST_RUNS_TO_FIT[name]:
+                new_runs = max(self._count - self._fitted_at.get(name, 1), 0)
+                steps = min(SETTINGS.fit_steps_per_run * new_runs, FIT_STEPS)
+                self._fitted_at[name] = self._count
+            start = self._hyperparameters.get(name)
+            self._posteriors[name] = Posterior(self._prior(name), self._scale, self._data, start, steps)
+            self._hyperparameters[name] = self._posteriors[name].hyperparameters
+        return self._posteriors[name]
 
-        if due and count >= _LEAST_RUNS_TO_RANK and len(self._priors) > 1 and self._guide is not None:
-            sign = 1 if self._guide.is_plausible else -1
+    def _compare_priors(self, guide: Ensemble) -> None:
+        """Learns how far to trust history: each prior counts by how well it explains the job's own runs."""
+        # History that is not plausible has a handicap in place of its head start.
+        sign = 1 if guide.is_plausible else -1
+        head_starts = {"forecast": SETTINGS.forecast_odds, "guided": SETTINGS.guided_odds, "plain": 0.0}
 
-            def log_odds(name: str) -> float:
-                return under(name).log_likelihood + sign * _LOG_PRIOR_ODDS[name]
+        def log_odds(name: str) -> float:
+            return self._under(name).log_likelihood + sign * head_starts[name]
 
-            self._for_ranking = max(("guided", "plain"), key=log_odds)
-            if count >= _LEAST_RUNS_FOR_VALUES or "forecast" not in self._priors:
-                self._for_values = max(self._priors, key=log_odds)
-        posterior = under(self._for_values)
+        self._for_ranking = max(("guided", "plain"), key=log_odds)
+        if self._count >= _LEAST_RUNS_FOR_VALUES or "forecast" not in self._priors:
+            self._for_values = max(self._priors, key=log_odds)
+
+    def fit(self, data: Data) -> Posterior:
+        self._data = data
+        self._scale = Scale.fitting(self._quantity, [data.values, data.bounds, *self._recorded])
+        self._count = int((~np.isnan(data.values)).sum())
+        self._posteriors = {}
+        if is_due_a_fit(self._count, self._compared_at):
+            self._compared_at = self._count
+            if self._count >= _LEAST_RUNS_TO_RANK and len(self._priors) > 1 and self._guide is not None:
+                self._compare_priors(self._guide)
+        posterior = self._under(self._for_values)
         if self._for_ranking != self._for_values:
-            posterior.ranked_by(under(self._for_ranking))
+            posterior.make_ranking = partial(self._under, self._for_ranking)
+        if self._for_values != "plain" and "plain" in self._priors:
+            posterior.make_without_history = partial(self._under, "plain")
         return posterior

@@ -16,7 +16,9 @@ import numpy as np
 
 from autotune.core.job import Job, Machine
 from autotune.core.values import format_value, is_number, key_of
+from autotune.models.algebra import Factor
 from autotune.models.encoding import is_round
+from autotune.models.file_sizes import is_size, size_name
 
 # Distances: a recorded job counts exp(-distance) as much as the job itself would.
 _PER_LOG_INPUT = 2.5
@@ -26,7 +28,15 @@ _OTHER_MACHINE = 1.5
 _UNLIKE_MACHINE = 2.0
 
 # Standard deviations of a job's overall level, on a log scale, by what differs.
-_SLOPE, _CURVE, _MACHINE, _NAME, _REPEAT = 1.0, 0.3, 0.7, 0.4, 0.05
+_SLOPE = 1.0
+# Most programs take about twice as long for twice the bytes.
+_SLOPE_OF_BYTES = 0.3
+_CURVE = 0.3
+_MACHINE = 0.7
+# For a name that comes with numbers, such as a file's size, and for one of which nothing else is known.
+_DESCRIBED_NAME = 0.4
+_BARE_NAME = 2.0
+_REPEAT = 0.05
 
 
 def _log(value: float) -> float:
@@ -49,14 +59,16 @@ def _unlikeness(one: str, other: str, machines: Mapping[str, Machine]) -> float:
 
 
 class JobTable:
-    """A workload's recorded jobs, as numbers."""
+    """A workload's recorded jobs, as numbers. `sizes` are those of their files, by job key and input."""
 
     def __init__(
         self,
         jobs: Sequence[Job],
         implied: Mapping[str, Mapping[str, Mapping[str, Any]]],
         machines: Mapping[str, Machine],
+        sizes: Mapping[str, Mapping[str, int]] | None = None,
     ) -> None:
+        self._file_sizes = sizes or {}
         self.jobs, self.machines, self._implied = jobs, machines, implied
         described = [self.inputs_of(job) for job in jobs]
         names = sorted({name for inputs in described for name in inputs})
@@ -70,8 +82,9 @@ class JobTable:
         self._sizes = np.array([name in jobs[0].inputs for name in self.numbers], dtype=bool)
 
     def inputs_of(self, job: Job) -> dict[str, Any]:
-        """With those that follow from them, such as a model's size."""
-        implied: dict[str, Any] = {}
+        """With those that follow from them, such as the size of a model or a file."""
+        sizes = self._file_sizes.get(job.key, {})
+        implied: dict[str, Any] = {size_name(name): size for name, size in sizes.items()}
         for name, value in job.inputs.items():
             implied |= self._implied.get(name, {}).get(format_value(value), {})
         return implied | job.inputs
@@ -82,6 +95,12 @@ class JobTable:
 
     def _label(self, job: Job) -> list[str]:
         return [key_of(job.inputs.get(name)) for name in self.names]
+
+    def _name_std(self, job: Job) -> float:
+        """How far a job's named inputs may set its level apart from what its numbers suggest."""
+        known = self.inputs_of(job)
+        described = any(name in known for name in self.numbers if name not in self.jobs[0].inputs)
+        return _DESCRIBED_NAME if described else _BARE_NAME
 
     def has_seen(self, name: str, value: Any) -> bool:
         return name in self.names and bool((self._labels[:, self.names.index(name)] == key_of(value)).any())
@@ -124,14 +143,18 @@ class JobTable:
         labels = np.array([repr(self._label(each)) for each in jobs])
         same_machine = machines[:, None] == machines
         curve = np.exp(-np.abs(logs[:, None] - logs).sum(axis=2) / 3)
-        covariance = 100 + _SLOPE**2 * logs @ logs.T + _CURVE**2 * curve * (1 + same_machine) / 2
-        covariance += _MACHINE**2 * same_machine + _NAME**2 * (labels[:, None] == labels)
+        slope_stds = np.array([_SLOPE_OF_BYTES if is_size(name) else _SLOPE for name in self.numbers])
+        name_stds = np.array([self._name_std(each) for each in jobs])
+        covariance = 100 + (logs * slope_stds**2) @ logs.T + _CURVE**2 * curve * (1 + same_machine) / 2
+        covariance += _MACHINE**2 * same_machine + np.outer(name_stds, name_stds) * (
+            labels[:, None] == labels
+        )
         covariance += _REPEAT**2 * np.eye(len(jobs))
         varies = np.ptp(logs, axis=0) > 0
         expected = slope * logs.sum(axis=1) / max(varies.sum(), 1)
         expected += (levels - expected[:-1]).mean()
         residuals = levels - expected[:-1]
-        weights, solved = np.linalg.solve(covariance[:-1, :-1], np.c_[covariance[:-1, -1], residuals]).T
+        weights, solved = Factor(covariance[:-1, :-1]).solve(np.c_[covariance[:-1, -1], residuals]).T
         variance = covariance[-1, -1] - weights @ covariance[:-1, -1]
         reduced_chi_square = (residuals @ solved + 2) / (len(others) + 1)
         return float(expected[-1] + weights @ residuals), math.sqrt(

@@ -16,10 +16,11 @@ import numpy as np
 from autotune.core.run import Run
 from autotune.core.values import is_number, key_of
 from autotune.models.encoding import Encoding, identities
-from autotune.models.gaussian_process import Process, fit_settings
+from autotune.models.gaussian_process import Process, fit_hyperparameters
 from autotune.models.history import Source
-from autotune.models.priors import ROUND_BONUS, plain_inputs, plain_prior, rows_to_fit
+from autotune.models.hyperpriors import plain_hyperprior, plain_points, rows_to_fit
 from autotune.models.quantities import Metric, Quantity, Scale, relative_speeds
+from autotune.models.settings import SETTINGS
 
 # What was never run is taken for this many standard deviations slower than it is expected to be.
 _CAUTION = 0.5
@@ -32,27 +33,32 @@ class _Imputer:
     """Predicts a column of a source where it was not recorded."""
 
     def __init__(
-        self, encoding: Encoding, codes: np.ndarray, targets: np.ndarray, usual_spread: float, *, smooth: bool
+        self, encoding: Encoding, codes: np.ndarray, targets: np.ndarray, usual_std: float, *, smooth: bool
     ) -> None:
         rows = rows_to_fit(targets)
         codes, targets = codes[rows], targets[rows]
         self._encoding, self._centre = encoding, targets.mean()
-        self._spread = math.sqrt((targets.var() * len(rows) + usual_spread**2) / len(rows))
-        self._bonus, self._roundness = 0.0 if smooth else ROUND_BONUS, encoding.roundness(codes).mean()
-        inputs = plain_inputs(encoding, codes)
-        prior = plain_prior(encoding, inputs, 2.0) if smooth else plain_prior(encoding, inputs)
-        residuals = (targets - self._centre) / self._spread - self._expected(codes)
-        settings = (
-            fit_settings(prior, inputs, residuals) if len(rows) >= _LEAST_RUNS_TO_FIT else prior.medians
+        self._std = math.sqrt((targets.var() * len(rows) + usual_std**2) / len(rows))
+        self._bonus, self._roundness = (
+            0.0 if smooth else SETTINGS.round_effect,
+            encoding.roundness(codes).mean(),
         )
-        self._process = Process(prior, settings, inputs, residuals)
+        points = plain_points(encoding, codes)
+        prior = plain_hyperprior(encoding, points, 2.0) if smooth else plain_hyperprior(encoding, points)
+        residuals = (targets - self._centre) / self._std - self._expected(codes)
+        hyperparameters = (
+            fit_hyperparameters(prior, points, residuals)
+            if len(rows) >= _LEAST_RUNS_TO_FIT
+            else prior.medians
+        )
+        self._process = Process(prior, hyperparameters, points, residuals)
 
     def _expected(self, codes: np.ndarray) -> np.ndarray:
         return self._bonus * (self._encoding.roundness(codes) - self._roundness)
 
     def predict(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, spread = self._process.predict(plain_inputs(self._encoding, codes))
-        return self._centre + self._spread * (mean + self._expected(codes)), self._spread * spread
+        mean, std = self._process.predict(plain_points(self._encoding, codes))
+        return self._centre + self._std * (mean + self._expected(codes)), self._std * std
 
 
 def _nearest_slice(runs: Sequence[Run], name: str, wanted: object) -> Sequence[Run]:
@@ -118,8 +124,8 @@ class SourceModel:
     def speeds_at(self, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         speeds, missing = self.speeds[rows], rows < 0
         if missing.any():
-            mean, spread = self._speed_imputer.predict(codes[missing])
-            speeds[missing] = np.clip(mean - _CAUTION * spread, 0, 1)
+            mean, std = self._speed_imputer.predict(codes[missing])
+            speeds[missing] = np.clip(mean - _CAUTION * std, 0, 1)
         return speeds
 
     def risks_at(self, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:

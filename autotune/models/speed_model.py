@@ -1,18 +1,27 @@
 """Each configuration's speed on any input, relative to the best there, from results on a few of each."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from autotune.core.values import Inputs
+from autotune.models.algebra import Factor
 from autotune.models.input_features import InputFeatures
-from autotune.models.joint_process import LEVEL, Kernel, fit_kernel, inverse_root
+from autotune.models.joint_process import LEVEL, Kernel, fit_kernel
 
 # Cost grows with the cube of these. Past them, the inputs that were measured last are used.
-_MOST_RESULTS, _MOST_FITTED, _MOST_OF_AN_INPUT = 1500, 500, 100
+_MOST_RESULTS = 1500
+_MOST_FITTED = 500
+_MOST_OF_AN_INPUT = 100
 # A fit during a search starts near its answer. One of many stored runs at once does not.
-_WARM_STEPS, _COLD_STEPS = 15, 100
-_REFIT_GROWTH, _FEWEST_FITTED = 1.4, 12
+_WARM_STEPS = 15
+_COLD_STEPS = 100
+# The kernel is fitted again whenever the results have grown so many times.
+_REFIT_GROWTH = 1.4
+_FEWEST_FITTED = 12
+# More new results than this are taken in sooner by factorising anew.
+_MOST_APPENDED = 8
 # What a configuration that nothing is known of is expected to reach, so that the level starts near its own.
 _USUAL_SPEED = 0.7
 
@@ -44,34 +53,63 @@ class SpeedModel:
         self._tests: object = None
 
     def update(
-        self, inputs: Sequence[Inputs], configs: np.ndarray, aspects: np.ndarray, results: Results
+        self, inputs: Sequence[Inputs], configs: np.ndarray, groups: np.ndarray, results: Results
     ) -> None:
-        """`configs` are rows of features; `aspects` has a row for each group of their columns."""
+        """`configs` are rows of features; `groups` has a row for each group of their columns."""
+        self.describe(inputs, configs, groups)
         speeds = _newest(results)
-        changed, grown = len(inputs) != self._input_count, len(configs) != len(self._configs)
-        if changed:
-            self.features, self._input_count = InputFeatures(inputs), len(inputs)
-            self.positions = self.features.positions(self.features.values(inputs))
-        if self.features.tests != self._tests:
-            self._tests, self._fitted = self.features.tests, 0
-            self._kernel = Kernel.prior(len(aspects), len(self.features.tests))
-        self._configs, self._aspects = configs, aspects
         if max(_FEWEST_FITTED, self._fitted * _REFIT_GROWTH) <= len(speeds):
             self._fit(speeds)
-            changed = True
-        if changed or grown:
-            self._compare_configs(0 if changed else len(self._among))
-        if changed or not all(pair in speeds for pair in self._pairs):
-            self._factorise(list(speeds))
+            self._compare_configs(0)
+            self._set_pairs([])
+        self._condition(speeds)
+
+    def describe(self, inputs: Sequence[Inputs], configs: np.ndarray, groups: np.ndarray) -> None:
+        """Takes in new inputs and configurations, and no results. After new inputs it rests on none."""
+        known_configs = len(self._configs)
+        self._configs = configs
+        self._groups = groups
+        if len(inputs) != self._input_count:
+            self._input_count = len(inputs)
+            self.features = InputFeatures(inputs)
+            self.positions = self.features.positions(self.features.values(inputs))
+            self._set_pairs([])
+            if self.features.tests != self._tests:
+                self._tests = self.features.tests
+                self._fitted = 0
+                self._kernel = Kernel.prior(len(groups), len(self.features.tests))
+                known_configs = 0
+        if known_configs < len(configs):
+            self._compare_configs(known_configs)
+
+    @property
+    def fitted_results(self) -> int:
+        """How many results there were when the kernel was last fitted."""
+        return self._fitted
+
+    def resting_on(self, results: Results, earlier: "SpeedModel | None" = None) -> "SpeedModel":
+        """A copy with this kernel that knows only those results. An `earlier` copy is reused if it can be."""
+        is_current = earlier and earlier._among is self._among and earlier.positions is self.positions
+        other = earlier if earlier and is_current else copy.copy(self)
+        if not is_current:
+            other._set_pairs([])
+        other._condition(_newest(results))
+        return other
+
+    def _condition(self, speeds: Mapping[tuple[int, int], float]) -> None:
         known = set(self._pairs)
-        for pair in [pair for pair in speeds if pair not in known]:
-            self._append(pair)
-        self._whitened = self._root @ np.array([speeds[pair] - _USUAL_SPEED for pair in self._pairs])
+        new = [pair for pair in speeds if pair not in known]
+        if not known or len(known) + len(new) > len(speeds) or len(new) > _MOST_APPENDED:
+            self._factorise(list(speeds))
+        else:
+            for pair in new:
+                self._append(pair)
+        self._whitened = self._factor.whiten(np.array([speeds[pair] - _USUAL_SPEED for pair in self._pairs]))
 
     def _config_gaps(self, numbers: np.ndarray) -> np.ndarray:
-        """Between those and every configuration (aspects, numbers, all)."""
+        """Between those and every configuration (groups, numbers, all)."""
         gaps = []
-        for columns in self._aspects:
+        for columns in self._groups:
             part = self._configs[:, columns]
             lengths = (part**2).sum(axis=1)
             gaps.append(np.maximum(lengths[numbers, None] + lengths - 2 * part[numbers] @ part.T, 0))
@@ -107,9 +145,7 @@ class SpeedModel:
         self._set_pairs(pairs)
         across, same = self._across(self.positions[self._inputs], self._inputs)
         covariance = across * self._among[self._columns][:, self._columns] + LEVEL * same
-        self._root = (
-            inverse_root(covariance + self._kernel.noise * np.eye(len(pairs))) if pairs else covariance
-        )
+        self._factor = Factor(covariance + self._kernel.noise * np.eye(len(pairs)))
 
     def _set_pairs(self, pairs: list[tuple[int, int]]) -> None:
         self._pairs = pairs
@@ -118,12 +154,9 @@ class SpeedModel:
     def _append(self, pair: tuple[int, int]) -> None:
         """One more row of the factor, which costs far less than all of it anew."""
         across, same = self._across(self.positions[[pair[0]]], np.array([pair[0]]))
-        reach = self._root @ (across[0] * self._among[pair[1], self._columns] + LEVEL * same[0])
         kernel = self._kernel
-        rest = np.sqrt(kernel.shared + kernel.smooth + kernel.own + LEVEL + kernel.noise - reach @ reach)
-        row = np.append(-reach @ self._root, 1) / rest
-        self._root = np.pad(self._root, (0, 1))
-        self._root[-1] = row
+        variance = kernel.shared + kernel.smooth + kernel.own + LEVEL + kernel.noise
+        self._factor.append(across[0] * self._among[pair[1], self._columns] + LEVEL * same[0], variance)
         self._set_pairs([*self._pairs, pair])
 
     def _across(self, positions: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +169,7 @@ class SpeedModel:
     def means(self, positions: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Of every configuration on each of these inputs, whose number is -1 if they have none."""
         across, same = self._across(positions, numbers)
-        solved = self._whitened @ self._root
+        solved = self._whitened @ self._factor.inverse_root
         return (
             _USUAL_SPEED + (across * solved) @ self._among[self._columns] + LEVEL * (same @ solved)[:, None]
         )
@@ -144,7 +177,7 @@ class SpeedModel:
     def joint(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Every configuration's mean on one input, and their covariance."""
         across, same = self._across(self.positions[[number]], np.array([number]))
-        reach = self._root @ (across.T * self._among[self._columns] + LEVEL * same.T)
+        reach = self._factor.whiten(across.T * self._among[self._columns] + LEVEL * same.T)
         kernel = self._kernel
         prior = (kernel.shared + kernel.smooth + kernel.own) * self._among + LEVEL
         return _USUAL_SPEED + self._whitened @ reach, prior - reach.T @ reach
@@ -154,14 +187,14 @@ class SpeedModel:
         return int((self._inputs == number).sum())
 
     def like(self) -> "SpeedModel":
-        """One with the same settings, for other results of the same inputs."""
+        """One with the same hyperparameters, for other results of the same inputs."""
         other = SpeedModel()
         other._kernel, other._tests, other._fitted = self._kernel, self._tests, self._fitted
         return other
 
     def distances(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Squared, between two sets of positions, by what has turned out to matter."""
-        return np.tensordot(self._kernel.input_weights, self.features.gaps(a, b), 1)
+        return self.features.distances(a, b, self._kernel.input_weights)
 
 
 def _newest(results: Results) -> dict[tuple[int, int], float]:

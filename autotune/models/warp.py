@@ -9,7 +9,8 @@ Notation:
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-_LEAST_SCORES, _MOST_KNOTS = 3, 120
+_LEAST_SCORES = 3
+_MOST_KNOTS = 120
 # Beyond any score, as the logarithm of a float is.
 _FAR = 1e4
 
@@ -28,7 +29,7 @@ class Warp:
 
 
 class RankWarp(Warp):
-    """Half rank, which tells slow runs apart, and half relative speed, which tells how good the best are.
+    """A blend of rank, which tells slow runs apart, and relative speed, which tells how good the best are.
 
     It keeps the scores' order and standard deviation, and leaves those from the best up as they are.
     """

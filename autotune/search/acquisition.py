@@ -14,9 +14,10 @@ from functools import reduce
 import numpy as np
 from scipy.special import ndtr
 
+from autotune.models.algebra import expected_improvement
 from autotune.models.posterior import Model
+from autotune.models.settings import SETTINGS
 from autotune.search.beliefs import Beliefs
-from autotune.search.prediction import expected_improvement
 
 # Bounds the work for each candidate. It is enough for an exact answer with 60 points in two objectives.
 _MOST_CELLS = 4096
@@ -25,34 +26,30 @@ _QUANTILES = (0, 0.25, 0.5, 0.75)
 
 
 class Acquisition:
-    """Counts on the `running` ones to give what is expected of them.
+    """Gives the expected gain of each candidate. It counts on the `running` ones to give what is expected.
 
-    Only what beats the runs so far by `margin` of their standard deviations counts as a gain. `exploration`
-    multiplies the models' spreads. With `to_the_ends`, no objective counts as spanning more than a factor
-    of e along the frontier; otherwise a point that is far behind in one has little volume to gain in another.
+    An `exploring` step goes by the job's own runs alone, and seeks a large gain: only what beats the best by
+    a margin counts. With several objectives it seeks the frontier's ends instead. No objective then counts as
+    spanning more than a factor of e along the frontier, since otherwise a point that is far behind in one has
+    little volume to gain in another.
     """
 
-    def __init__(
-        self,
-        beliefs: Beliefs,
-        running: np.ndarray,
-        margin: float = 0.0,
-        exploration: float = 1.0,
-        *,
-        to_the_ends: bool = False,
-    ) -> None:
-        self._beliefs, self._exploration = beliefs, exploration
+    def __init__(self, beliefs: Beliefs, running: np.ndarray, *, exploring: bool = False) -> None:
+        self._beliefs = beliefs
         self._axes: list[_Axis] = []
         if not len(rows := beliefs.frontier):
             return
         most = max(int(_MOST_CELLS ** (1 / len(beliefs.metrics))) - 1, 1)
+        several = len(beliefs.metrics) > 1
+        # Under a limit, the best lies next to where the limit bites, and gains come in small steps.
+        margin = SETTINGS.exploring_margin if exploring and not several and not beliefs.limits else 0.0
         for metric in beliefs.metrics:
             scores = beliefs.scores_in(metric)
             knots = scores[rows]
-            if len(beliefs.metrics) > 1:
+            if several:
                 knots = np.r_[knots, np.quantile(scores[np.isfinite(scores)], _QUANTILES, method="lower")]
-            span = max(np.ptp(scores[rows]), 1.0) if to_the_ends else 1.0
-            model = beliefs.model(metric).ranking
+            span = max(np.ptp(scores[rows]), 1.0) if exploring and several else 1.0
+            model = beliefs.model(metric).without_history if exploring else beliefs.model(metric).ranking
             self._axes.append(_Axis(model, running, scores[rows], knots, most, margin, span))
         covered = (
             reduce(np.logical_and.outer, point)
@@ -65,7 +62,7 @@ class Acquisition:
         valid = (1 - self._beliefs.risk(codes)) * self._beliefs.allowed(codes)
         if not self._axes:
             return valid
-        first, *others = (axis.shares(codes, self._exploration) for axis in self._axes)
+        first, *others = (axis.shares(codes) for axis in self._axes)
         gains = np.tensordot(first, self._open, 1)
         for shares in others:
             gains = np.einsum("mc...,mc->m...", gains, shares)
@@ -93,12 +90,12 @@ class _Axis:
         # Whether each point of the frontier reaches the end of each cell (p, cells).
         self.covered = points[:, None] >= np.r_[knots, np.inf]
 
-    def shares(self, codes: np.ndarray, exploration: float) -> np.ndarray:
+    def shares(self, codes: np.ndarray) -> np.ndarray:
         """How much of each cell's width a candidate is expected to reach (m, cells)."""
-        mean, spread = self._model.predict(codes, widened=False)
-        spread, heights = exploration * spread, self._heights
-        beyond = expected_improvement(mean[:, None], spread[:, None], heights)
+        mean, std = self._model.predict(codes, widened=False)
+        heights = self._heights
+        beyond = expected_improvement(mean[:, None], std[:, None], heights)
         between = -np.diff(beyond) * np.diff(self._speeds) / np.maximum(np.diff(heights), 1e-12)
         # One that falls a little short of the worst run still reaches most of the way to it.
-        lowest = self._speeds[0] * ndtr((mean - heights[0]) / spread + 1)
+        lowest = self._speeds[0] * ndtr((mean - heights[0]) / std + 1)
         return np.c_[lowest, between, beyond[:, -1] / self._span]

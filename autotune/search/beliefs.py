@@ -29,7 +29,7 @@ from autotune.space.space import Space
 from autotune.stats.objective import Objective
 
 POSTERIOR_SAMPLES = 256
-# With this many runs of its own, a job no longer leans on others.
+# With this many runs of its own, a job no longer depends on others.
 _RUNS_TO_BE_FAMILIAR = 10
 # The best is judged this many standard deviations below its mean, so that one lucky sample does not win.
 _CAUTION = 0.7
@@ -160,8 +160,8 @@ class Beliefs:
         if not observed.accepted.any():
             return None
         if observed.noise:
-            mean, spread = self.model().observed
-            utilities = mean - _CAUTION * spread
+            mean, std = self.model().observed
+            utilities = mean - _CAUTION * std
         else:
             utilities = observed.values[self.metric] * (1 if self.metric.maximize else -1)
         return self.runs[int(np.argmax(np.where(observed.accepted, utilities, -np.inf)))]
@@ -190,31 +190,31 @@ class Beliefs:
         chance = np.ones(len(codes))
         for limit in self.limits:
             model = self.model(limit)
-            mean, spread = model.predict(codes)
-            chance *= ndtr((mean - model.scale.score(np.ones(1))) / spread)
+            mean, std = model.predict(codes)
+            chance *= ndtr((mean - model.scale.score(np.ones(1))) / std)
         return chance
 
     def predict(self, codes: np.ndarray) -> Prediction:
         model, observed = self.model(), self.observed
-        mean, spread = model.predict(codes)
+        mean, std = model.predict(codes)
         risk, allowed = self.risk(codes), self.allowed(codes)
         if not self.runs:
-            return Prediction(mean, spread, risk, allowed, np.zeros(len(codes), dtype=bool), model.warp)
+            return Prediction(mean, std, risk, allowed, np.zeros(len(codes), dtype=bool), model.warp)
         rows = observed.rows_of(identities(codes))
         measured, rows = rows >= 0, rows[rows >= 0]
-        means, spreads = (column[rows] for column in model.observed)
-        mean[measured], spread[measured] = (
+        means, stds = (column[rows] for column in model.observed)
+        mean[measured], std[measured] = (
             np.where(np.isnan(means), mean[measured], means),
-            np.nan_to_num(spreads),
+            np.nan_to_num(stds),
         )
         risk[measured], allowed[measured] = observed.failed[rows], (observed.accepted | observed.failed)[rows]
-        return Prediction(mean, spread, risk, allowed, measured, model.warp)
+        return Prediction(mean, std, risk, allowed, measured, model.warp)
 
     def sample(self, codes: np.ndarray, prediction: Prediction) -> np.ndarray:
         """Rows of scores that these configurations could have together; -inf where one is not valid."""
         warped = self.model().sample(codes, POSTERIOR_SAMPLES)
         warped[:, prediction.measured] = prediction.mean[prediction.measured]
-        if (errors := prediction.spread * prediction.measured).any():
+        if (errors := prediction.std * prediction.measured).any():
             warped += errors * np.random.default_rng(1).standard_normal(warped.shape)
         scores = prediction.warp.inverse(warped)
         # One draw for a whole sample: what breaks one configuration tends to break those like it.

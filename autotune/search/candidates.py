@@ -34,7 +34,7 @@ class Candidates:
     def __init__(self, space: Space, sources: Iterable[SourceModel]) -> None:
         self._space, encoding = space, encoding_of(space)
         self._neighbours: dict[str, dict[str, Config]] = {}
-        most = min(_MOST_LISTED, _MOST_CELLS // (1 + sum(aspect.columns for aspect in encoding.aspects)))
+        most = min(_MOST_LISTED, _MOST_CELLS // (1 + sum(group.columns for group in encoding.groups)))
         listed = space.listed
         self.whole = listed is not None and len(listed) <= most
         configs: Sequence[Config] = listed or ()

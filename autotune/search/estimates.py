@@ -34,7 +34,7 @@ class Estimate:
         return {"metric": metric, "estimate": self.value, "low": self.low, "high": self.high}
 
 
-def _measurement_spread(beliefs: Beliefs, config: Config) -> float:
+def _measurement_std(beliefs: Beliefs, config: Config) -> float:
     """How far another run's median could be from this one's."""
     run = beliefs.run_of(config)
     return max(noise_of(run) / math.sqrt(max(len(run.samples), 1)) if run else 0.0, _LEAST_NOISE)
@@ -44,9 +44,9 @@ def estimate_at(beliefs: Beliefs, config: Config, prediction: Prediction, row: i
     risk, measured, model = float(prediction.risk[row]), bool(prediction.measured[row]), beliefs.model()
     if not model.informed or (measured and risk):
         return Estimate(None, None, None, risk, measured)
-    mean, spread, steps = prediction.mean[row], prediction.spread[row], np.array([-1, 0, 1]) * INTERVAL
+    mean, std, steps = prediction.mean[row], prediction.std[row], np.array([-1, 0, 1]) * INTERVAL
     if not measured:
-        low, value, high = sorted(model.scale.value(model.warp.inverse(mean + steps * spread)).tolist())
+        low, value, high = sorted(model.scale.value(model.warp.inverse(mean + steps * std)).tolist())
         return Estimate(value, low, high, risk, measured)
     data, own = beliefs.observed.data(beliefs.metric), beliefs.observed.rows_of(beliefs.ids_of([config]))[0]
     if beliefs.observed.pruned[own]:
@@ -56,8 +56,8 @@ def estimate_at(beliefs: Beliefs, config: Config, prediction: Prediction, row: i
             model.scale.value(guess + np.array([-1, 0, 1]) * (ceiling - guess)).tolist()
         )
         return Estimate(value, low, high, risk, measured=False)
-    spread, value = max(data.errors[own], _measurement_spread(beliefs, config)), float(data.values[own])
-    low, _, high = sorted(model.scale.value(model.scale.score(data.values[own]) + steps * spread).tolist())
+    std, value = max(data.errors[own], _measurement_std(beliefs, config)), float(data.values[own])
+    low, _, high = sorted(model.scale.value(model.scale.score(data.values[own]) + steps * std).tolist())
     return Estimate(value, low, high, risk, measured)
 
 
@@ -73,8 +73,8 @@ def compare(beliefs: Beliefs, a: Config, b: Config) -> float | None:
     if not beliefs.model().informed and not prediction.measured.all():
         return None
     samples = beliefs.sample(codes, prediction)
-    spreads = [_measurement_spread(beliefs, config) for config in (a, b)] * prediction.measured
-    samples += spreads * np.random.default_rng(0).standard_normal(samples.shape)
+    stds = [_measurement_std(beliefs, config) for config in (a, b)] * prediction.measured
+    samples += stds * np.random.default_rng(0).standard_normal(samples.shape)
     if (codes[0] == codes[1]).all():
         return 0.5
     return float(np.mean(samples[:, 0] > samples[:, 1]) + np.mean(samples[:, 0] == samples[:, 1]) / 2)

@@ -29,7 +29,7 @@ def _first_moves(beliefs: Beliefs, start: Config) -> dict[str, Config]:
         return moves
     prediction, items = beliefs.predict(beliefs.encoding.codes(list(moves.values()))), list(moves.items())
     return dict(
-        items[row] for row in np.argsort(-prediction.mean - prediction.spread, kind="stable")[:_MOST_MOVES]
+        items[row] for row in np.argsort(-prediction.mean - prediction.std, kind="stable")[:_MOST_MOVES]
     )
 
 

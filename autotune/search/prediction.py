@@ -1,17 +1,12 @@
 """What the posterior says about some configurations."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
 
+from autotune.models.algebra import expected_improvement
 from autotune.models.warp import Warp
-
-
-def expected_improvement(mean: np.ndarray, spread: np.ndarray, best: np.ndarray | float) -> np.ndarray:
-    lead = np.maximum((mean - best) / spread, -30)
-    return spread * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / math.sqrt(2 * math.pi))
 
 
 @dataclass(frozen=True)
@@ -22,7 +17,7 @@ class Prediction:
     """
 
     mean: np.ndarray
-    spread: np.ndarray
+    std: np.ndarray
     risk: np.ndarray
     allowed: np.ndarray
     measured: np.ndarray
@@ -31,7 +26,7 @@ class Prediction:
     def __getitem__(self, rows: np.ndarray) -> "Prediction":
         return Prediction(
             self.mean[rows],
-            self.spread[rows],
+            self.std[rows],
             self.risk[rows],
             self.allowed[rows],
             self.measured[rows],
@@ -44,10 +39,10 @@ class Prediction:
 
     def lead(self, score: float) -> np.ndarray:
         """How many standard deviations each is expected to lie above `score`."""
-        return (self.mean - self.warp(score)) / (self.spread + 1e-9)
+        return (self.mean - self.warp(score)) / (self.std + 1e-9)
 
     def expected_improvement(self, score: float) -> np.ndarray:
-        return expected_improvement(self.mean, self.spread + 1e-9, self.warp(score)) * self.valid
+        return expected_improvement(self.mean, self.std + 1e-9, self.warp(score)) * self.valid
 
     def probability_above(self, score: float) -> np.ndarray:
         return ndtr(self.lead(score)) * self.valid

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from autotune.models.algebra import expected_improvement
 from autotune.search.beliefs import Beliefs
-from autotune.search.prediction import expected_improvement
 
 # Runs that do not say how much they vary: the leader is repeated at these counts of configurations, to see.
 _PROBES_AT = (8, 24)
@@ -18,10 +18,10 @@ _LEAST_CONFIGS = 8
 
 
 def _knowledge_gradient(
-    mean: np.ndarray, spread: np.ndarray, rival: np.ndarray | float, noise: float
+    mean: np.ndarray, std: np.ndarray, rival: np.ndarray | float, noise: float
 ) -> np.ndarray:
     """By how much one more sample is expected to raise the best mean (Frazier, Powell and Dayanik, 2008)."""
-    shift = spread**2 / (np.hypot(spread, noise) + 1e-12) + 1e-12
+    shift = std**2 / (np.hypot(std, noise) + 1e-12) + 1e-12
     return expected_improvement(-np.abs(mean - rival), shift, 0)
 
 
@@ -40,7 +40,7 @@ def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarr
     if not open_rows.any() or count < 2 or len(beliefs.metrics) > 1:
         return None
     model, noise = beliefs.model(), observed.noise
-    mean, spread = model.observed
+    mean, std = model.observed
     mean = np.where(observed.accepted, mean, -np.inf)
     leader = int(np.argmax(mean))
     probes = sum(count >= each or untried is None for each in _PROBES_AT)
@@ -51,7 +51,7 @@ def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarr
     gains, noise = np.zeros(count), noise * slope
     if observed.accepted.sum() > 1:
         rivals = np.where(np.arange(count) == leader, np.delete(mean, leader).max(), mean[leader])
-        gains[open_rows] = _knowledge_gradient(mean[open_rows], spread[open_rows], rivals[open_rows], noise)
+        gains[open_rows] = _knowledge_gradient(mean[open_rows], std[open_rows], rivals[open_rows], noise)
     if retries.any():
         # Each retry that fails again makes it less likely that the next failure is chance.
         confirmed = sum(len(each.failures) > 1 and not each.worked for each in observed.evidence)

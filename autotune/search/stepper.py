@@ -1,42 +1,40 @@
 """System 2's next run, anywhere in the space.
 
 The posterior, the best runs' neighbours and chance each propose candidates, and the one that is expected to
-gain most is run. Every other step is a bold one: without history, only a large gain counts, and with
-several objectives, the frontier's ends count as much as its middle.
+gain most is run. History says nothing of what it never tried, and may be wrong about the rest. So while it
+guides a search, every other step explores, by the job's own runs alone.
 """
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autotune.core.values import Config
 from autotune.models.encoding import identities
-from autotune.models.priors import MOST_FITTED, is_due_a_fit
+from autotune.models.hyperpriors import MOST_FITTED, is_due_a_fit
 from autotune.models.quantities import COST
+from autotune.models.settings import SETTINGS
 from autotune.search.acquisition import Acquisition
 from autotune.search.beliefs import Beliefs
 from autotune.search.repeats import row_to_repeat
 from autotune.search.system1 import expected_speeds
 
-# The constants of the search were chosen together, on replays: see "Tuning" in docs/search-quality.md.
-_OPENING_RUNS, _RESULTS_TO_MODEL = 3, 2
-# In the opening: the log-odds for a standard deviation of the prior's lean, and against a value tried before.
-_LEAN_ODDS, _ALIGNED_LEAN_ODDS, _TRIED_ODDS = 3.0, 6.0, 1.0
-# With history, the opening's last run goes by the forecast, and with this share of its spread trusts it.
-_OPENING_SPREAD = 0.2
+# A search without history draws its runs at random until it has so many results.
+_RESULTS_TO_MODEL = 2
+# With history, the opening's last run goes by the forecast, whose standard deviations it multiplies by this.
+_OPENING_EXPLORATION = 0.2
+# Under a limit, so many runs go by the forecast.
 _RUNS_AT_LIMITS = 12
-# A bold step's margin, in standard deviations of the runs. It widens while the best stands still: on a
-# plateau, expected improvement alone spends every run on differences that do not matter.
-_MARGIN_BY_STALLED = (0, 15), (0.35, 0.72)
-# The other steps use this share of the spread, as a Gaussian process overrates the far corners of a space.
-_EXPLORATION = 0.7
-# History is exploited first, with no margin. Each gained on the GPU kernels and on the systems at 10 runs.
-_EXPLORATION_BY_RUNS = (10, 25), (0.5, _EXPLORATION)
 # Candidates: the most promising so far, those nearest to each of the best runs, and some at random.
-_SHORTLIST, _NEAREST, _LEADERS, _AT_RANDOM = 300, 100, 3, 400
-_MUTATIONS, _CLIMBS = 120, 3
+_SHORTLIST = 300
+_NEAREST = 100
+_LEADERS = 3
+_AT_RANDOM = 400
+# Where the pool is only a sample: the mutations in each round, and the rounds.
+_MUTATIONS = 120
+_CLIMBS = 3
 _MOST_PENDING = 32
 _LAST_SAMPLE = 5_000
 
@@ -44,7 +42,21 @@ _LAST_SAMPLE = 5_000
 Worth = Callable[[np.ndarray], np.ndarray]
 
 
+@dataclass(frozen=True)
+class Aim:
+    """What a step seeks, beyond the greatest expected gain."""
+
+    # Weighs the gain against the time that its run takes.
+    by_cost: bool = False
+    # Explores, whether or not it is its turn to.
+    exploring: bool = False
+    # Multiplies each candidate's gain.
+    weight: Worth | None = None
+
+
 class Stepper:
+    """Chooses runs for one job, and knows which configurations are taken."""
+
     def __init__(self, beliefs: Beliefs, seed: int) -> None:
         self._beliefs, self._candidates = beliefs, beliefs.candidates
         self._pool = self._candidates.pool
@@ -64,8 +76,16 @@ class Stepper:
         self._taken.discard(identity)
         self._free |= self._pool.ids == identity
 
-    def choose(self, pending: Sequence[Config], *, by_cost: bool = False) -> Config | None:
-        """An untried configuration, if any is left. `by_cost` weighs a gain against its run's time."""
+    def is_taken(self, identity: int) -> bool:
+        return identity in self._taken
+
+    @property
+    def has_untried(self) -> bool:
+        """True also where the pool is only a sample, and so cannot tell."""
+        return bool(self._free.any()) or not self._candidates.whole
+
+    def choose(self, pending: Sequence[Config], aim: Aim) -> Config | None:
+        """An untried configuration, if any is left."""
         beliefs, observed = self._beliefs, self._beliefs.observed
         if not self._free.any():
             return self._any_left()
@@ -78,15 +98,18 @@ class Stepper:
                 np.count_nonzero(observed.samples + observed.pruned) < _RESULTS_TO_MODEL
                 or not observed.samples.any()
             ):
-                return self._spread_out(begun)
-            return self._most_worth(running, by_cost)
-        opening = count < _OPENING_RUNS or not observed.samples.any()
+                return self._drawn_at_random(begun)
+            return self._most_worth(running, aim)
+        # System 1's pick opens, and the forecast's follows. Among several recorded jobs, one run between them
+        # helps to tell which this job is like.
+        opening_runs = 2 if len(beliefs.guide.sources) == 1 else 3
+        opening = count < opening_runs or not observed.samples.any()
         if beliefs.ensemble is not None and not len(running) and len(beliefs.metrics) == 1:
             if beliefs.limits and count and (beliefs.best is None or count < _RUNS_AT_LIMITS):
                 return self._by_forecast(1.0)
-            if beliefs.best is not None and count == _OPENING_RUNS - 1:
-                return self._by_forecast(_OPENING_SPREAD)
-        return self._best_free(self._portfolio(begun)) if opening else self._most_worth(running, by_cost)
+            if beliefs.best is not None and count == opening_runs - 1:
+                return self._by_forecast(_OPENING_EXPLORATION)
+        return self._best_free(self._portfolio(begun)) if opening else self._most_worth(running, aim)
 
     def repeat(self, untried: Config | None, closed: Sequence[int]) -> Config | None:
         """A configuration to sample again in place of `untried`, and whose identity is not `closed`."""
@@ -115,15 +138,16 @@ class Stepper:
         )
         return [configs[row] for row in rows], codes[rows]
 
-    def _spread_out(self, begun: np.ndarray) -> Config:
-        """At random, with the prior's lean, and away from the values that were tried or that failed."""
+    def _drawn_at_random(self, begun: np.ndarray) -> Config:
+        """Favours a high prior mean, and avoids the values that were tried or that failed."""
         rows = self._rng.permutation(np.flatnonzero(self._free))[: 2 * _AT_RANDOM]
         codes = self._pool.codes[rows]
-        odds = (_ALIGNED_LEAN_ODDS if self._beliefs.encoding.is_aligned else _LEAN_ODDS) * self._pool.lean(
-            codes
+        per_std = (
+            SETTINGS.aligned_opening_odds if self._beliefs.encoding.is_aligned else SETTINGS.opening_odds
         )
+        odds = per_std * self._pool.prior_mean(codes)
         tried = (codes[:, None] == begun).sum(axis=1)
-        odds -= _TRIED_ODDS * (tried**2).sum(axis=1) / max(len(begun), 1)
+        odds -= SETTINGS.tried_odds * (tried**2).sum(axis=1) / max(len(begun), 1)
         odds += 2 * np.log(1.01 - self._beliefs.risk(codes)) + self._rng.gumbel(size=len(rows))
         return self._candidates.configs[rows[np.argmax(odds)]]
 
@@ -145,7 +169,7 @@ class Stepper:
         gains = np.maximum(by_source - covered, 0) @ np.sqrt(guide.weights)
         return (gains + 0.03) * speeds**0.3
 
-    def _by_forecast(self, spread: float) -> Config:
+    def _by_forecast(self, std: float) -> Config:
         """The first runs tell which recorded job this one is like.
 
         The best that meets a limit lies next to where the limit bites, so under one, runs gather there.
@@ -154,26 +178,36 @@ class Stepper:
         prediction = beliefs.predict(self._pool.codes)
         if beliefs.best is None:
             return self._best_free(np.exp(prediction.mean - prediction.mean.max()) * prediction.valid)
-        prediction = replace(prediction, spread=spread * prediction.spread)
+        prediction = replace(prediction, std=std * prediction.std)
         return self._best_free(prediction.expected_improvement(beliefs.scores.max()))
 
-    def _worth(self, running: np.ndarray, by_cost: bool) -> Worth:
-        beliefs, count = self._beliefs, len(self._beliefs.runs)
-        margin, exploration = 0.0, _EXPLORATION
-        is_bold, several = bool((count + len(running)) % 2), len(beliefs.metrics) > 1
-        if beliefs.model().ranking.uses_history:
-            exploration = float(np.interp(count, *_EXPLORATION_BY_RUNS))
-        elif several:
-            exploration = 1.0
-        elif is_bold and not beliefs.limits:
-            margin, exploration = float(np.interp(beliefs.stalled, *_MARGIN_BY_STALLED)), 1.0
-        gain = Acquisition(beliefs, running, margin, exploration, to_the_ends=is_bold and several)
-        if not by_cost or not (cost := beliefs.model(COST)).informed:
-            return gain
-        return lambda codes: gain(codes) / cost.scale.value(cost.predict(codes)[0])
+    def _is_exploring(self, begun: int) -> bool:
+        """Whether the step after so many runs explores."""
+        beliefs = self._beliefs
+        if begun % 2 == 0:
+            return False
+        if len(beliefs.metrics) > 1 and beliefs.guide is None:
+            return True
+        if beliefs.guide is None or not beliefs.model().ranking.uses_history:
+            return begun < SETTINGS.exploring_runs
+        return begun >= round(np.interp(beliefs.guide.coverage, (0, 1), SETTINGS.first_exploring_run))
 
-    def _most_worth(self, running: np.ndarray, by_cost: bool) -> Config:
-        beliefs, worth = self._beliefs, self._worth(running, by_cost)
+    def _worth(self, running: np.ndarray, aim: Aim) -> Worth:
+        beliefs = self._beliefs
+        exploring = aim.exploring or self._is_exploring(len(beliefs.runs) + len(running))
+        gain = Acquisition(beliefs, running, exploring=exploring)
+        cost = beliefs.model(COST) if aim.by_cost else None
+
+        def worth(codes: np.ndarray) -> np.ndarray:
+            worths = gain(codes) * aim.weight(codes) if aim.weight else gain(codes)
+            if cost is not None and cost.informed:
+                worths = worths / cost.scale.value(cost.predict(codes)[0])
+            return worths
+
+        return worth
+
+    def _most_worth(self, running: np.ndarray, aim: Aim) -> Config:
+        beliefs, worth = self._beliefs, self._worth(running, aim)
         leaders = np.argsort(-beliefs.scores, kind="stable")[: min(_LEADERS, beliefs.observed.accepted.sum())]
         if len(beliefs.metrics) > 1:
             leaders = self._rng.permutation(beliefs.frontier)[:_LEADERS]

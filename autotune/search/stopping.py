@@ -83,7 +83,7 @@ def _possible_gain(beliefs: Beliefs, rows: np.ndarray, chance: float) -> float:
         return -math.inf
     luck, hopes = stdtrit(_DEGREES_OF_FREEDOM, 1 - chance / prediction.valid[hopeful]), []
     for model in map(beliefs.model, beliefs.metrics):
-        mean, spread = model.predict(codes[hopeful])
-        hopes.append(model.warp.inverse(mean + luck * spread))
+        mean, std = model.predict(codes[hopeful])
+        hopes.append(model.warp.inverse(mean + luck * std))
     leads = np.transpose(hopes)[:, None] - _scores(beliefs)[rows]
     return float(leads.max(axis=2).min(axis=1).max())

@@ -53,7 +53,7 @@ def _utilities(beliefs: Beliefs, prediction: Prediction) -> np.ndarray:
     if not beliefs.runs:
         return expected_speeds(beliefs)
     # An untried configuration must beat a measured one by its own uncertainty, and needs history to.
-    cautious = prediction.mean - prediction.spread
+    cautious = prediction.mean - prediction.std
     utilities = np.exp(np.maximum(cautious - cautious.max(), -50)) * prediction.valid**2
     if beliefs.ensemble is None and beliefs.best is not None:
         utilities[~prediction.measured] *= 1e-30
@@ -61,7 +61,7 @@ def _utilities(beliefs: Beliefs, prediction: Prediction) -> np.ndarray:
 
 
 def _chance_near_best(beliefs: Beliefs, codes: np.ndarray, prediction: Prediction, row: int) -> float:
-    upper_bounds = np.where(prediction.valid > 0, prediction.mean + 2 * prediction.spread, -np.inf)
+    upper_bounds = np.where(prediction.valid > 0, prediction.mean + 2 * prediction.std, -np.inf)
     order = np.argsort(-upper_bounds, kind="stable")
     rivals, rest = np.split(order[order != row], [_RIVALS])
     others = rest[:: max(1, math.ceil(len(rest) / _OTHERS))]

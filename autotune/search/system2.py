@@ -95,7 +95,7 @@ def weigh_options(beliefs: Beliefs, start: Config, refused: frozenset[int] = fro
         "best_rival": rivals,
         "chance_of_gain": (gains > least[0]).mean(axis=0),
         "gain": np.tanh(2 * np.median(gains, axis=0)),
-        "gain_spread": np.tanh(3 * prediction.spread[rows]),
+        "gain_spread": np.tanh(3 * prediction.std[rows]),
         "reachable_gain": np.tanh(np.clip(best[:, rows] - floored, -3, 3).mean(axis=0)),
         "failure_risk": 1 - prediction.valid[rows],
         **_by_history(beliefs, around.codes[rows], least[0]),
@@ -156,6 +156,18 @@ def _telemetry_notes(run: Run) -> list[str]:
     return notes
 
 
+def _has_evidence(beliefs: Beliefs, start: Config, move: Config) -> bool:
+    """Whether history, or runs that differ in a knob that the move changes, say anything of it."""
+    if beliefs.ensemble is not None:
+        return True
+    codes = beliefs.observed.codes
+    varied = (codes != codes[:1]).any(axis=0)
+    before, after = beliefs.encoding.codes([start, move])
+    changed = before != after
+    # To stay is right only if no knob has anything to give.
+    return bool(varied[changed].any() if changed.any() else varied.all())
+
+
 def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> list[str]:
     run, row, prediction = beliefs.run_of(start), options.rows[chosen], options.prediction
     if len(options.rows) == 1:
@@ -170,8 +182,8 @@ def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> 
         change, value = describe_change(start, move), estimate_at(beliefs, move, prediction, row).value
         if prediction.measured[row] and value is not None:
             reasons = [f"{change} was measured, and gave {format_metric(beliefs.metric.name, value)}"]
-        elif value is None or (beliefs.ensemble is None and len(beliefs.runs) < 2):
-            reasons = [f"{change} is untried, and nothing speaks against it"]
+        elif value is None or not _has_evidence(beliefs, start, move):
+            reasons = [f"{change} is untried, and nothing speaks for it or against it"]
         else:
             chance = options.feature("chance_of_gain")[chosen]
             reasons = [
@@ -190,10 +202,13 @@ def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> 
 def decide(beliefs: Beliefs, start: Config, options: Options) -> Decision:
     unfamiliar = beliefs.unfamiliarities(start)
     probabilities = shares(beliefs.learned.step_model, options.features)
-    if unfamiliar:
-        probabilities += (1 - UNFAMILIAR_DISCOUNT) * (1 / len(probabilities) - probabilities)
     order = np.argsort(-probabilities, kind="stable").tolist()
-    configs, row = options.configs, options.rows[order[0]]
+    configs = options.configs
+    row = options.rows[order[0]]
+    # What rests on the prior alone is a guess, and is stated as no likelier than any other option.
+    has_evidence = _has_evidence(beliefs, start, configs[order[0]])
+    weight = (UNFAMILIAR_DISCOUNT if unfamiliar else 1.0) if has_evidence else 0.0
+    probabilities = weight * probabilities + (1 - weight) / len(probabilities)
     estimate = estimate_at(beliefs, configs[order[0]], options.prediction, row)
     return Decision(
         dict(configs[order[0]]),
@@ -202,6 +217,6 @@ def decide(beliefs: Beliefs, start: Config, options: Options) -> Decision:
         [*_grounds(beliefs, start, options, order[0]), *unfamiliar],
         stop=row == 0,
         options=[{"config": dict(configs[i]), "probability": float(probabilities[i])} for i in order],
-        expected=estimate.expected(beliefs.metric.name),
+        expected=estimate.expected(beliefs.metric.name) if has_evidence or estimate.measured else None,
         failure_risk=estimate.failure_risk,
     )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from autotune.core.decision import Decision
@@ -13,6 +14,7 @@ from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.values import Config, key_of, plain
 from autotune.measure.machine import this_machine
+from autotune.models.file_sizes import measure_sizes, record_sizes
 from autotune.models.history import History, read_history
 from autotune.models.learned import Learned, load_learned
 from autotune.models.threads import one_blas_thread
@@ -20,7 +22,7 @@ from autotune.search import estimates, insight, system1, system2
 from autotune.search.beliefs import Beliefs
 from autotune.search.cutoff import Cutoff
 from autotune.search.estimates import Estimate
-from autotune.search.stepper import Stepper
+from autotune.search.stepper import Aim, Stepper, Worth
 from autotune.search.told import read_told
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
@@ -39,6 +41,7 @@ class Tuner:
     own stored runs with the same `fingerprint` count as measured and are not offered again, unless `fresh`.
     Its earlier series guide the search too, unless `own_history` is false.
     Without a name, nothing is read or written. With `noisy`, `ask` may offer a configuration again.
+    With a `folder`, an input that names a file from there is known by its size too.
     Use one Tuner from one thread at a time.
     """
 
@@ -56,6 +59,7 @@ class Tuner:
         fresh: bool = False,
         own_history: bool = True,
         noisy: bool = False,
+        folder: Path | None = None,
     ) -> None:
         self.objective = Objective() if objective is None else Objective.of(objective)
         self.space = space if isinstance(space, Space) else Space(space)
@@ -64,9 +68,17 @@ class Tuner:
         inputs = {name: plain(value) for name, value in (inputs or {}).items()}
         self.job = Job(workload or "", inputs, machine or this_machine().name)
         self._store = (store or Store()) if workload else None
+        self._unrecorded_sizes = measure_sizes(inputs, folder) if folder and self._store else {}
         history = History()
         if self._store:
-            history = read_history(self._store, self.job, fingerprint, fresh=fresh, own_history=own_history)
+            history = read_history(
+                self._store,
+                self.job,
+                fingerprint,
+                fresh=fresh,
+                own_history=own_history,
+                sizes=self._unrecorded_sizes,
+            )
         learned = load_learned(self._store) if self._store else Learned()
         with one_blas_thread():
             self.beliefs = Beliefs(self.space, self.job, self.objective, history, learned, noisy=noisy)
@@ -90,6 +102,14 @@ class Tuner:
         """What was asked or reserved, and not yet told."""
         return list(self._pending.values())
 
+    @property
+    def has_untried(self) -> bool:
+        return self._stepper.has_untried
+
+    def is_free(self, config: Config) -> bool:
+        """Whether it has not run, is not running, and was not skipped."""
+        return not self._stepper.is_taken(int(self.beliefs.ids_of([config])[0]))
+
     def ask(self) -> Config | None:
         """The configuration to run next; None when nothing is left. Several may be outstanding.
 
@@ -99,10 +119,19 @@ class Tuner:
 
     @one_blas_thread()
     def next_config(
-        self, *, repeats: bool, when_all_tried: bool = True, by_cost: bool = False
+        self,
+        *,
+        repeats: bool,
+        when_all_tried: bool = True,
+        by_cost: bool = False,
+        exploring: bool = False,
+        weight: Worth | None = None,
     ) -> Config | None:
-        """As `ask`, for a strategy that decides itself whether a configuration may be sampled again."""
-        config = self._stepper.choose(self.pending, by_cost=by_cost)
+        """As `ask`, for a strategy that decides itself whether a configuration may be sampled again.
+
+        The last three are those of an `Aim`.
+        """
+        config = self._stepper.choose(self.pending, Aim(by_cost, exploring, weight))
         if repeats and (config is not None or when_all_tried):
             config = self._stepper.repeat(config, [*self._pending, *self.skipped]) or config
         if config is None:
@@ -193,6 +222,9 @@ class Tuner:
             self.space.complete(run.config)
             raise InputError(f"a run needs a value for each of the knobs {', '.join(self.space.knobs)}")
         self.beliefs.add(run)
+        if self._store and self._unrecorded_sizes:
+            record_sizes(self._store, self.job, self._unrecorded_sizes)
+            self._unrecorded_sizes = {}
         self._pending.pop(self._take(run.config), None)
 
     @one_blas_thread()

@@ -6,9 +6,10 @@ import pytest
 from autotune import Space
 from autotune.core.job import Job
 from autotune.core.run import Run
+from autotune.models.algebra import Factor
 from autotune.models.calibration import Calibration, auroc, calibration_error
 from autotune.models.encoding import Encoding, identities
-from autotune.models.gaussian_process import Inputs, Prior, Process, fit_settings
+from autotune.models.gaussian_process import Hyperprior, Points, Process, fit_hyperparameters
 from autotune.models.moves import least_gain, link_table, reachable, right_options
 from autotune.models.pool import Pool
 from autotune.models.quantities import LimitUse, Metric, relative_speeds
@@ -29,15 +30,15 @@ def test_configurations_have_distinct_identities_and_a_pool_finds_them():
 
 def test_the_process_learns_which_column_matters_and_is_sure_only_near_its_data():
     rng = np.random.default_rng(0)
-    points = Inputs(rng.random((40, 2)), np.ones((40, 1)))
+    points = Points(rng.random((40, 2)), np.ones((40, 1)))
     targets = np.sin(5 * points.features[:, 0])
-    prior = Prior.of([(1, 1.0), (1, 1.0)], [1.0])
-    settings = fit_settings(prior, points, targets)
-    assert settings[0] > 10 * settings[1]
-    probes = Inputs(np.array([[0.3, 0.5], [3.0, 0.5]]), np.ones((2, 1)))
-    mean, spread = Process(prior, settings, points, targets).predict(probes)
+    prior = Hyperprior.of([(1, 1.0), (1, 1.0)], [1.0])
+    hyperparameters = fit_hyperparameters(prior, points, targets)
+    assert hyperparameters[0] > 10 * hyperparameters[1]
+    probes = Points(np.array([[0.3, 0.5], [3.0, 0.5]]), np.ones((2, 1)))
+    mean, std = Process(prior, hyperparameters, points, targets).predict(probes)
     assert mean[0] == pytest.approx(math.sin(1.5), abs=0.05)
-    assert spread[1] > 10 * spread[0]
+    assert std[1] > 10 * std[0]
 
 
 def test_relative_speed_is_zero_for_a_failure_in_either_direction():
@@ -80,9 +81,9 @@ def test_the_step_model_learns_from_telemetry_and_survives_saving():
 def test_a_jobs_level_follows_the_power_law_of_the_recorded_sizes():
     jobs = [Job("job", {"size": size}, "node") for size in (100, 200, 400, 800)]
     levels = np.array([3 * math.log(job.inputs["size"]) for job in jobs])
-    level, spread = JobTable(jobs, {}, {}).level(Job("job", {"size": 300}, "node"), jobs, levels, 1.0)
+    level, std = JobTable(jobs, {}, {}).level(Job("job", {"size": 300}, "node"), jobs, levels, 1.0)
     assert level == pytest.approx(3 * math.log(300), abs=0.05)
-    assert spread < 0.4
+    assert std < 0.4
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
@@ -94,3 +95,27 @@ def test_the_warp_keeps_order_and_spread_and_tames_an_outlier(noise):
     assert warp.inverse(warp(between)) == pytest.approx(between)
     assert (warped.std(), warped[-1]) == pytest.approx((scores.std(), 0))
     assert warped[1] / warped[0] > 0.4
+
+
+@pytest.mark.parametrize("values", [[0, 1], [True, False]])
+def test_switches_that_exclude_each_other_are_one_choice(values):
+    knobs = dict.fromkeys(("low", "mid", "high", "log"), values)
+    encoding = Encoding(Space(knobs, ["low + mid + high == 1"]))
+    assert [(group.kind, group.knobs) for group in encoding.groups] == [
+        ("name", ("log",)),
+        ("name", ("low", "mid", "high")),
+        ("order", ("low", "mid", "high")),
+    ]
+    off, on = sorted(values)
+    codes = encoding.codes([dict.fromkeys(knobs, off) | {name: on} for name in ("low", "mid", "high")])
+    assert encoding.features(codes)[:, -1].tolist() == [0, 0.5, 1]
+    assert len(Encoding(Space(knobs)).groups) == 4
+
+
+def test_a_factor_that_grows_equals_one_made_at_once():
+    points = np.random.default_rng(0).random((6, 3))
+    covariance = points @ points.T + np.eye(6)
+    grown = Factor(covariance[:5, :5])
+    grown.append(covariance[5, :5], covariance[5, 5])
+    assert grown.solve(points) == pytest.approx(np.linalg.solve(covariance, points), abs=1e-5)
+    assert grown.log_determinant == pytest.approx(np.linalg.slogdet(covariance)[1], abs=1e-4)

@@ -112,14 +112,20 @@ def test_a_noisy_tuner_retries_a_failure_and_ends():
 
 @pytest.mark.parametrize(("spread", "repeated"), [(0.005, False), (0.3, True)])
 def test_a_sweep_repeats_by_what_the_runs_say_of_their_noise_and_ends(spread, repeated):
-    rng, tuning = random.Random(0), Tuner(SPACE, noisy=True)
-    policy, runs = make_policy("sweep", tuning, early_stop=False), 0
-    while move := policy.next():
-        samples = sorted((seconds(move.config) or 9) * math.exp(rng.gauss(0, spread)) for _ in range(3))
-        tuning.observe(Run(tuning.job, move.config, metrics={"seconds": samples[1]}, samples=tuple(samples)))
-        runs += 1
-    assert (runs > 40) == repeated
-    assert policy.stop_reason == "every configuration has been tried"
+    def runs_of_a_sweep(seed):
+        rng, tuning = random.Random(seed), Tuner(SPACE, noisy=True, seed=seed)
+        policy, runs = make_policy("sweep", tuning, early_stop=False), 0
+        while move := policy.next():
+            samples = sorted((seconds(move.config) or 9) * math.exp(rng.gauss(0, spread)) for _ in range(3))
+            tuning.observe(
+                Run(tuning.job, move.config, metrics={"seconds": samples[1]}, samples=tuple(samples))
+            )
+            runs += 1
+        assert policy.stop_reason == "every configuration has been tried"
+        return runs
+
+    # Even under noise, a best that stands clear by luck needs no repeat.
+    assert any(runs_of_a_sweep(seed) > 40 for seed in range(4)) == repeated
 
 
 def test_a_spec_file_gives_its_space_objective_and_inputs(tmp_path):

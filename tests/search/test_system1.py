@@ -115,3 +115,21 @@ def test_a_job_known_only_by_name_is_judged_against_its_whole_space():
         searching.tell(config, loss(config))
     assert open_job("mlp").space.to_json() == space.to_json()
     assert open_job("mlp").tuner().predict().confidence < 0.7
+
+
+def test_an_input_that_is_a_file_is_forecast_by_its_size(tmp_path, monkeypatch):
+    def on(name, **options):
+        return Tuner(SPACE, workload="pack", inputs={"file": name}, machine="node", **options)
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "small.log").write_bytes(b"x" * 1000)
+    (tmp_path / "large.log").write_bytes(b"x" * 14_000)
+    search(on("small.log"), 20)
+    # The size that counts is the one that it had when it ran.
+    (tmp_path / "small.log").write_bytes(b"x" * 14_000)
+    for pick in (on("large.log").predict(), on("small.log", fresh=True).predict()):
+        assert pick.expected["estimate"] == pytest.approx(14 * seconds(pick.config), rel=0.2)
+        assert "the bytes of file, 14000, are far from what was recorded (1000)" in pick.reasons
+    # Of a name alone nothing is known, and the interval says so.
+    unknown = on("elsewhere.log").predict()
+    assert unknown.expected["high"] > 14 * seconds(unknown.config)

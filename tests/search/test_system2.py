@@ -128,3 +128,28 @@ def test_runs_that_gather_at_the_top_do_not_spoil_the_estimate_of_a_slow_configu
     search(tuning, 5, steep)
     (estimate,) = tuning.estimate([slow])
     assert estimate.value == pytest.approx(steep(slow), rel=0.2)
+
+
+def test_with_nothing_to_go_by_no_move_is_likelier_than_another():
+    tuning = tuner()
+    for _ in range(2):
+        move = tuning.decide(START)
+        assert move.confidence == pytest.approx(1 / len(move.options))
+        assert move.expected is None
+        assert "nothing speaks for it or against it" in move.reasons[0]
+        tuning.tell(START, 1.0)
+
+
+def test_history_that_has_become_wrong_does_not_trap_the_search():
+    knobs = {"engine": ["a", "b", "c", "d"], **{f"flag{n}": [0, 1] for n in range(7)}}
+
+    def timed(engines):
+        return lambda config: engines[config["engine"]] * (1 + sum(list(config.values())[1:]) / 50)
+
+    before = timed({"a": 1, "b": 30, "c": 3, "d": 40})
+    after = timed({"a": 1, "b": 0.1, "c": 3, "d": 40})
+    for seed in range(3):
+        search(Tuner(knobs, f"solver{seed}", fingerprint="before", seed=seed), 30, before)
+        tried = search(Tuner(knobs, f"solver{seed}", fingerprint="after", seed=seed), 14, after)
+        assert tried[0]["engine"] == "a"
+        assert min(map(after, tried)) < 0.12

@@ -4,8 +4,9 @@ import math
 from collections.abc import Collection
 
 import numpy as np
-from scipy.special import ndtr
 
+from autotune.models.algebra import expected_improvement
+from autotune.models.speed_model import SpeedModel
 from autotune.search.inputs.grid import Grid
 
 Pair = tuple[int, int]
@@ -19,9 +20,11 @@ _SURPRISE = 2.0
 _CANDIDATES, _REPRESENTATIVES = 60, 300
 
 
-def contrasts(grid: Grid, number: int, leader: int | None = None) -> tuple[int, np.ndarray, np.ndarray]:
+def contrasts(
+    grid: Grid, model: SpeedModel, number: int, leader: int | None = None
+) -> tuple[int, np.ndarray, np.ndarray]:
     """The leader on an input, and the mean and standard deviation of every configuration's lead over it."""
-    means, covariance = grid.model.joint(number)
+    means, covariance = model.joint(number)
     if leader is None:
         known = list(grid.worked(number)) or np.flatnonzero(grid.allowed(number))
         leader = int(max(known, key=means.__getitem__, default=0))
@@ -62,14 +65,12 @@ class Chooser:
         while not (free := untried(grid, number, taken)).any():
             if not grid.widen(number):
                 return None
-        leader, leads, deviations = contrasts(grid, number)
+        leader, leads, deviations = contrasts(grid, grid.model_near(number), number)
         chances = grid.chances()
         if not worked and free[leader] and chances[leader] > 0.5:
             return leader, math.inf
         deviations *= surprise if len(worked) > RUNS_PER_VISIT else 1
-        z = leads / deviations
-        gains = deviations * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
-        gains *= chances**2
+        gains = expected_improvement(leads, deviations, 0) * chances**2
         config = int(np.where(free, gains, -1).argmax())
         return config, float(gains[config]) if worked else math.inf
 
@@ -85,19 +86,20 @@ class Chooser:
 
     def _next_input(self, running: set[int]) -> int | None:
         grid = self._grid
+        for place, (number, results) in enumerate(grid.results.items()):
+            is_under_way = len(results) < RUNS_PER_VISIT + (place >= _SHORT_VISITS)
+            if is_under_way and grid.weights[number] and number not in self._used_up | running:
+                return number
         wanted = [n for n, weight in enumerate(grid.weights) if weight and n not in self._used_up]
         # While an input's run is under way, its next is better chosen later.
         idle = [number for number in wanted if number not in running]
-        for place, (number, results) in enumerate(grid.results.items()):
-            if len(results) < RUNS_PER_VISIT + (place >= _SHORT_VISITS) and number in idle:
-                return number
         if new := [number for number in idle if number not in grid.results]:
             return self._most_central(new, [*grid.results, *running])
         return self._most_promising(idle or wanted) if wanted else None
 
     def _most_central(self, new: list[int], visited: list[int]) -> int:
         """The one that leaves all inputs nearest to a visited one, as in k-medoids."""
-        model, weights = self._grid.model, np.array(self._grid.weights)
+        model, weights = self._grid.kernel_model, np.array(self._grid.weights)
         candidates = self._rng.permutation(new)[:_CANDIDATES]
         served = np.arange(len(weights))
         if len(served) > _REPRESENTATIVES:

@@ -18,7 +18,14 @@ from autotune.space.space import Space
 from autotune.stats.objective import Objective
 
 # A larger space is known by a sample of this size, which grows around the configurations that do well.
-_SAMPLED, _MOST_NEW_NEIGHBOURS, _MOST_CANDIDATES = 300, 12, 1200
+_SAMPLED = 300
+_MOST_NEW_NEIGHBOURS = 12
+_MOST_CANDIDATES = 1200
+# A choice on one input rests on at most about so many results, those of the nearest inputs. So a search
+# does not slow down as it goes, and a table still rests on them all.
+_NEAREST_RESULTS = 100
+# A search goes on with the kernel that it has, once that was fitted to so many results.
+_FITTED_ENOUGH = 100
 
 
 class Grid:
@@ -50,7 +57,12 @@ class Grid:
         self._allowed: dict[int, np.ndarray] = {}
         self._encoding, self._model, self._stale = encoding_of(self.space), SpeedModel(), True
         self._features = np.empty((0, 0))
+        sizes = [group.columns for group in self._encoding.groups]
+        self._group_columns = np.repeat(np.eye(len(sizes), dtype=bool), sizes, axis=1)
         self._whole = True
+        self._local: SpeedModel | None = None
+        self._result_count = 0
+        self._ever_failed: set[int] = set()
         self.space_on(space.constants)
 
     def space_on(self, inputs: Mapping[str, Any]) -> Space:
@@ -78,11 +90,19 @@ class Grid:
         texts += [text if name in config else residual(f"not ({text})", {}) for name, text in active.items()]
         return [text for text in texts if text != "True"]
 
+    def check_names(self, inputs: Inputs) -> None:
+        if inputs.keys() != {*self.names}:
+            raise InputError(f"every input needs {', '.join(self.names)}, not {format_config(inputs)}")
+
+    def results_on(self, inputs: Inputs) -> list[Evidence]:
+        """What the runs on that input add up to, for each configuration."""
+        self.check_names(inputs)
+        return list(self.observations.get(self._input_numbers.get(key_of(inputs), -1), ()))
+
     def input_number(self, inputs: Inputs, weight: float = 0.0) -> int:
         """Adds the input if it is new, and adds to its weight."""
         if (key := key_of(inputs)) not in self._input_numbers:
-            if inputs.keys() != {*self.names}:
-                raise InputError(f"every input needs {', '.join(self.names)}, not {format_config(inputs)}")
+            self.check_names(inputs)
             self._input_numbers[key], self._stale = len(self.inputs), True
             self.inputs.append({name: inputs[name] for name in self.names})
             self.weights.append(0.0)
@@ -151,7 +171,12 @@ class Grid:
         assert evidence is not None
         bound = evidence.status == Status.PRUNED and self.objective.metric in evidence.metrics
         loss = self.objective.loss(evidence) if bound or self.objective.accepts(evidence) else None
-        self.results.setdefault(number, {})[config], self._stale = loss, True
+        results = self.results.setdefault(number, {})
+        self._result_count += config not in results
+        results[config] = loss
+        self._stale = True
+        if loss is None:
+            self._ever_failed.add(config)
         if run.status == Status.WRONG_RESULT:
             self.wrong.add(config)
         return number, config
@@ -167,12 +192,15 @@ class Grid:
 
     def chances(self) -> np.ndarray:
         """That each configuration works on another input; none for one that gave a wrong result."""
-        failed, runs = np.zeros(len(self.configs)), np.ones(len(self.configs))
-        for number in filter(self.worked, self.results):
-            failed[self.failed(number)] += 1
-            runs[list(self.results[number])] += 1
-        failed[list(self.wrong)] = runs[list(self.wrong)]
-        return 1 - failed / runs
+        chances = np.ones(len(self.configs))
+        for config in self._ever_failed:
+            tried = [number for number, losses in self.results.items() if config in losses]
+            failures = [number for number in tried if self.results[number][config] is None]
+            # An input on which nothing works says nothing of it.
+            blamed = sum(bool(self.worked(number)) for number in failures)
+            chances[config] = 1 - blamed / (1 + len(tried) - len(failures) + blamed)
+        chances[list(self.wrong)] = 0
+        return chances
 
     @property
     def model(self) -> SpeedModel:
@@ -181,12 +209,42 @@ class Grid:
             self.update(self._model, self.results)
         return self._model
 
+    @property
+    def kernel_model(self) -> SpeedModel:
+        """Knows where inputs lie and how alike they are. Past the first results it may not know those."""
+        if self._result_count > _NEAREST_RESULTS:
+            self._model.describe(self.inputs, *self._config_features())
+            if self._model.fitted_results >= _FITTED_ENOUGH:
+                return self._model
+        return self.model
+
+    def model_near(self, number: int) -> SpeedModel:
+        """Good for that input alone, until the next call."""
+        model = self.kernel_model
+        if self._result_count <= _NEAREST_RESULTS:
+            return model
+        measured = np.array(list(self.results))
+        distances = model.distances(model.positions[[number]], model.positions[measured])[0]
+        nearest: dict[int, Mapping[int, float | None]] = {}
+        count = 0
+        for other in measured[np.argsort(distances, kind="stable")].tolist():
+            if count >= _NEAREST_RESULTS:
+                break
+            if other != number:
+                nearest[other] = self.results[other]
+                count += len(self.results[other])
+        nearest[number] = self.results.get(number, {})
+        self._local = model.resting_on(nearest, self._local)
+        return self._local
+
     def update(self, model: SpeedModel, results: Mapping[int, Mapping[int, float | None]]) -> None:
+        model.update(self.inputs, *self._config_features(), results)
+
+    def _config_features(self) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each configuration; and which columns each feature group has."""
         if len(self._features) != len(self.configs):
             self._features = self._encoding.features(self._encoding.codes(self.configs)).astype(float)
-        sizes = [aspect.columns for aspect in self._encoding.aspects]
-        aspects = np.repeat(np.eye(len(sizes), dtype=bool), sizes, axis=1)
-        model.update(self.inputs, self._features, aspects, results)
+        return self._features, self._group_columns
 
 
 def _distinct(rows: Sequence[Mapping[str, Any]], constraint: str) -> tuple[list[dict[str, Any]], list[int]]:

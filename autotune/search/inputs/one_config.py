@@ -97,7 +97,7 @@ class Race:
         grid, panel = self._grid, [numbers[row] for row in rows]
         free = np.array([untried(grid, number, taken) for number in panel])
         # A lead is only known once both have run, so the leader's turn counts as one of its rival's.
-        doubts = np.array([contrasts(grid, number, leader)[2] for number in panel]) * (
+        doubts = np.array([contrasts(grid, grid.model, number, leader)[2] for number in panel]) * (
             free | free[:, [leader]]
         )
         hopes = shares + doubt * doubts.mean(axis=0)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autotune.core.errors import InputError
 from autotune.core.evidence import current_runs
 from autotune.core.input_rows import weighted_rows
 from autotune.core.job import Job
+from autotune.core.proxy import Agreement, proxy_inputs
 from autotune.core.run import Run, Status
-from autotune.core.values import Config, Inputs, format_config, plain
+from autotune.core.values import Config, Inputs, format_config, key_of, plain
 from autotune.measure.machine import this_machine
 from autotune.models.threads import one_blas_thread
+from autotune.search.cutoff import Cutoff
 from autotune.search.inputs.choosing import Chooser, Pair
 from autotune.search.inputs.grid import Grid
 from autotune.search.inputs.one_config import Race
@@ -20,6 +22,10 @@ from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
+
+if TYPE_CHECKING:
+    from autotune.search.proxy import ProxySearch
+    from autotune.search.tuner import Tuner
 
 # When `settle` stops: the runs on the first input and how many fewer on each after it, the fewest and most on
 # any, and the share of the speed that another run must promise. Chosen in benchmarks/shapes.py.
@@ -32,7 +38,7 @@ class TableTuner:
     Each of the `inputs` is a dict, with an optional "weight". `constraints` may read them, as may those of a
     Space that has them among its constants, and a knob's `when`. With `one_config`, it seeks the one setting
     for them all, by geometric mean or by `worst_case`. With a `workload` name, results are stored, and
-    earlier ones count.
+    earlier ones count. With a `proxy`, the inputs of a cheap stand-in for a single input, `ask` gives either.
     """
 
     def __init__(
@@ -50,6 +56,7 @@ class TableTuner:
         fingerprint: str = "",
         store: Store | None = None,
         fresh: bool = False,
+        proxy: Mapping[str, Any] | None = None,
     ) -> None:
         if worst_case and not one_config:
             raise InputError("worst_case is a way to judge one_config; give both")
@@ -70,8 +77,33 @@ class TableTuner:
         self._skipped: set[Pair] = set()
         self._store, self._declared = (store or Store()) if workload else None, False
         self._series: dict[str, int] = {}
+        self._with_proxy = None if proxy is None else self._proxy_search(proxy, seed)
         if self._store:
             self._recall(self._store, fresh)
+
+    def _proxy_search(self, proxy: Mapping[str, Any], seed: int) -> "ProxySearch":
+        from autotune.search.proxy import ProxySearch, proxy_objective
+        from autotune.search.tuner import Tuner
+
+        if len(self.grid.inputs) > 1:
+            raise InputError(f"a proxy stands in for one input, and there are {len(self.grid.inputs)}")
+        real = self.grid.inputs[0]
+        cheap = proxy_inputs(real, proxy)
+        on_proxy = self.space.narrowed((), cheap)
+        objective = proxy_objective(self.objective, frozenset(self.space.knobs))
+        return ProxySearch(
+            Tuner(self.space, None, real, self.machine, seed, objective=self.objective),
+            Tuner(self.space, None, cheap, self.machine, seed + 1, objective=objective),
+            on_proxy.__contains__,
+        )
+
+    def _tuner_on(self, inputs: Mapping[str, Any]) -> "Tuner | None":
+        """With a proxy, that input and the real one each have a Tuner."""
+        tuners = (self._with_proxy.real, self._with_proxy.proxy) if self._with_proxy else ()
+        return next((tuner for tuner in tuners if key_of(tuner.job.inputs) == key_of(dict(inputs))), None)
+
+    def _is_proxy(self, inputs: Mapping[str, Any]) -> bool:
+        return self._with_proxy is not None and self._tuner_on(inputs) is self._with_proxy.proxy
 
     def _recall(self, store: Store, fresh: bool) -> None:
         jobs = [count.job for count in store.jobs(self.workload) if count.job.machine == self.machine]
@@ -91,6 +123,12 @@ class TableTuner:
     @one_blas_thread()
     def ask(self) -> tuple[Inputs, Config] | None:
         """An input and a configuration to run; None when nothing is left. Several may be outstanding."""
+        if self._with_proxy:
+            choice = self._with_proxy.ask()
+            if choice is None:
+                return None
+            tuner = self._with_proxy.proxy if choice.on_proxy else self._with_proxy.real
+            return dict(tuner.job.inputs), choice.config
         taken = self._pending | self._skipped
         self._asked += 1
         # The worst case is measured from each input's own best, so every third run looks for those.
@@ -102,6 +140,20 @@ class TableTuner:
             return None
         self._pending.add(pair)
         return dict(self.grid.inputs[pair[0]]), dict(self.grid.configs[pair[1]])
+
+    def cutoff(self, inputs: Mapping[str, Any]) -> float | None:
+        """The seconds after which a run on that input is not worth finishing, as `Tuner.cutoff` has it."""
+        given = {name: plain(item) for name, item in inputs.items()}
+        if tuner := self._tuner_on(given):
+            return tuner.cutoff()
+        results = self.grid.results_on(given)
+        runs = (run for result in results for run in result.observations)
+        best = next(iter(self.objective.ranked(results)), None)
+        return Cutoff(self.objective, given, runs).seconds(best)
+
+    def agreement(self) -> Agreement | None:
+        """How well the proxy agrees with the real input, and whether it was dropped. None without one."""
+        return self._with_proxy.agreement() if self._with_proxy else None
 
     @one_blas_thread()
     def next_on(self, inputs: Mapping[str, Any]) -> tuple[Config, float] | None:
@@ -141,11 +193,14 @@ class TableTuner:
         """Records one run: the objective's value (by default, seconds), or None or NaN for a failure."""
         grid, given = self.grid, {name: plain(item) for name, item in inputs.items()}
         status, numbers = read_told(self.objective, value, metrics, status)
-        config, number = grid.space_on(given).whole(config), grid.input_number(given)
+        grid.check_names(given)
+        config = grid.space_on(given).whole(config)
         if not grid.allowed_on([given], [config]).all():
             raise InputError(f"{format_config(config)} breaks a constraint for {format_config(given)}")
-        grid.weights[number] = grid.weights[number] or 1.0
-        job = Job(self.workload, grid.inputs[number], self.machine)
+        if not self._is_proxy(given):
+            number = grid.input_number(given)
+            grid.weights[number] = grid.weights[number] or 1.0
+        job = Job(self.workload, {name: given[name] for name in grid.names}, self.machine)
         series = self._series.get(job.key, 0)
         run = Run(job, config, status, numbers, fingerprint=self._fingerprint, series=series)
         if self._store:
@@ -163,19 +218,33 @@ class TableTuner:
 
     def observe(self, run: Run) -> None:
         """Learns from a run without recording it."""
-        self._pending.discard(self.grid.add(run))
+        tuner = self._tuner_on(run.job.inputs)
+        if tuner and run.config in tuner.space:
+            tuner.observe(run)
+        # A table and the best setting rest on real inputs alone.
+        if not self._is_proxy(run.job.inputs):
+            self._pending.discard(self.grid.add(run))
 
     def reserve(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> None:
         """The caller is running this pair by its own choice."""
+        if tuner := self._tuner_on(inputs):
+            tuner.reserve(dict(config))
+            return
         self._pending.add(self._pair(inputs, config))
 
     def release(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> None:
         """An asked pair will not be told, and may be offered again."""
+        if tuner := self._tuner_on(inputs):
+            tuner.release(dict(config))
+            return
         self._pending.discard(pair := self._pair(inputs, config))
         self._chooser.reopen(pair[0])
 
     def skip(self, inputs: Mapping[str, Any], config: Mapping[str, Any]) -> None:
         """Never offers this pair, and learns nothing about it."""
+        if tuner := self._tuner_on(inputs):
+            tuner.skip(dict(config))
+            return
         self._pending.discard(pair := self._pair(inputs, config))
         self._skipped.add(pair)
 
@@ -186,5 +255,7 @@ class TableTuner:
     @one_blas_thread()
     def best(self) -> Config | None:
         """The best single setting for all inputs; None while none is allowed on all and has never failed."""
+        if self._with_proxy:
+            return self._with_proxy.real.best()
         ranked = (self.race or Race(self.grid, 0, worst_case=False)).ranked()
         return dict(self.grid.configs[ranked[0]]) if ranked else None
