@@ -19,6 +19,9 @@ from autotune.cli.common import (
 from autotune.core.errors import InputError
 from autotune.core.values import format_config, format_seconds
 
+# The exit status of a check that could neither show a slowdown nor rule one out.
+_TOO_NOISY = 3
+
 
 def setup(
     names: Annotated[
@@ -86,7 +89,7 @@ def check(
     say(f"{checked.status}: {checked.reason}", style="green" if passed else "red", stderr=json_output)
     if json_output:
         print_json(checked.to_json())
-    raise typer.Exit(0 if passed else 1)
+    raise typer.Exit(0 if passed else _TOO_NOISY if checked.status == "undecided" else 1)
 
 
 def add_commands(app: typer.Typer) -> None:

@@ -12,9 +12,11 @@ from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import Config, key_of
+from autotune.jobs.answers import check_current, sweeps_of
 from autotune.jobs.jobs import OpenJob, RunnableJob, remember
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import stored_name
+from autotune.jobs.staleness import Stale
 from autotune.jobs.surroundings import pasted_variables
 from autotune.measure.machine import this_machine
 from autotune.search.told import read_told
@@ -66,7 +68,15 @@ def suggest(job: OpenJob, count: int, expiry: float, seed: int = 0) -> list[dict
     job = remember(job) if isinstance(job, RunnableJob) else job
     about: dict[str, Any] = {"job": job.job.to_json(), "fingerprint": job.fingerprint}
     with _handed_out(job.store, job.job.workload) as trials:
-        tuner, runs, found = job.tuner(seed), job.observations(), []
+        runs = job.observations()
+        series = runs[0].series if runs else 0
+        try:
+            check_current(job, sweeps_of(job), runs)
+        except Stale:
+            runs = []
+            series += 1
+        tuner = job.tuner(seed, fresh=not runs)
+        found = []
         for trial in trials.values():
             is_ours = all(key_of(trial[name]) == key_of(value) for name, value in about.items())
             if is_ours and trial["expires"] > time.time() and trial["config"] in job.space:
@@ -78,7 +88,7 @@ def suggest(job: OpenJob, count: int, expiry: float, seed: int = 0) -> list[dict
             tuner.reserve(job.space.default)
         while len(found) < count and (config := tuner.ask()) is not None:
             found.append(config)
-        about |= {"objective": job.objective.to_json(), "series": runs[0].series if runs else 0}
+        about |= {"objective": job.objective.to_json(), "series": series}
         about["optional"] = sorted(job.space.optional)
         new = {uuid.uuid4().hex[:12]: config for config in found}
         trials |= {

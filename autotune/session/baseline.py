@@ -1,37 +1,28 @@
-"""The regression gate: runs a job's best again, against what a file in git says that it gave."""
+"""The baseline file of a regression gate, which says what a job's best configuration once gave."""
 
 import json
 import math
-import statistics
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autotune.core.case import Case
 from autotune.core.errors import AutotuneError, InputError, naming
-from autotune.core.evidence import summarise
-from autotune.core.run import Run, Status
-from autotune.core.values import Config, format_config, format_metric, key_of
+from autotune.core.values import Config, format_config, key_of
 from autotune.files.json_files import parse_json
 from autotune.files.output import FileKind, output_file
 from autotune.files.text import read_text
 from autotune.jobs.answers import as_last_swept, best_run
 from autotune.jobs.jobs import RunnableJob
 from autotune.session.check import Checked, sweep_to_check
+from autotune.session.gate import Gate, failure
 from autotune.session.job_state import BRIEF
 from autotune.session.measuring import Measuring
 from autotune.stats.objective import Objective
-from autotune.stats.pairs import compare
 from autotune.store.tagged import exported_value, tagged
 
 _FORMAT = "autotune-baseline-1"
 _BASELINE_FILE = FileKind("a baseline", lambda path: _FORMAT in read_text(path))
-# Separate starts in the file, and in each batch of a check. A slowdown must show in every batch.
-_STARTS, _BATCHES = 8, 3
-# The two were measured on different days, and cannot be interleaved. Machines drift by nearly this much.
-_TOLERANCE = 1.10
 _FIELDS = {"workload": str, "inputs": dict, "machine": str, "objective": dict, "config": dict, "values": list}
 
 
@@ -86,23 +77,31 @@ class BaselineFile:
         reference = measuring.first.reference
         reference.needed = False
         reference.expected = entry.get("result")
-        return _compared(entry, job.objective, measuring)
+        baseline = {goal.metric: values for goal, values in _goals(entry)}
+        return Gate(measuring, entry["config"]).check(baseline, entry.get("crashes", 0))
 
     def _write(self, job: RunnableJob, measuring: Measuring) -> Checked:
-        config, objective = self._to_keep(job)[0], job.objective
+        config = self._to_keep(job)[0]
         state = measuring.first
         if not measuring.establish_reference(state, BRIEF):
-            return _failed(next(result for result in state.observations if not result.ok), objective)
-        runs = _starts(measuring, config, objective)
-        if not objective.accepts(last := _overall(runs)):
-            return _failed(last, objective)
-        values, *others = ([float(f"{run.metrics[name]:.6g}") for run in runs] for name in objective.metrics)
-        entry = self._identity(job) | {"objective": objective.to_json(), "config": config, "values": values}
-        entry |= {"other_values": others} if others else {}
+            return failure(next(result for result in state.observations if not result.ok), measuring)
+        gate = Gate(measuring, config)
+        checked = gate.measure_baseline()
+        if checked.status != "ok":
+            return checked
+        values, *others = ([float(f"{value:.6g}") for value in own] for own in gate.values().values())
+        entry = self._identity(job) | {
+            "objective": job.objective.to_json(),
+            "config": config,
+            "values": values,
+        }
+        if others:
+            entry["other_values"] = others
+        if gate.crashes:
+            entry["crashes"] = gate.crashes
         entry["result"] = state.reference.expected
         self._save(job, entry)
-        typical = _figure(objective.metric, statistics.median(values))
-        return Checked("ok", f"wrote {self.path}: {format_config(config)} gives {typical}", config)
+        return replace(checked, reason=f"wrote {self.path}: {checked.reason}")
 
     def _save(self, job: RunnableJob, entry: dict[str, Any]) -> None:
         """Puts the entry in the file, in place of the job's old one."""
@@ -129,6 +128,7 @@ def _read(path: Path) -> list[dict[str, Any]]:
     try:
         for entry in data["jobs"]:
             typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
+            typed = typed and isinstance(entry.get("crashes", 0), int)
             if not typed or any(len(v) < 2 or not all(map(math.isfinite, v)) for _, v in _goals(entry)):
                 raise TypeError
     except (KeyError, TypeError, ValueError):
@@ -159,60 +159,3 @@ def _best(job: RunnableJob, entry: dict[str, Any] | None) -> tuple[Config, Objec
         return best_run(swept).config, swept.objective
     except AutotuneError as error:
         raise InputError(f"there is no best to keep as the baseline: {error}") from None
-
-
-def _starts(measuring: Measuring, config: Config, objective: Objective) -> list[Run]:
-    """They end with the first that fails for good."""
-    runs: list[Run] = []
-    while len(runs) < _STARTS and all(map(objective.measured, runs)):
-        case = Case(measuring.first.inputs, config)
-        runs.append(measuring.measure(case))
-        known = measuring.result(case)
-        if known and known.status == Status.WRONG_RESULT:
-            runs.append(known)
-    return runs
-
-
-def _overall(runs: Sequence[Run]) -> Run:
-    return summarise(runs) if runs[-1].ok else runs[-1]
-
-
-def _figure(metric: str, value: float) -> str:
-    return f"{metric} {format_metric(metric, value)}".removeprefix("seconds ")
-
-
-def _failed(run: Run, objective: Objective) -> Checked:
-    config = format_config(run.config)
-    if objective.measured(run):
-        return Checked("slower", f"{config} breaks {' and '.join(objective.broken_limits(run))}", run.config)
-    cause = f"gives no {' or '.join(objective.metrics)}" if run.ok else f"fails, {run.status}: {run.reason}"
-    return Checked("wrong", f"{config} {cause}", run.config)
-
-
-def _compared(entry: dict[str, Any], objective: Objective, measuring: Measuring) -> Checked:
-    for _ in range(_BATCHES):
-        runs = _starts(measuring, entry["config"], objective)
-        if not objective.measured(overall := _overall(runs)):
-            return _failed(overall, objective)
-        found = [_against(then, runs, goal) for goal, then in _goals(entry)]
-        checked = next((each for each in found if each.status != "ok"), found[0])
-        if checked.status == "ok" and not objective.accepts(overall):
-            checked = replace(_failed(overall, objective), speedup=checked.speedup)
-        if checked.status == "ok":
-            break
-    return checked
-
-
-def _against(then: Sequence[float], runs: Sequence[Run], goal: Objective) -> Checked:
-    sign, typical, config = -1 if goal.maximize else 1, statistics.median(then), runs[0].config
-    worst_allowed = typical + abs(typical) * (1 / _TOLERANCE - 1 if goal.maximize else _TOLERANCE - 1)
-    now, count = [run.metrics[goal.metric] for run in runs], min(len(runs), len(then))
-    found = compare(now[:count], then[:count], maximize=goal.maximize)
-    # Noise mostly slows a run, so even the better ones must be over the line.
-    slower = sorted(sign * value for value in now)[1] > sign * worst_allowed
-    slower &= found.worse or min(sign * value for value in now) > max(sign * value for value in then)
-    reason = (
-        f"{format_config(config)} gives {_figure(goal.metric, statistics.median(now))}, "
-        f"and the baseline has {format_metric(goal.metric, typical)}"
-    )
-    return Checked("slower" if slower else "ok", reason, config, found.speedup)

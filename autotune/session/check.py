@@ -23,6 +23,8 @@ from autotune.store.sweeps import Sweeps
 from autotune.store.upgrades.machines import changed_hardware
 from autotune.workloads.sources import fingerprint_parts
 
+CheckStatus = Literal["ok", "missing", "stale", "wrong", "slower", "undecided"]
+
 # Two days' intervals can differ by a little more than either of them says.
 _SLACK = 0.95
 # However busy the machine, a winner must keep this share of its speed-up, and stay better than the default.
@@ -34,7 +36,7 @@ _ROUNDS_OF_A_LOSS = 8
 
 @dataclass(frozen=True)
 class Checked:
-    status: Literal["ok", "missing", "stale", "wrong", "slower"]
+    status: CheckStatus
     reason: str
     config: Config | None = None
     # Against the baseline: now, and when it was tuned.

@@ -130,3 +130,23 @@ def test_a_dispatch_table_is_served(server):
     exec(server.api.get("/v1/table?workload=tiled&format=py").text, names)
     assert [names["lookup"]({"n": n})["tile"] for n in (10, 100)] == [8, 64]
     assert server.api.get("/v1/table?workload=tiled&machine=none").status_code == 400
+
+
+def test_a_session_sweeps_many_inputs_and_its_sweep_is_listed_compared_and_deleted(server):
+    rows = [{"centre": 31}, {"centre": 32, "weight": 2}]
+    asked = {"workload": "valley", "inputs": rows, "budget": 6, "approved": True}
+    sessions = [server.post("/v1/sessions", **asked, one_config=mode) for mode in (False, True)]
+    table, shared = (server.session_when(session["id"], "done") for session in sessions)
+    assert (table["scope"], shared["scope"]) == ("table", "one_config")
+    assert {run["inputs"]["centre"] for run in table["runs"]} == {31, 32}
+
+    listed = [entry["id"] for entry in server.get("/v1/sweeps", workload="valley")]
+    assert listed[:2] == [shared["sweep"], table["sweep"]]
+    assert server.get(f"/v1/sweeps/{table['sweep']}")["table"]["configs"]
+    changed = server.get(f"/v1/sweeps/{table['sweep']}/compare/{shared['sweep']}")["changed"]
+    assert changed == ["what was sought: a table, then one setting for all"]
+    for sweep in listed[:2]:
+        assert server.api.delete(f"/v1/sweeps/{sweep}").json()["removed"]
+    assert server.api.get(f"/v1/sweeps/{listed[0]}").status_code == 404
+    refused = server.api.post("/v1/sessions", json={"workload": "valley", "one_config": True})
+    assert refused.status_code == 400 and "several inputs" in refused.text

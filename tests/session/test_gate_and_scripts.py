@@ -1,18 +1,26 @@
+import random
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from benches import FormulaRunner, simulated_job, sweep_here
 from commandline import autotune, autotune_json
 
 from autotune import AutotuneError, InputError, best_config
 from autotune.api.upkeep import check_baseline
+from autotune.bundled.benchmarks import gate
+from autotune.bundled.benchmarks.noise import NOISES
 from autotune.jobs.jobs import open_job
 from autotune.jobs.suggestions import suggest, tell
 from autotune.reports.report import write_report
 from autotune.runners.watcher import Watcher
+from autotune.session.gate import Gate
+from autotune.session.measuring import Measuring
 from autotune.session.request import Request
+from autotune.store.memory import MemoryLog
+from autotune.store.store import Store
 
 SPEC = """
 name = "job"
@@ -61,6 +69,39 @@ def test_the_gate_fails_only_for_a_slowdown_or_a_wrong_result(spec, tmp_path, mo
     assert status("echo t=500 sum=8") == "ok"
     (tmp_path / "job.sh").write_text("echo t=900 sum=8")
     assert autotune_json("check", spec, "--baseline", file, status=1)["status"] == "slower"
+
+
+@pytest.mark.parametrize("name", NOISES)
+def test_a_part_of_the_gate_benchmark(name):
+    statuses, _, _ = gate.outcomes(NOISES[name], 4)
+    assert statuses[1.0] == {"ok": 4} and not statuses[1.2]["ok"]
+
+
+def test_a_gate_that_cannot_tell_does_not_pass(spec, tmp_path):
+    file = tmp_path / "baseline.json"
+    tell(spec, suggest(open_job(spec), 1, 60)[0]["id"], [100.0], {})
+    written = autotune("check", spec, "--baseline", file, "--update").stdout
+    assert "would catch a slowdown of over 10%" in written
+    (tmp_path / "job.sh").write_text("echo >> n; echo t=$(( $(wc -l < n) % 2 ? 70 : 145 )) sum=7")
+    assert "could hide a slowdown" in autotune("check", spec, "--baseline", file, status=3).stdout
+
+
+def test_a_gate_fails_code_that_has_begun_to_crash():
+    rng = random.Random(0)
+    runner = FormulaRunner(lambda config: None if rng.random() < 0.45 else 1.0)
+    measuring = Measuring([simulated_job("job", {"x": [0]}, Store())], runner, MemoryLog(), Watcher())
+    assert Gate(measuring, {"x": 0}).check({"seconds": [1.0] * 16}).status == "wrong"
+
+
+def test_suggest_hands_out_again_what_was_measured_on_other_data(tmp_path):
+    (tmp_path / "data").write_text("5")
+    (spec := tmp_path / "job.toml").write_text("run = 'head -c {x} data'\nrepeats = 1\nknobs.x = [1, 2]")
+    sweep_here(spec, confirm=False)
+    assert suggest(open_job(spec), 2, 60) == []
+    (tmp_path / "data").write_text("6")
+    first, _ = suggest(open_job(spec), 2, 60)
+    tell(spec, first["id"], [9.0], {})
+    assert [run.metrics for run in open_job(spec).runs()] == [{"seconds": 9.0}]
 
 
 def test_no_trial_is_handed_out_twice_until_it_expires(spec):
