@@ -17,6 +17,7 @@ from autotune.cluster.patching import environment
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.installation import require
 from autotune.core.job import Machine
+from autotune.core.ray_address import inherited_address
 from autotune.measure.machine import usable_machine
 from autotune.measure.network import address_towards, interface_with
 
@@ -43,16 +44,17 @@ def is_loopback(host: str) -> bool:
 
 def check_reachable(address: str) -> str:
     """The host of HOST:PORT. Ray itself would retry a wrong address for minutes."""
+    is_inherited = address == inherited_address()
+    source = "RAY_ADDRESS" if is_inherited else "--address"
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not host or not port.isdigit() or int(port) > 65535:
-        raise InputError(f"--address {address!r}: write it as HOST:PORT, such as 10.0.0.5:6379")
+        raise InputError(f"{source} {address!r}: write it as HOST:PORT, such as 10.0.0.5:6379")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(
-            f"no Ray cluster answers at {address} ({cause}); start one with `autotune agent --head`"
-        ) from None
+        remedy = "start one with `autotune agent --head`" + (", or unset RAY_ADDRESS" if is_inherited else "")
+        raise InputError(f"no Ray cluster answers at {address} ({cause}); {remedy}") from None
     return host
 
 

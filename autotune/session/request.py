@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autotune.core.errors import InputError, unknown_name
+from autotune.core.ray_address import inherited_address
 from autotune.stats.objective import MetricNames
 from autotune.stats.verdict import Scope
 from autotune.workloads.catalog import Target
@@ -64,6 +65,8 @@ class Request:
             raise unknown_name("runner", self.runner, RUNNERS)
         if self.runner == "local" and self.address is not None:
             raise InputError("--runner local uses this machine alone; leave it out, or leave out --address")
+        if self.runner != "local" and self.address is None:
+            object.__setattr__(self, "address", inherited_address())
 
     @property
     def scope(self) -> Scope:
