@@ -1,7 +1,8 @@
 """Proves the GPU path in under ten minutes: python -m benchmarks.gpu_proof [PART...]
 
-It needs the light install, torch and Triton, and no network. Without a GPU it rehearses on the CPU, where
-only a crash counts as a failure. The parts are built-ins, timing, energy and triton.
+It needs no network and no install of autotune. Beside what an image for PyTorch usually has, it needs only
+pydantic and simpleeval; docs/benchmarks.md has the list. Without a GPU it rehearses on the CPU, where times
+and energy are not judged. The parts are built-ins, timing, energy, triton and shipping.
 """
 
 import os
@@ -117,7 +118,25 @@ def triton() -> bool:
     return speed >= 1 - _MOST_LOST_SPEED or not ON_GPU
 
 
-PARTS = {"built-ins": built_ins, "timing": timing, "energy": energy, "triton": triton}
+def shipping() -> bool:
+    from .triton_shipping import CHECKS
+
+    passed = [_passes(check.__name__, check, indent="  ") for check in CHECKS]
+    return all(passed)
+
+
+def _passes(name: str, part: Callable[[], bool | None], indent: str = "") -> bool:
+    print(indent + name, flush=True)
+    try:
+        passed = part()
+    except Exception:
+        # Time on a GPU is scarce, so one run should show every fault.
+        traceback.print_exc()
+        return False
+    return passed is None or bool(passed)
+
+
+PARTS = {"built-ins": built_ins, "timing": timing, "energy": energy, "triton": triton, "shipping": shipping}
 
 
 def main() -> None:
@@ -128,18 +147,9 @@ def main() -> None:
         if ON_GPU
         else "No GPU: rehearsing on the CPU, which proves nothing about one"
     )
-    failed = []
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"AUTOTUNE_HOME": folder, "TRITON_INTERPRET": str(int(not ON_GPU))}
-        for name in sys.argv[1:] or PARTS:
-            print(name, flush=True)
-            try:
-                passed = PARTS[name]()
-            except Exception:
-                # Time on a GPU is scarce, so one run should show every fault.
-                traceback.print_exc()
-                passed = False
-            failed += [] if passed else [name]
+        failed = [name for name in sys.argv[1:] or PARTS if not _passes(name, PARTS[name])]
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 

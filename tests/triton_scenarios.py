@@ -4,6 +4,7 @@
 tensors that each left or the exception that it raised. The ways are stock, ours and table.
 """
 
+# ruff: noqa: E402 - the environment is set before Triton is imported
 import enum
 import json
 import os
@@ -11,6 +12,8 @@ import sys
 from functools import partial
 
 os.environ["TRITON_INTERPRET"] = "1"
+# A GPU image lacks these, and `gpu_proof` must run there.
+sys.modules.update(dict.fromkeys(["chardet", "platformdirs", "plotly", "ray", "tomlkit", "xgboost"]))
 
 import torch
 import triton
