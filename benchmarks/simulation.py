@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.api.many_inputs import for_inputs, resolved
+from autotune.api.proxies import proxy_of
 from autotune.core.run import Status
 from autotune.core.trial import Check, Outcome
 from autotune.core.values import Config
@@ -89,4 +90,7 @@ def simulated_job(name: str, knobs: Mapping[str, Sequence[Any]], store: Store, *
 def run_on(runner: FormulaRunner, job: RunnableJob, watcher: Watcher | None = None, **options: Any) -> Result:
     request, rows, weights = resolved(Request(job.workload, **options))
     jobs = for_inputs(remember(job), rows)
-    return run_sweep(jobs, weights, request, runner, watcher or Watcher(), TimeLimit(request.seconds))
+    watcher = watcher or Watcher()
+    proxy_inputs = proxy_of(request, watcher)
+    proxy = jobs[0].with_inputs(proxy_inputs) if proxy_inputs else None
+    return run_sweep(jobs, weights, request, runner, watcher, TimeLimit(request.seconds), proxy)

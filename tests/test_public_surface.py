@@ -20,7 +20,7 @@ PARAMETERS = {
     "sweep": "target inputs * budget time seed machine address exhaustive fresh resume early_stop "
     "runner pack "
     "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
-    "timeout shell name one_config worst_case",
+    "timeout shell name one_config worst_case proxy",
     "best_config": "target inputs machine * fallback limits",
     "register": "* knobs inputs constraints name",
     "param_space": "source inputs",
@@ -29,7 +29,10 @@ PARAMETERS = {
     "Space.from_configs": "configs",
     "Tuner": "space workload inputs machine seed * objective fresh noisy",
     "Objective": "metric maximize limits",
-    "TableTuner": "space inputs workload machine seed * constraints objective one_config worst_case fresh",
+    "TableTuner": "space inputs workload machine seed * constraints objective one_config worst_case fresh "
+    "proxy",
+    "TableTuner.cutoff": "self inputs",
+    "TableTuner.agreement": "self",
     "TableTuner.ask": "self",
     "TableTuner.tell": "self inputs config value * metrics status",
     "TableTuner.table": "self most_configs",
@@ -53,7 +56,7 @@ TABLE = "--input -i --knob --metric --ignore --machine-column --status-column --
 FLAGS = {
     "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --pack --knob -k --default "
     "--constraint --env --build --metric --verify --no-verify --timeout --shell --name "
-    "--prepare --stdin --ok-exit --cpus --gpus --neuron-cores --inputs --one-config --worst-case",
+    "--prepare --stdin --ok-exit --cpus --gpus --neuron-cores --inputs --one-config --worst-case --proxy",
     "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
     "plan": f"--minimize --maximize --limit {SESSION} --no-confirm",
     "tune": f"--minimize --maximize --limit {SESSION} --no-confirm --set",

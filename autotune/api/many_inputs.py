@@ -68,7 +68,7 @@ def checked_rows(
     workload: Workload, given: Sequence[Mapping[str, Any]], *, trusted: bool
 ) -> tuple[list[Inputs], list[float]]:
     rows, weights = weighted_rows(_resolved(workload, given, trusted))
-    _check_shared_steps(workload, rows)
+    check_shared_steps(workload, rows)
     return rows, weights
 
 
@@ -84,7 +84,7 @@ def _resolved(workload: Workload, rows: Sequence[Mapping[str, Any]], trusted: bo
     return resolved
 
 
-def _check_shared_steps(workload: Workload, rows: Sequence[Inputs]) -> None:
+def check_shared_steps(workload: Workload, rows: Sequence[Inputs]) -> None:
     varying = {name for name in rows[0] if len({key_of(row[name]) for row in rows}) > 1}
     for key, template in workload.templates():
         if key in ("setup", "teardown") and (read := templates.names_in(template) & varying):

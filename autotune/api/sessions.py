@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from autotune.api.many_inputs import for_inputs, largest, resolved
+from autotune.api.proxies import proxy_of
 from autotune.cluster.runtime import is_connected, ray_session
 from autotune.core.errors import InputError
 from autotune.core.installation import is_installed, require
@@ -33,13 +34,21 @@ def run_session(request: Request, watcher: Watcher | None = None) -> Result:
     watcher = watcher or Watcher()
     request, inputs, weights = resolved(request)
     first_on = job_maker(request)
-    with jobs_and_runner(request, lambda *on: for_inputs(first_on(*on), inputs), watcher) as (jobs, runner):
+    proxy_inputs = proxy_of(request, watcher)
+
+    def jobs_on(machine: Machine, nodes: int) -> list[RunnableJob]:
+        """A proxy comes last, since the runner must fit it too."""
+        first = first_on(machine, nodes)
+        return for_inputs(first, [first.job.inputs, proxy_inputs] if proxy_inputs else inputs)
+
+    with jobs_and_runner(request, jobs_on, watcher) as (jobs, runner):
         named = remember(jobs[0])
         jobs = [
             replace(job, workload=named.workload, job=replace(job.job, workload=named.job.workload))
             for job in jobs
         ]
-        return run_sweep(jobs, weights, request, runner, watcher, limit)
+        proxy = jobs.pop() if proxy_inputs else None
+        return run_sweep(jobs, weights, request, runner, watcher, limit, proxy)
 
 
 def job_maker(request: Request) -> JobOn:

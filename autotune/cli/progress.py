@@ -146,5 +146,13 @@ class Progress(Watcher):
         style = "green" if is_new_best else "" if run.ok else "yellow"
         self._print(line + (f"  ({remark})" if remark else ""), style)
 
+    def measured_on_proxy(self, run: Run) -> None:
+        metric = self._objective.metric
+        value = (
+            format_metric(metric, run.metrics[metric]) if self._objective.measured(run) else str(run.status)
+        )
+        remark = f"  ({run.reason})" if run.reason else ""
+        self._print(f"{'proxy':>7}  {value:>10}  {describe_config(run.config, self._default)}{remark}", "dim")
+
     def note(self, message: str) -> None:
         self._print(message, "dim")

@@ -71,6 +71,14 @@ def sweep(
             "--worst-case", help="Judge that setting by its worst input, not by the geometric mean."
         ),
     ] = False,
+    proxy: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--proxy",
+            metavar="INPUT=VALUE",
+            help="A cheap input to search on. The answer is for the real one.",
+        ),
+    ] = None,
     machine: MachineOption = None,
     budget: Budget = None,
     time: Time = None,
@@ -172,6 +180,7 @@ def sweep(
         rows=rows,
         one_config=one_config,
         worst_case=worst_case,
+        proxy=parse_pairs(proxy, "--proxy") if proxy else None,
         early_stop=not no_early_stop,
         pack=pack,
         address=address,

@@ -131,7 +131,12 @@ def remarks(verdict: Verdict) -> list[str]:
 
 
 def search_words(verdict: Verdict) -> str:
-    """What was measured, and why no more."""
+    """What was measured, and why no more; and what came of the proxy."""
+    measured = _measured_words(verdict)
+    return f"{measured} {verdict.search.proxy}" if verdict.search.proxy else measured
+
+
+def _measured_words(verdict: Verdict) -> str:
     search = verdict.search
     counts = [f"{search.reused_count:,} reused"] if search.reused_count else []
     counts += [f"{count:,} {status}" for status, count in search.tally.items() if status != Status.OK]

@@ -23,6 +23,11 @@ class TimeLimit:
         """The seconds that are left, including those that are held back."""
         return self._deadline - time.monotonic()
 
+    @property
+    def usable(self) -> float:
+        """The seconds until `check` raises."""
+        return self.left - self._held_back
+
     def hold_back(self, seconds: float) -> None:
         """Keeps the last so many seconds for what comes later."""
         self._held_back = seconds

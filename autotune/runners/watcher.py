@@ -26,6 +26,9 @@ class Watcher:
     def measured(self, run: Run, reused: bool) -> None:
         """Called for every run, once it is stored; `run.phase` tells the search from the confirmation."""
 
+    def measured_on_proxy(self, run: Run) -> None:
+        """Called in place of `measured` for a run on the proxy, which is no result of the job."""
+
     def note(self, message: str) -> None: ...
 
     def cancelled(self) -> bool:

@@ -24,6 +24,7 @@ from autotune.models.settings import SETTINGS
 from autotune.models.threads import one_blas_thread
 from autotune.search.beliefs import Beliefs
 from autotune.search.cutoff import HOPELESS, is_time_alone
+from autotune.search.stopping import reason_to_stop
 from autotune.search.tuner import Tuner
 from autotune.space.expressions import expression
 from autotune.stats.objective import Objective
@@ -42,6 +43,9 @@ _RESIDUAL_STD = 0.15
 _GAIN_UNGUIDED = 0.15
 # A search's first runs have not shown how much the scores vary. This is assumed.
 _USUAL_STD = 0.5
+# A sweep stops after so many configurations without a clear gain: on the real input, and on the proxy.
+_QUIET_RUNS = 4
+_QUIET_RUNS_ON_THE_PROXY = 15
 # The most configurations in a row that may turn out not to be allowed on the proxy.
 _MOST_REFUSED = 200
 
@@ -74,10 +78,14 @@ class ProxySearch:
         self.proxy = proxy
         self._allowed = allowed
         self._runs_unchecked = 0
+        self._reason_dropped = ""
+
+    def drop(self, reason: str) -> None:
+        self._reason_dropped = reason
 
     @one_blas_thread()
-    def ask(self) -> Choice | None:
-        """None when nothing is left to run on the real input."""
+    def ask(self, *, must_finish: bool = False) -> Choice | None:
+        """None when nothing is left to run on the real input. `must_finish` ends the proxy's search."""
         if not self.real.has_untried:
             return None
         agreement = self.agreement()
@@ -88,7 +96,7 @@ class ProxySearch:
             return Choice(config, True, "it shows how well the proxy agrees with the real input")
         if len(self.real.runs) + len(self.real.pending) < SETTINGS.proxy_free_runs:
             return self._by_the_real_input()
-        choice = self._on_the_proxy(agreement)
+        choice = None if must_finish else self._on_the_proxy(agreement)
         if choice is not None:
             self._runs_unchecked += 1
             return choice
@@ -104,7 +112,9 @@ class ProxySearch:
         cost = statistics.median(costs) if costs else None
         failures = sum(real.ok and on_proxy.failed for real, on_proxy in pairs)
         reason = ""
-        if failures >= _MOST_FAILURES and all(run.failed for run in self.proxy.runs):
+        if self._reason_dropped:
+            reason = self._reason_dropped
+        elif failures >= _MOST_FAILURES and all(run.failed for run in self.proxy.runs):
             reason = "what works on the real input fails on it"
         elif cost is not None and cost > _MOST_COST:
             reason = f"a run on it costs {cost:.0%} of one on the real input"
@@ -114,6 +124,21 @@ class ProxySearch:
         return Agreement(
             self.proxy.job.inputs, runs, len(scores.real), trust, scores.correlation(), cost, reason
         )
+
+    @one_blas_thread()
+    def reason_to_stop(self) -> str:
+        """Empty while a sweep should go on."""
+        real = self.real.beliefs
+        proxy = self.proxy.beliefs
+        # Under a limit, the proxy's best says too little of where the real input's lies.
+        if real.limits or self.agreement().trust < SETTINGS.proxy_trusts[1]:
+            return reason_to_stop(real)
+        is_searched = not self.proxy.has_untried or proxy.stalled >= _QUIET_RUNS_ON_THE_PROXY
+        if is_searched and real.stalled >= _QUIET_RUNS and not self._new_best():
+            return (
+                f"stopped early: the proxy's best are tried, and the last {real.stalled} runs gained little"
+            )
+        return reason_to_stop(real)
 
     def _pairs(self) -> list[tuple[Evidence, Evidence]]:
         """The results on the real input and on the proxy, of each configuration that has both."""
@@ -136,10 +161,11 @@ class ProxySearch:
         return PairedScores(real, proxy, is_bound[known, 0], is_bound[known, 1])
 
     def _unpaired(self) -> Config | None:
-        """A configuration with a result on the real input that has yet to run on the proxy."""
-        for run in self.real.runs:
-            if not run.failed and self.proxy.is_free(run.config) and self._allowed(run.config):
-                return dict(run.config)
+        """A configuration that ran or is running on the real input, and has yet to run on the proxy."""
+        configs = [run.config for run in self.real.runs if not run.failed] + self.real.pending
+        for config in configs:
+            if self.proxy.is_free(config) and self._allowed(config):
+                return dict(config)
         return None
 
     def _by_the_real_input(self) -> Choice | None:
@@ -231,16 +257,21 @@ class ProxySearch:
                 return dict(beliefs.runs[row].config), float(scores[row])
         return None
 
+    def _new_best(self) -> bool:
+        """Whether the proxy has found better than all that has worked on the real input."""
+        found = self._best_untried()
+        if found is None:
+            return False
+        rows = _rows_in(self.proxy.beliefs, self.real.beliefs)[self.real.beliefs.observed.accepted]
+        return bool(found[1] > self.proxy.beliefs.scores[rows[rows >= 0]].max(initial=-np.inf))
+
     def _found_on_the_proxy(self) -> Choice | None:
         """Its new best at once. Its runners-up take turns with the real input's own search."""
         found = self._best_untried()
-        if found is None:
+        is_its_turn = (len(self.real.runs) + len(self.real.pending)) % 2 == 1
+        if found is None or not (is_its_turn or self._new_best()):
             return None
-        config, score = found
-        rows = _rows_in(self.proxy.beliefs, self.real.beliefs)[self.real.beliefs.observed.accepted]
-        is_new_best = score > self.proxy.beliefs.scores[rows[rows >= 0]].max(initial=-np.inf)
-        if not is_new_best and (len(self.real.runs) + len(self.real.pending)) % 2 == 0:
-            return None
+        config = found[0]
         self.real.reserve(config)
         return Choice(config, False, "it did best on the proxy, of those not yet tried on the real input")
 

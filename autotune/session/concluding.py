@@ -111,6 +111,7 @@ class Conclusion:
             tally_of(self._measuring.results),
             reused_count=len(set(map(Case.of, self._measuring.earlier))),
             stop_reason=stop_reason,
+            proxy=self._strategy.agreement(),
             likely_left=self._strategy.likely_left(kept) if kept and not verdict.provisional else None,
             importance=self._strategy.importance() if is_explained else {},
         )

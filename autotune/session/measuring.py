@@ -21,6 +21,7 @@ from autotune.runners.scheduler import Scheduler
 from autotune.runners.time_limit import TimeLimit
 from autotune.runners.watcher import Watcher
 from autotune.session.job_state import BRIEF, JobState, units_name
+from autotune.session.proxies import Proxy
 from autotune.store.records import RunLog
 
 
@@ -29,6 +30,7 @@ class Measuring:
 
     The `jobs` differ in their inputs alone. It goes on from their `earlier` runs. New runs join the series
     of those, or else the `series` of that number. They belong to the sweep whose id is `paid_by`.
+    Cases may also run on a `proxy`, which is none of the `jobs`, and has no part in the `results`.
     """
 
     def __init__(
@@ -42,8 +44,10 @@ class Measuring:
         series: int = 0,
         paid_by: str = "",
         limit: TimeLimit | None = None,
+        proxy: Proxy | None = None,
     ) -> None:
         self.jobs = jobs
+        self.proxy = proxy
         self.objective = jobs[0].objective
         self.runner = runner
         self.watcher = watcher
@@ -74,6 +78,9 @@ class Measuring:
         self._states = {
             key: JobState(self._jobs[key], log, own, self._units) for key, own in by_input.items()
         }
+        if proxy:
+            self._states[key_of(proxy.job.job.inputs)] = JobState(proxy.job, log, proxy.earlier, self._units)
+            self._earlier_series[proxy.job.job] = proxy.series
 
     @classmethod
     def adding_to(cls, job: RunnableJob, runner: Runner, watcher: Watcher) -> "Measuring":
@@ -89,14 +96,18 @@ class Measuring:
             self._states[key] = JobState(self._jobs[key], self._log, (), self._units)
         return self._states[key]
 
+    def is_proxy(self, inputs: Inputs) -> bool:
+        return self.proxy is not None and key_of(inputs) == key_of(self.proxy.job.job.inputs)
+
     @property
     def first(self) -> JobState:
         return self.on(self.jobs[0].job.inputs)
 
     @property
     def visited(self) -> list[JobState]:
-        """The inputs on which something has run."""
-        return [state for state in self._states.values() if len(state.observations)]
+        """The real inputs on which something has run."""
+        states = self._states.values()
+        return [state for state in states if len(state.observations) and not self.is_proxy(state.inputs)]
 
     @property
     def results(self) -> list[Evidence]:
@@ -193,7 +204,8 @@ class Measuring:
 
     def start(self, case: Case, *, patient: bool = False) -> None:
         """Starts a run of the search, which `collect` gives later."""
-        self.scheduler.send(self.on(case.inputs).search_order(case.config, patient=patient))
+        order = self.on(case.inputs).search_order(case.config, patient=patient)
+        self.scheduler.send(replace(order, allowance=BRIEF) if self.is_proxy(case.inputs) else order)
 
     def collect(self) -> list[Run]:
         """Waits a moment, and gives the runs that ended. Raises KeyboardInterrupt or OutOfTime to stop."""
@@ -239,27 +251,31 @@ class Measuring:
 
     def _record(self, attempt: Attempt) -> Run:
         run = attempt.run
+        is_on_proxy = self.is_proxy(run.job.inputs)
         for doubt in run.doubts:
             if doubt.consequence == Consequence.REFUSED_SWEEP:
                 # Such a run did not time the job, so it is not stored.
-                raise InputError(doubt.text)
+                raise InputError(f"on the proxy: {doubt.text}" if is_on_proxy else doubt.text)
         state = self.on(run.job.inputs)
         known = state.observations.of(run.config)
         # The first run of a case is listed among the search's, whenever it was made.
         run = replace(
             run, phase="confirm" if known and (known.worked or self._phase == "confirm") else "search"
         )
-        if attempt.setup_fault:
-            self.unstored.append(run)
-        else:
+        if not attempt.setup_fault:
             self._log.add(run)
+        elif not is_on_proxy:
+            self.unstored.append(run)
         state.add(run)
         if run.ok:
             self._last_good_node = run.node
         self.seconds_spent += run.telemetry.get("cost_seconds", 0.0)
         for listener in self._listeners:
             listener(run)
-        self.watcher.measured(run, False)
+        if is_on_proxy:
+            self.watcher.measured_on_proxy(run)
+        else:
+            self.watcher.measured(run, False)
         return run
 
     # The scheduler's ledger
@@ -274,7 +290,7 @@ class Measuring:
         """A control is one more sample too, so the leaders come first. Only what is approved may run."""
         usable = [
             result
-            for state in self.visited
+            for state in self._states.values()
             if not state.reference.needed
             for result in state.observations
             if self.objective.measured(result) and self._approvals.get(key_of(result.config))

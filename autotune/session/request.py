@@ -35,6 +35,8 @@ class Request:
     rows: Sequence[Mapping[str, Any]] = ()
     one_config: bool = False
     worst_case: bool = False
+    # The inputs of a cheap stand-in, in place of the spec's. Empty for none, and None for the spec's.
+    proxy: Mapping[str, Any] | None = None
     # In place of the spec's objective.
     minimize: MetricNames = None
     maximize: MetricNames = None
@@ -61,6 +63,10 @@ class Request:
             raise InputError("--one-config is for several inputs; give them with --inputs FILE, or repeat -i")
         if self.rows and self.mode != "sweep":
             raise InputError(f"`{self.mode}` takes one input; `sweep` tunes over many")
+        if not isinstance(self.proxy, Mapping | None):
+            raise InputError(
+                f"a proxy is a dict of inputs, such as {{'file': 'small.log'}}, not {self.proxy!r}"
+            )
         if self.runner not in RUNNERS:
             raise unknown_name("runner", self.runner, RUNNERS)
         if self.runner == "local" and self.address is not None:

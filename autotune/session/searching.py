@@ -157,6 +157,9 @@ class Search:
         if measuring.is_opening(state):
             self._strategy.release(move.case)
             return False
+        if measuring.is_proxy(move.inputs):
+            self._start_on_the_proxy(move, state)
+            return True
         if state in self._given_up or move.case.config not in state.job.space:
             self._strategy.skip(move.case)
             return True
@@ -185,8 +188,25 @@ class Search:
             measuring.start(move.case, patient=self._request.exhaustive or self._is_over_many)
         return True
 
+    def _start_on_the_proxy(self, move: Move, state: JobState) -> None:
+        """Such a run takes nothing from the budget."""
+        measuring = self._measuring
+        needs_opening = measuring.needs_opening(state)
+        if measuring.has_no_reference(state) or (
+            needs_opening and not measuring.approved(_default_move(state).decision)
+        ):
+            self._strategy.release(move.case)
+            self._strategy.give_up(state.inputs)
+        elif needs_opening:
+            self._strategy.release(move.case)
+            measuring.open(state, BRIEF)
+        elif measuring.approved(move.decision):
+            measuring.start(move.case)
+        else:
+            self._strategy.skip(move.case)
+
     def _count(self, case: Case) -> None:
-        if case not in self._begun:
+        if case not in self._begun and not self._measuring.is_proxy(case.inputs):
             self._begun.add(case)
             self._spent += 1
 

@@ -17,6 +17,7 @@ from autotune.session.beginning import Beginnings, disagreement
 from autotune.session.concluding import Conclusion
 from autotune.session.confirm import MOST_COMPARED, Confirmation
 from autotune.session.measuring import Measuring
+from autotune.session.proxies import Proxy
 from autotune.session.request import Request
 from autotune.session.result import Result
 from autotune.session.searching import OUT_OF_TIME, Search, budget_of
@@ -39,6 +40,7 @@ def run_sweep(
     runner: Runner,
     watcher: Watcher,
     limit: TimeLimit,
+    proxy: RunnableJob | None = None,
 ) -> Result:
     """There is a job and a weight for each input. A plain sweep has one of each."""
     panel = Panel([job.job.inputs for job in jobs], weights, request.worst_case)
@@ -46,8 +48,18 @@ def run_sweep(
     stored = Sweeps(jobs[0].store)
 
     def session(sweep: Sweep, earlier: Sequence[Run]) -> Session:
+        if proxy and proxy.job.inputs not in sweep.proxies:
+            sweep = replace(sweep, proxies=[*sweep.proxies, proxy.job.inputs])
         measuring = Measuring(
-            jobs, runner, jobs[0].store, watcher, earlier, series=sweep.series, paid_by=sweep.id, limit=limit
+            jobs,
+            runner,
+            jobs[0].store,
+            watcher,
+            earlier,
+            series=sweep.series,
+            paid_by=sweep.id,
+            limit=limit,
+            proxy=Proxy.of(proxy, sweep) if proxy else None,
         )
         return Session(measuring, panel, request, sweep, beginnings.sweeps)
 
@@ -230,7 +242,13 @@ def _strategy(measuring: Measuring, panel: Panel, request: Request) -> Strategy:
     # The models take longer to import than a small job takes to run.
     if len(jobs) == 1:
         listed = jobs[0].space.listed
-        return Strategy() if listed is not None and len(listed) == 1 else OneInput(jobs[0], request)
+        if listed is not None and len(listed) == 1:
+            return Strategy()
+        if measuring.proxy:
+            from autotune.session.proxy_strategy import WithAProxy
+
+            return WithAProxy(measuring, measuring.proxy, request)
+        return OneInput(jobs[0], request)
     from autotune.session.input_strategies import ForATable, ForOneConfig, ForOneFrontier
 
     if not request.one_config:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from autotune.core.case import Case
 from autotune.core.decision import Decision
+from autotune.core.proxy import Agreement
 from autotune.core.run import Run
 from autotune.core.values import Config, Inputs
 from autotune.jobs.jobs import RunnableJob
@@ -73,6 +74,10 @@ class Strategy:
 
     def importance(self) -> dict[str, float]:
         return {}
+
+    def agreement(self) -> Agreement | None:
+        """How well the proxy agreed with the real input, if there is one."""
+        return None
 
 
 class OneInput(Strategy):

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from autotune.core.doubts import Doubt
 from autotune.core.job import Job
+from autotune.core.proxy import Agreement
 from autotune.core.run import Run
 from autotune.core.values import Config
 from autotune.stats.objective import Objective
@@ -31,6 +32,7 @@ class SearchSummary:
     # The share by which no untried configuration is likely to beat the answer; None if there is no telling.
     likely_left: float | None = None
     imported: bool = False
+    proxy: Agreement | None = None
     importance: Mapping[str, float] = field(default_factory=dict)
 
 
@@ -135,6 +137,7 @@ class Verdict:
             "rejected": list(map(asdict, self.rejected)),
             "closest": self.closest and self.closest.to_json(),
             **asdict(self.search),
+            "proxy": self.search.proxy and self.search.proxy.to_json(),
             "default": self.default,
             "command": self.command,
             "commands": list(self.commands),
@@ -149,6 +152,7 @@ class Verdict:
 
         points = data.get("frontier") or ([data["best"]] if data["best"] else [])
         search = {name: data[name] for name in SearchSummary.__dataclass_fields__ if name in data}
+        search["proxy"] = Agreement.from_json(data["proxy"]) if data.get("proxy") else None
         values = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
         values.update(
             job=job,

@@ -26,6 +26,8 @@ class Sweep:
     mode: str = "sweep"
     # Where `tune` started.
     start: Config | None = None
+    # The inputs of its proxy, whose runs it paid for too. It may have gone on with another.
+    proxies: list[Inputs] = field(default_factory=list)
     # The budget, the time limit and the like, by the names that a request has for them.
     options: dict[str, Any] = field(default_factory=dict)
 

@@ -109,7 +109,8 @@ class Sweeps:
         """Forgets a sweep and its runs. Gives the number of those."""
         if self.is_running(sweep):
             raise InputError(f"the sweep {sweep.id} is running; stop it first")
-        removed = self._store.remove(sweep.jobs, lambda run: self.paid_for(sweep, run))
+        proxies = [Job(sweep.workload, inputs, sweep.machine) for inputs in sweep.proxies]
+        removed = self._store.remove([*sweep.jobs, *proxies], lambda run: self.paid_for(sweep, run))
         path = self._path(sweep)
         with writing(path):
             path.unlink(missing_ok=True)

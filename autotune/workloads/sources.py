@@ -35,6 +35,7 @@ _KEYS_OUTSIDE_FINGERPRINT = {
     "knobs",
     "inputs",
     "progress",
+    "proxy",
 }
 
 

@@ -71,6 +71,8 @@ class Spec(Section):
     must_not_print: Patterns = Field(default_factory=list)
     constraints: Texts = Field(default_factory=list)
     inputs: dict[str, Annotated[Input, BeforeValidator(_as_input)]] = Field(default_factory=dict)
+    # Other values for some of the inputs, with which a run is cheap.
+    proxy: dict[str, Any] = Field(default_factory=dict)
     knobs: dict[str, Any]
     default: dict[str, Any] = Field(default_factory=dict)
     derived: dict[str, Formula] = Field(default_factory=dict)

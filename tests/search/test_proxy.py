@@ -1,6 +1,7 @@
 """A cheap input that stands in for a costly one."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,3 +136,9 @@ def test_each_input_has_its_own_cutoff_with_or_without_a_proxy():
 def test_a_proxy_that_makes_no_sense_is_refused(rows, proxy, message):
     with pytest.raises(InputError, match=message):
         TableTuner(KNOBS, rows, proxy=proxy)
+
+
+def test_the_manuals_example_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "proxy.md").read_text()
+    exec(page.partition("```python")[2].partition("```")[0], {})
+    assert capsys.readouterr().out.startswith("{'batch': 6} The proxy (rows=10000) ran")
