@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autotune.core.errors import InputError
+from autotune.core.ray_address import inherited_address
 from autotune.core.secrets import Masker, masked
 from autotune.core.values import json_safe
 
@@ -25,9 +26,23 @@ MachineOption = Annotated[
     str | None, typer.Option("--machine", metavar="NAME", help="The kind of machine. Default: this one.")
 ]
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="KNOB=VALUE", help="A knob's value.")]
+
+
+def _or_inherited(context: typer.Context, address: str | None) -> str | None:
+    # Options that were given are read before those that were not, so a `--runner` is known here.
+    if address is not None or context.params.get("runner") == "local":
+        return address
+    return inherited_address()
+
+
 AddressOption = Annotated[
     str | None,
-    typer.Option("--address", metavar="RAY", help="Join this Ray cluster instead of starting one."),
+    typer.Option(
+        "--address",
+        metavar="RAY",
+        help="Join this Ray cluster instead of starting one. Default: RAY_ADDRESS.",
+        callback=_or_inherited,
+    ),
 ]
 RunnerOption = Annotated[
     str,

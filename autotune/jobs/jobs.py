@@ -53,17 +53,20 @@ class OpenJob:
         return f"{self.job.key}-{self.fingerprint}"
 
     def observations(self, stored: list[Run] | None = None) -> list[Run]:
-        """Every run of the workload as it is now, or else those that were imported."""
+        """The last series of runs of the workload as it is now, or else the runs that were imported."""
         stored = stored or self.store.runs(self.job.workload, [self.job])
-        unmarked = [run for run in stored if not run.fingerprint or not self.fingerprint]
-        runs = current_runs(stored, self.fingerprint) or unmarked
+        # Where the workload's own fingerprint is not known, that of its latest run stands in.
+        fallback = stored[-1].fingerprint if stored and not self.fingerprint else ""
+        runs = current_runs(stored, self.fingerprint) or current_runs(stored, fallback)
+        if self.workload is None and not self.space.constraints:
+            return runs
         return [run for run in runs if self._allows(run.config)]
 
     def _allows(self, config: Config) -> bool:
         if self.workload is not None:
             return config in self.space
         # Recorded runs may have other knobs and values than were last declared, but break no constraint.
-        return not self.space.constraints or not self.space.has_knobs_of(config) or self.space.allows(config)
+        return not self.space.has_knobs_of(config) or self.space.allows(config)
 
     def runs(self) -> list[Run]:
         """What the observations add up to, for each configuration."""

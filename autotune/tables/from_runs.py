@@ -51,9 +51,7 @@ def table_from_runs(
 ) -> Table:
     """The jobs are those of one machine, and have the objective that the table is for."""
     tuner = joint_tuner(jobs, weights)
-    for run in runs:
-        if run.config in tuner.grid.space_on(run.job.inputs):
-            tuner.observe(run)
+    tuner.grid.add_all(runs)
     table = fit_table(tuner, most_configs, forecast=forecast, picks=settled.picks, among=settled.among)
     [(machine, rule)] = table.rules.items()
     names = [name for name in table.inputs if name not in table.defaults]

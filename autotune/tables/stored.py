@@ -192,8 +192,10 @@ def _opener(
     )
     space = first.space
     if record and record.space is None:
+        # The runs of one configuration share one object, so few keys need working out.
+        configs = {id(run.config): run.config for run in runs}.values()
         space = Space.from_configs(
-            {key_of(r.config): r.config for r in runs if space.has_knobs_of(r.config)}.values()
+            {key_of(each): each for each in configs if space.has_knobs_of(each)}.values()
         )
 
     def from_record(inputs: Inputs) -> OpenJob:

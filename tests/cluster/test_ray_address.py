@@ -26,4 +26,5 @@ def test_a_sweep_names_the_variable_when_no_cluster_answers_there(tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"RAY_ADDRESS": f"127.0.0.1:{free_port()}"}}
     line = ["-k", "x=1", "--", "true", "{x}"]
     assert "unset RAY_ADDRESS" in autotune("sweep", *line, status=2, **options).stderr
+    assert "unset RAY_ADDRESS" in autotune("fleet", status=2, **options).stderr
     autotune("sweep", "--runner", "local", *line, **options)

@@ -47,7 +47,9 @@ class Grid:
         self.inputs: list[Inputs] = []
         self.weights: list[float] = []
         self.configs: list[Config] = []
-        self.observations: dict[int, Observations] = {}
+        self._observations: dict[int, Observations] = {}
+        # The runs that `add_all` took in, until something asks for their evidence.
+        self._ungrouped: dict[int, list[Run]] = {}
         # For each input that was run, each configuration's loss: None where it failed or broke a limit.
         self.results: dict[int, dict[int, float | None]] = {}
         self.wrong: set[int] = set()
@@ -97,7 +99,7 @@ class Grid:
     def results_on(self, inputs: Inputs) -> list[Evidence]:
         """What the runs on that input add up to, for each configuration."""
         self.check_names(inputs)
-        return list(self.observations.get(self._input_numbers.get(key_of(inputs), -1), ()))
+        return list(self._observed(self._input_numbers.get(key_of(inputs), -1)))
 
     def input_number(self, inputs: Inputs, weight: float = 0.0) -> int:
         """Adds the input if it is new, and adds to its weight."""
@@ -165,24 +167,61 @@ class Grid:
                 self.config_number(neighbour)
 
     def add(self, run: Run) -> tuple[int, int]:
-        number, config = self.input_number(run.job.inputs), self.config_number(run.config)
-        self.observations.setdefault(number, Observations()).add(run)
-        evidence = self.evidence(number, config)
+        number = self.input_number(run.job.inputs)
+        config = self.config_number(run.config)
+        observed = self._observed(number)
+        observed.add(run)
+        evidence = observed.of(run.config)
         assert evidence is not None
-        bound = evidence.status == Status.PRUNED and self.objective.metric in evidence.metrics
-        loss = self.objective.loss(evidence) if bound or self.objective.accepts(evidence) else None
+        self._set_result(number, config, evidence)
+        return number, config
+
+    def add_all(self, runs: Iterable[Run]) -> None:
+        """Adds those whose configuration is in their input's space. It is many times quicker than `add`."""
+        by_job: dict[str, list[Run]] = {}
+        for run in runs:
+            by_job.setdefault(run.job.key, []).append(run)
+        # The store gives the runs of one configuration the same object, so each is looked at only once.
+        numbers: dict[tuple[int, int], int | None] = {}
+        for own in by_job.values():
+            number = self.input_number(own[0].job.inputs)
+            space = self.space_on(own[0].job.inputs)
+            valid = []
+            for run in own:
+                known = (id(space), id(run.config))
+                if known not in numbers:
+                    numbers[known] = self.config_number(run.config) if run.config in space else None
+                config = numbers[known]
+                if config is not None:
+                    valid.append((config, run))
+            if number in self.results or len(dict(valid)) < len(valid):
+                for _, run in valid:
+                    self.add(run)
+                continue
+            # A lone run is its own evidence.
+            self._ungrouped[number] = [run for _, run in valid]
+            for config, run in valid:
+                self._set_result(number, config, run)
+
+    def _set_result(self, number: int, config: int, result: Run) -> None:
+        is_bound = result.status == Status.PRUNED and self.objective.metric in result.metrics
+        loss = self.objective.loss(result) if is_bound or self.objective.accepts(result) else None
         results = self.results.setdefault(number, {})
         self._result_count += config not in results
         results[config] = loss
         self._stale = True
         if loss is None:
             self._ever_failed.add(config)
-        if run.status == Status.WRONG_RESULT:
+        if result.status == Status.WRONG_RESULT:
             self.wrong.add(config)
-        return number, config
+
+    def _observed(self, number: int) -> Observations:
+        if number not in self._observations:
+            self._observations[number] = Observations(self._ungrouped.pop(number, ()))
+        return self._observations[number]
 
     def evidence(self, number: int, config: int) -> Evidence | None:
-        return self.observations[number].of(self.configs[config]) if number in self.observations else None
+        return self._observed(number).of(self.configs[config])
 
     def worked(self, number: int) -> dict[int, float]:
         return {config: loss for config, loss in self.results.get(number, {}).items() if loss is not None}
