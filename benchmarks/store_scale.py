@@ -1,4 +1,4 @@
-"""How the cost of one job's `best` and `predict`, and of `import`, grows with ten times the stored runs."""
+"""How the cost of one job's `best` and `predict`, and of `import` and `table`, grows with the runs."""
 
 import argparse
 import itertools
@@ -72,6 +72,8 @@ def measure(rows: int, layout: str, commands: list[str]) -> dict[str, float]:
         costs = command_cost(home, ["import", str(table)], 1)
         for command in commands:
             costs |= command_cost(home, [command, "w0", "--input", "size=50", "--machine", "node"], 5)
+        if layout == "one workload":
+            costs |= command_cost(home, ["table", "w0"], 1)
         store = Store(home)
         costs["Store.runs, ms"] = call_milliseconds(lambda: store.runs("w0", [ASKED]))
         costs["Store.jobs, ms"] = call_milliseconds(lambda: store.jobs("w0"))

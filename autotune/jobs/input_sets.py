@@ -26,9 +26,14 @@ def joint_tuner(jobs: Sequence[OpenJob], weights: Sequence[float], **options: An
 
     if WEIGHT in jobs[0].job.inputs:
         raise InputError(f"over many inputs, {WEIGHT!r} says how much each counts; rename that input")
-    rows = [job.job.inputs | {WEIGHT: weight} for job, weight in zip(jobs, weights, strict=True)]
     first = jobs[0]
-    return TableTuner(_joint_space(jobs), rows, None, first.job.machine, objective=first.objective, **options)
+    first_row = first.job.inputs | {WEIGHT: weights[0]}
+    space = _joint_space(jobs)
+    tuner = TableTuner(space, [first_row], None, first.job.machine, objective=first.objective, **options)
+    # Stored runs may have more inputs than the constructor lets a search be given.
+    for job, weight in zip(jobs[1:], weights[1:], strict=True):
+        tuner.grid.input_number(job.job.inputs, weight)
+    return tuner
 
 
 def _joint_space(jobs: Sequence[OpenJob]) -> Space:

@@ -198,13 +198,18 @@ class SpeedModel:
 
 
 def _newest(results: Results) -> dict[tuple[int, int], float]:
-    speeds: dict[tuple[int, int], float] = {}
-    for number, losses in results.items():
+    newest_first: list[tuple[tuple[int, int], float]] = []
+    for number in reversed(list(results)):
+        if len(newest_first) >= _MOST_RESULTS:
+            break
+        losses = results[number]
         found = sorted(relative_speeds(losses).items(), key=lambda item: -item[1])
         # An input on which nothing works says nothing of which configuration is better.
         if found and found[0][1] > 0:
             step = -(-len(found) // _MOST_OF_AN_INPUT)
             # A failure counts as slow, and no more: it says little of the speed of its neighbours.
             slowest = min(_USUAL_SPEED, *(speed for _, speed in found if speed))
-            speeds |= {(number, config): speed or slowest for config, speed in found[::step]}
-    return dict(list(speeds.items())[-_MOST_RESULTS:])
+            newest_first += [
+                ((number, config), speed or slowest) for config, speed in reversed(found[::step])
+            ]
+    return dict(reversed(newest_first[:_MOST_RESULTS]))

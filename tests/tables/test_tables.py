@@ -102,7 +102,8 @@ def test_stored_runs_resume_and_give_the_table():
     first = tuned(runs=40, workload="mm")
     again = tuned(runs=1000, workload="mm")
     assert sum(map(len, first.grid.results.values())) == 40
-    assert [len(each.observations) for seen in again.grid.observations.values() for each in seen] == [1] * 96
+    cells = [(number, config) for number, own in again.grid.results.items() for config in own]
+    assert [len(again.grid.evidence(*cell).observations) for cell in cells] == [1] * 96
     assert stored_table("mm", forecast=False).lookup({"m": 2000, "n": 128, "wide": True})["tile"] == 64
 
 
