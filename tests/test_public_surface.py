@@ -18,7 +18,7 @@ from autotune.cli.main import make_app
 # Those after a `*` are passed by name.
 PARAMETERS = {
     "sweep": "target inputs * budget time seed machine address exhaustive fresh resume early_stop "
-    "runner pack "
+    "runner pack trim "
     "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
     "timeout shell name one_config worst_case proxy",
     "best_config": "target inputs machine * fallback limits",
@@ -54,8 +54,8 @@ SESSION = f"{JOB} --budget --time --seed --address --runner --fresh --resume"
 OBJECTIVE = "--minimize --maximize"
 TABLE = "--input -i --knob --metric --ignore --machine-column --status-column --ok --unit --decimal"
 FLAGS = {
-    "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --pack --knob -k --default "
-    "--constraint --env --build --metric --verify --no-verify --timeout --shell --name "
+    "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --no-trim --pack --knob -k "
+    "--default --constraint --env --build --metric --verify --no-verify --timeout --shell --name "
     "--prepare --stdin --ok-exit --cpus --gpus --neuron-cores --inputs --one-config --worst-case --proxy",
     "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
     "plan": f"--minimize --maximize --limit {SESSION} --no-confirm",

@@ -90,6 +90,7 @@ def _answer_json(job: "OpenJob", verdict: "Verdict") -> dict[str, Any]:
         "confirmed": verdict.confirmed,
         "verified": verdict.verified,
         "warnings": verdict.warnings,
+        "effects": [effect.to_json() for effect in verdict.effects],
         "frontier": [],
         "objective": job.objective.to_json(),
         "job": job.job.to_json(),
@@ -97,7 +98,7 @@ def _answer_json(job: "OpenJob", verdict: "Verdict") -> dict[str, Any]:
 
 
 def _say_how_sure(job: "OpenJob", verdict: "Verdict") -> None:
-    from autotune.cli.summary import print_cautions
+    from autotune.cli.summary import print_cautions, print_effects
     from autotune.reports.verdict_words import conclusion, remarks
 
     if not verdict.provisional:
@@ -106,6 +107,7 @@ def _say_how_sure(job: "OpenJob", verdict: "Verdict") -> None:
         say("Not confirmed: this is the best of the stored runs. A sweep for this objective re-times it.")
     for remark in remarks(verdict) if job.workload else ():
         say(remark)
+    print_effects(verdict)
     print_cautions(verdict)
 
 

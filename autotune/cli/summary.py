@@ -19,6 +19,7 @@ from autotune.core.values import (
     is_long,
     key_of,
 )
+from autotune.reports.effect_words import EFFECT_HEADINGS, effect_cells, effects_title
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.verdict_words import conclusion, remarks, search_words, verification
 from autotune.stats.objective import Objective
@@ -34,7 +35,7 @@ _INPUT_ROWS = 30
 _OUTPUT_LINES = 20
 _MOST_KNOB_COLUMNS = 8
 _MOST_METRIC_COLUMNS = 4
-_LEAST_IMPORTANCE, _LEAST_SPREAD = 0.05, 0.005
+_LEAST_SPREAD = 0.005
 
 
 def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
@@ -113,10 +114,8 @@ def print_result(result: "Result") -> None:
     say(conclusion(verdict) + " Run the command again to go on." * can_go_on, style="bold")
     for remark in remarks(verdict):
         say(remark)
+    print_effects(verdict)
     say(search_words(verdict))
-    shares = sorted(verdict.search.importance.items(), key=lambda item: -item[1])
-    if mattered := [f"{knob} {share:.0%}" for knob, share in shares if share >= _LEAST_IMPORTANCE]:
-        say(f"Knobs that mattered: {', '.join(mattered)}.")
     if result.table and any(rule.forecast for rule in result.table.rules.values()):
         say(*forecasts(result.table))
     print_cautions(verdict)
@@ -126,6 +125,15 @@ def print_result(result: "Result") -> None:
         print_commands(verdict.commands)
     elif verdict.command:
         say(f"\n  {verdict.command}", style="cyan")
+
+
+def print_effects(verdict: Verdict) -> None:
+    """Says nothing where the conclusion has said it all: of a job's only knob."""
+    if not verdict.effects or len(verdict.points[0].run.config) == 1:
+        return
+    say(f"\n{effects_title(verdict)}")
+    print_table(list(EFFECT_HEADINGS), map(effect_cells, verdict.effects))
+    say()
 
 
 def print_cautions(verdict: Verdict) -> None:

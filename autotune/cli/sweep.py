@@ -89,6 +89,9 @@ def sweep(
     fresh: Fresh = False,
     resume: Resume = False,
     no_early_stop: Annotated[bool, typer.Option("--no-early-stop", help="Use the whole budget.")] = False,
+    no_trim: Annotated[
+        bool, typer.Option("--no-trim", help="Keep all the winner's changes, and measure no effects.")
+    ] = False,
     pack: Annotated[bool, typer.Option("--pack", help="Run CPU trials side by side on a node.")] = False,
     minimize: MinimizeOption = None,
     maximize: MaximizeOption = None,
@@ -182,6 +185,7 @@ def sweep(
         worst_case=worst_case,
         proxy=parse_pairs(proxy, "--proxy") if proxy else None,
         early_stop=not no_early_stop,
+        trim=not no_trim,
         pack=pack,
         address=address,
         runner=runner,

@@ -147,7 +147,9 @@ def _still_standing(job: OpenJob, verdict: Verdict, later_runs: Sequence[Run]) -
     if points[0] is verdict.points[0]:
         return narrowed
     is_baseline = verdict.baseline and verdict.baseline.run.config == points[0].run.config
-    return replace(narrowed, kind="no_difference" if is_baseline else "better", speedup=points[0].speedup)
+    return replace(
+        narrowed, kind="no_difference" if is_baseline else "better", speedup=points[0].speedup, effects=()
+    )
 
 
 def _meets_limits(job: OpenJob, point: Point) -> bool:

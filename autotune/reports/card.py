@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from autotune.core.values import Config, format_config
 from autotune.reports import markup
+from autotune.reports.effect_words import EFFECT_HEADINGS, effect_cells, effects_title
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.labels import figure, figures, metric_name
 from autotune.reports.verdict_words import conclusion, evidence, remarks, search_words, verification
@@ -66,6 +67,13 @@ def _rows_table(verdict: Verdict) -> Markup:
     return markup.table(headings, rows, of=len(verdict.rows))
 
 
+def effects_table(verdict: Verdict) -> Markup:
+    if not verdict.effects:
+        return Markup("")
+    rows = map(effect_cells, verdict.effects)
+    return markup.join(markup.hint(effects_title(verdict)), markup.table(EFFECT_HEADINGS, rows))
+
+
 def verdict_parts(verdict: Verdict) -> Markup:
     best = verdict.best
     answer = None
@@ -76,6 +84,7 @@ def verdict_parts(verdict: Verdict) -> Markup:
     return markup.join(
         markup.notice(conclusion(verdict, naming_it=False), "good" if best and verdict.confirmed else "warn"),
         answer,
+        effects_table(verdict),
         bool(verdict.rows) and _rows_table(verdict),
         *map(markup.hint, remarks(verdict)),
         *(markup.notice(warning, "warn") for warning in verdict.warnings),

@@ -12,6 +12,7 @@ from autotune.core.run import Run
 from autotune.core.values import INACTIVE, format_config, format_value, is_number, key_of
 from autotune.reports.drawing import ACCENT, GREEN, GREY, RED, hover, label, metric_axis, new_plot, points
 from autotune.reports.labels import figure, figures, metric_name
+from autotune.stats.effects import Effect
 from autotune.stats.objective import Objective
 
 _WORST_TO_BEST = ("#f1f3fb", "#aab5ec", ACCENT, "#27337f")
@@ -162,11 +163,47 @@ def bars(
 def importance(shares: Mapping[str, float]) -> go.Figure:
     ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))
     return bars(
-        "Knob importance",
-        "Its share of the variation",
+        "Knob importance, estimated",
+        "A model's estimate from the imported runs, not a measurement",
         ordered,
         [f"{share:.0%}" for share in ordered.values()],
     )
+
+
+def effects(measured: Sequence[Effect]) -> go.Figure | None:
+    """Each change's speed-up, with its interval. None if none has a figure."""
+    speedups = {f"{e.knob}={format_value(e.value)}": e.speedup for e in measured if e.speedup}
+    if not speedups:
+        return None
+    shown = list(speedups.values())
+    made = new_plot(
+        "What each change gives",
+        points(
+            "speed-up",
+            [each.estimate for each in shown],
+            list(range(len(shown))),
+            [f"{each.estimate:.2f}x ({each.low:.2f} to {each.high:.2f})" for each in shown],
+            mode="markers+text",
+            text=[f"{each.estimate:.2f}x" for each in shown],
+            textposition="top center",
+            cliponaxis=False,
+            marker={"size": 10, "color": [ACCENT if e.helps else GREY for e in measured if e.speedup]},
+            error_x={
+                "array": [each.high - each.estimate for each in shown],
+                "arrayminus": [each.estimate - each.low for each in shown],
+                "color": GREY,
+            },
+        ),
+        remark="Measured by undoing it alone, with its 95% interval",
+        height=max(340, 120 + 40 * len(shown)),
+    )
+    names = [label(shorten(name, 40)) + " " for name in speedups]
+    made.update_yaxes(tickvals=list(range(len(shown))), ticktext=names, range=[len(shown) - 0.5, -0.7])
+    made.add_vline(1, line={"color": GREY, "dash": "dash", "width": 1})
+    low = min(1, *(each.low for each in shown))
+    high = max(1.01, *(each.high for each in shown))
+    margin = (high - low) / 12
+    return made.update_xaxes(title_text="speed-up", ticksuffix="x", range=[low - margin, high + margin])
 
 
 def frontier(

@@ -113,7 +113,7 @@ def write_report(job: OpenJob, path: Path) -> int:
             each.summary(f"For the {each.objective}") + _embedded(each.frontier_plot())
             for each in [results, *earlier]
         ),
-        _embedded(results.progress(), results.importance_plot()),
+        _embedded(results.progress(), results.effects_plot()),
         _embedded(results.heat_map(), layout="at-wide"),
         results.table(),
         _trade_off(results),

@@ -45,15 +45,20 @@ class Results:
 
     @cached_property
     def importance(self) -> dict[str, float]:
-        """Each knob's share of the variation; empty while too little is measured to tell."""
-        return self.job.tuner().importance() if len(self.ranked) > 2 else {}
+        """Each knob's estimated share of the variation. Only for imported runs, which have no effects."""
+        if len(self.ranked) < 3 or any(run.origin != "imported" for run in self.runs):
+            return {}
+        return self.job.tuner().importance()
 
     @cached_property
     def knobs(self) -> list[str]:
         """The knobs, those that were varied and matter most first."""
 
+        effects = {each.knob: each.speedup.estimate for each in self.verdict.effects if each.speedup}
+
         def weight(knob: str) -> tuple[bool, float]:
-            return len({key_of(run.config.get(knob)) for run in self.runs}) > 1, self.importance.get(knob, 0)
+            is_varied = len({key_of(run.config.get(knob)) for run in self.runs}) > 1
+            return is_varied, (effects or self.importance).get(knob, 0)
 
         return sorted(self.job.space.knobs, key=weight, reverse=True)
 
@@ -86,12 +91,11 @@ class Results:
             across, down = [*self.knobs, None][:2]
         return plots.heat_map(self.runs, self.objective, across or "", None if down == across else down)
 
-    def importance_plot(self) -> Figure | None:
-        return (
-            plots.importance(self.importance)
-            if any(self.importance.values()) and len(self.knobs) > 1
-            else None
-        )
+    def effects_plot(self) -> Figure | None:
+        """The measured effects; or for imported runs, the estimated importance, if it holds up."""
+        if len(self.knobs) < 2:
+            return None
+        return plots.importance(self.importance) if self.importance else plots.effects(self.verdict.effects)
 
     def frontier_plot(self) -> Figure | None:
         """Of the first two objectives, where there are several."""

@@ -5,6 +5,7 @@ The terminal, the console and the report all take their words from here.
 
 from autotune.core.run import Status
 from autotune.core.values import describe_config, format_config, format_count
+from autotune.reports.effect_words import trimming_words
 from autotune.reports.frontier_words import frontier_conclusion
 from autotune.reports.labels import figure
 from autotune.stats.points import Point
@@ -152,7 +153,8 @@ def _measured_words(verdict: Verdict) -> str:
     if not reason:
         return f"Measured {tried}."
     stopped = f"{'' if reason.startswith('stopped') else 'stopped: '}{reason}."
-    return f"Measured {tried}; {stopped}{_left(search.likely_left)}" if total else f"The search {stopped}"
+    words = f"Measured {tried}; {stopped}{_left(search.likely_left)}" if total else f"The search {stopped}"
+    return f"{words} {trimming_words(verdict)}".strip()
 
 
 def _left(likely_left: float | None) -> str:

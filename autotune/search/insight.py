@@ -5,35 +5,22 @@ from typing import Any
 import numpy as np
 
 from autotune.core.values import Config
-from autotune.models.posterior_fitter import PosteriorFitter
+from autotune.models.encoding import INACTIVE_CODE
 from autotune.models.step_model import FEATURES
 from autotune.search.beliefs import Beliefs
+from autotune.search.importance import held_out_importance
 from autotune.search.system2 import weigh_options
-
-_LEAST_RUNS = 3
-_PROBES = 200
 
 
 def importance(beliefs: Beliefs) -> dict[str, float]:
-    """How much a model of the job's own runs changes its mind when one knob is drawn again."""
-    values, names = beliefs.observed.values[beliefs.metric], beliefs.encoding.names
-    worked = values[~np.isnan(values)]
-    if len(worked) < min(_LEAST_RUNS, max(len(beliefs.candidates.configs), 2)) or np.ptp(worked) == 0:
-        return {}
-    fitter = PosteriorFitter(beliefs.candidates.pool, beliefs.metric, None, None)
-    model = fitter.fit(beliefs.observed.data(beliefs.metric))
-    rng, pool = np.random.default_rng(0), beliefs.candidates.pool.codes
-    probes, others = (pool[rng.integers(len(pool), size=_PROBES)] for _ in range(2))
-    before, effects = model.predict(probes)[0], {}
-    for column, name in enumerate(names):
-        redrawn = np.where(np.arange(len(names)) == column, others, probes)
-        # Nothing is known about a knob that the runs never varied.
-        varied = np.ptp(beliefs.observed.codes[~np.isnan(values), column]) > 0
-        effects[name] = float(np.mean((model.predict(redrawn)[0] - before) ** 2) * varied)
-    total = sum(effects.values())
-    return (
-        {name: effects[name] / total for name in sorted(effects, key=lambda n: -effects[n])} if total else {}
-    )
+    """Each knob's estimated share of the variation, largest first. It has only those that hold up."""
+    values = beliefs.observed.values[beliefs.metric]
+    worked = ~np.isnan(values)
+    codes = beliefs.observed.codes[worked]
+    names = beliefs.encoding.names
+    is_optional = np.array([name in beliefs.encoding.optional for name in names], dtype=bool)
+    shares = held_out_importance(codes, is_optional & (codes == INACTIVE_CODE), values[worked])
+    return {names[column]: share for column, share in shares.items()}
 
 
 def explain(beliefs: Beliefs, config: Config) -> dict[str, Any]:

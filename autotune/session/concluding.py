@@ -45,7 +45,7 @@ class Conclusion:
             baseline_name="the default" if self._sweep.start in (None, default) else "the start",
             verified=verified,
             verification=verification,
-            search=self._search_summary(verdict, stop_reason),
+            search=self._search_summary(verdict, confirmation, stop_reason),
             default=default,
             command=next(iter(commands), None),
             commands=commands,
@@ -104,16 +104,24 @@ class Conclusion:
         front = Standings(results, measuring.objective, self._panel).safest
         return [Point(self._panel.combined(entrant.results, entrant.config)) for entrant in front]
 
-    def _search_summary(self, verdict: Verdict, stop_reason: str) -> SearchSummary:
-        is_explained = verdict.kind == "better" and not verdict.objective.several
+    def _search_summary(
+        self, verdict: Verdict, confirmation: Confirmation | None, stop_reason: str
+    ) -> SearchSummary:
         kept = [point.run.config for point in verdict.points]
+        trimming = confirmation.trimming if confirmation else None
+        undone = 0
+        if confirmation and trimming and verdict.effects:
+            winner = confirmation.candidate(kept[0])
+            leaders = (leader for leader, trimmed in confirmation.trimmed.items() if trimmed == winner)
+            undone = len(trimming.changes.of(next(leaders, winner)[0].config)) - len(verdict.effects)
         return SearchSummary(
             tally_of(self._measuring.results),
             reused_count=len(set(map(Case.of, self._measuring.earlier))),
             stop_reason=stop_reason,
             proxy=self._strategy.agreement(),
             likely_left=self._strategy.likely_left(kept) if kept and not verdict.provisional else None,
-            importance=self._strategy.importance() if is_explained else {},
+            trimmed_changes=undone,
+            trimming_runs=trimming.ablations.runs if trimming else 0,
         )
 
     def table(self, verdict: Verdict, confirmation: Confirmation | None) -> str | None:

@@ -1,4 +1,4 @@
-"""Confirms a search: races the finalists, then times the winners against the baseline.
+"""Confirms a search: races the finalists, trims the leader, then times the winners against the baseline.
 
 One setting is raced over all the inputs at once. A table has a race on each input, and is made of their
 leaders. The rounds are evidence too, so the race reopens after them, and may put another in the lead.
@@ -17,8 +17,10 @@ from autotune.session.measuring import Measuring
 from autotune.session.race import Race
 from autotune.session.retiming import Refused, Retiming
 from autotune.session.rounds import FEWEST_ROUNDS, Candidate, Rounds
+from autotune.session.trimming import Trimming
 from autotune.stats.gains import WORTH_RUNS
 from autotune.stats.panel import Panel
+from autotune.stats.standings import Standings
 from autotune.stats.verdict import Scope
 
 # A table is raced and timed on at most this many inputs.
@@ -46,7 +48,15 @@ def compared_inputs(measuring: Measuring, panel: Panel, barren: Sequence[Inputs]
 class Confirmation:
     """`start` is the baseline of `tune`. Without one, the baseline is each input's default."""
 
-    def __init__(self, measuring: Measuring, panel: Panel, scope: Scope, start: Config | None = None) -> None:
+    def __init__(
+        self,
+        measuring: Measuring,
+        panel: Panel,
+        scope: Scope,
+        start: Config | None = None,
+        *,
+        trim: bool = False,
+    ) -> None:
         self.measuring = measuring
         self.scope = scope
         # The candidates that have had rounds, in that order.
@@ -59,6 +69,12 @@ class Confirmation:
         self._was_stopped = False
         self._fallen: dict[Case, Run] = {}
         self._lay_out()
+        self.trimming: Trimming | None = None
+        # A table or a frontier has many winners, and what one of them can spare another may need.
+        if trim and scope != "table" and not measuring.objective.several:
+            self.trimming = Trimming(self._retiming, panel, self._fallen, self.rounds.baseline[0].config)
+        # Each leader that was trimmed, with what it became.
+        self.trimmed: dict[Candidate, Candidate] = {}
 
     def _lay_out(self) -> None:
         """Sets up the races and the rounds, over the inputs that can be compared by now."""
@@ -111,6 +127,7 @@ class Confirmation:
                 race.run()
             if self.scope == "table" and self._drop_barren_inputs():
                 continue
+            self._trim_leader()
             challengers = self.challengers()
             new = [each for each in challengers if each not in self.timed or self.rounds.was_broken_off(each)]
             is_beaten = self._is_beaten()
@@ -122,6 +139,36 @@ class Confirmation:
             elif self.winners() or not self._rule_out_gains():
                 return
         self._was_stopped = self._was_stopped or not self.winners()
+
+    def _trim_leader(self) -> None:
+        """Its runs may put another in the lead, which is then trimmed in turn."""
+        if self.trimming is None or (self.timed and not self._may_time_another(is_beaten=False)):
+            return
+        [race] = self.races
+        for _ in range(_MOST_ATTEMPTS):
+            front = race.standings().front
+            leader = self.candidate(front[0].config) if front else None
+            if leader is None or self.challengers() != [leader] or leader in self.trimmed.values():
+                return
+            self._plan([leader])
+            self.trimmed[leader] = self.candidate(self.trimming.trim(leader[0].config))
+            race.left_out = self.trimming.ablations.new_cases.difference(*self.trimmed.values())
+
+    def _in_place_of(self, leader: Candidate, standings: Standings) -> Candidate:
+        """The leader, trimmed. A trimmed winner stays until one with more changes is measurably better."""
+        if self.trimming is None:
+            return leader
+        own = self.trimmed.get(leader)
+        if own and self.rounds.stands(own):
+            return own
+        [scores] = standings.scores
+        changes_of = self.trimming.changes.of
+        for holder in filter(self.rounds.stands, reversed(self.trimmed.values())):
+            entrant = standings.of(holder[0].config)
+            is_smaller = len(changes_of(holder[0].config)) < len(changes_of(leader[0].config))
+            if entrant and is_smaller and not scores.beats(standings.front[0], entrant):
+                return holder
+        return leader
 
     def _may_time_another(self, *, is_beaten: bool) -> bool:
         """Among near equals the lead keeps changing hands, so only a few are timed."""
@@ -187,7 +234,7 @@ class Confirmation:
         baseline = self.rounds.baseline
         front = [self.candidate(point.config) for point in standings.front]
         if front != [baseline]:
-            return [each for each in front if each != baseline]
+            return [self._in_place_of(each, standings) for each in front if each != baseline]
         # The baseline leads. Its closest rival is timed all the same, to show by how much.
         leader, *rivals = standings.ranked
         for rival in sorted(rivals, key=standings.distance):

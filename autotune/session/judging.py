@@ -12,6 +12,7 @@ from autotune.core.values import format_config, format_count
 from autotune.session.confirm import Confirmation
 from autotune.session.job_state import JobState
 from autotune.session.rounds import FEWEST_ROUNDS, Candidate
+from autotune.stats.effects import Effect
 from autotune.stats.gains import MATTERS, WORTH_RUNS
 from autotune.stats.noise import loss_function
 from autotune.stats.points import Point, Rejection
@@ -73,9 +74,23 @@ class Judge:
             speedup=rounds.point(compared, with_rows=False).speedup if compared else None,
             pairs=rounds.rounds_of(compared) if compared and rounds.against(compared) else 0,
             rival=compared[0].config if compared and not is_better and not self._is_table else None,
+            effects=self._effects(kept[0], problem) if is_better else (),
             doubts=doubts,
             rejected=self._rejected(points[0]),
         )
+
+    def _effects(self, winner: Candidate, baseline_problem: str) -> list[Effect]:
+        trimming = self._confirmation.trimming
+        if trimming is None:
+            return []
+        baseline = self._rounds.baseline
+        whole = None
+        if self._confirmation.candidate(baseline[0].config) == baseline:
+            found = self._rounds.against(winner).get(self._objective.metric)
+            whole = Effect(
+                "", None, None, found and found.speedup, bool(found and found.better), baseline_problem
+            )
+        return trimming.effects(winner[0].config, whole)
 
     def _spoiling_doubts(self, candidates: Sequence[Candidate]) -> list[Doubt]:
         """The doubts of their runs that leave the verdict undecided, one of each kind."""

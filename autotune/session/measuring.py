@@ -1,7 +1,8 @@
 """Turns cases into stored runs, on any of a session's inputs."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
@@ -62,6 +63,7 @@ class Measuring:
         self._earlier_series = {run.job: run.series for run in earlier}
         self._paid_by = paid_by
         self._phase: Literal["search", "confirm"] = "search"
+        self._is_trimming = False
         self._earlier_ids = {run.id for run in earlier}
         self._units: dict[str, str] = log.document("units", units_name(jobs[0])) or {}
         self._approvals: dict[str, bool] = {}
@@ -135,6 +137,15 @@ class Measuring:
     def begin_confirming(self) -> None:
         self._phase = "confirm"
         self.scheduler.begin_confirming(self._last_good_node)
+
+    @contextmanager
+    def trimming(self) -> Iterator[None]:
+        """What runs in the block is no part of the search, even if it never ran before."""
+        self._is_trimming = True
+        try:
+            yield
+        finally:
+            self._is_trimming = False
 
     def verification(self, cases: Sequence[Case]) -> tuple[bool, str]:
         """Whether the output of them all was verified, and a sentence about the first that was not."""
@@ -222,10 +233,18 @@ class Measuring:
                 runs += self._advance_opening(state)
         return runs
 
-    def measure(self, case: Case, *, allowance: float = BRIEF, cut: bool = False, retry: bool = True) -> Run:
+    def measure(
+        self,
+        case: Case,
+        *,
+        allowance: float = BRIEF,
+        cut: bool = False,
+        retry: bool = True,
+        cutoff: float | None = None,
+    ) -> Run:
         """Runs the case once more, while no other is in flight. It is a failure only if retries were too."""
         order = self.on(case.inputs).repeat_order(case.config, allowance=allowance, cut=cut)
-        self.scheduler.send(order, retry=retry)
+        self.scheduler.send(replace(order, cutoff=cutoff) if cutoff else order, retry=retry)
         runs: list[Run] = []
         while self.scheduler.busy:
             runs += [run for run in self.collect() if Case.of(run) == case]
@@ -259,9 +278,8 @@ class Measuring:
         state = self.on(run.job.inputs)
         known = state.observations.of(run.config)
         # The first run of a case is listed among the search's, whenever it was made.
-        run = replace(
-            run, phase="confirm" if known and (known.worked or self._phase == "confirm") else "search"
-        )
+        is_repeat = known and (known.worked or self._phase == "confirm")
+        run = replace(run, phase="confirm" if is_repeat or self._is_trimming else "search")
         if not attempt.setup_fault:
             self._log.add(run)
         elif not is_on_proxy:

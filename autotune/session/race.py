@@ -47,17 +47,16 @@ class Race:
         self._objective = retiming.measuring.objective
         self._states = [self._measuring.on(inputs) for inputs in panel.inputs]
         self._fallen = fallen
+        # Cases that ran for another purpose, and do not race.
+        self.left_out: set[Case] = set()
         self._looks: Counter[Case] = Counter()
         self._runs = 0
 
     def standings(self) -> Standings:
         wrong = self._wrong_elsewhere()
+        out = self.left_out.union(self._fallen)
         results = [
-            [
-                e
-                for e in state.observations
-                if Case.of(e) not in self._fallen and key_of(e.config) not in wrong
-            ]
+            [e for e in state.observations if Case.of(e) not in out and key_of(e.config) not in wrong]
             for state in self._states
         ]
         return Standings(results, self._objective, self.panel, self._measuring.block_of)
@@ -70,7 +69,8 @@ class Race:
     def run(self) -> None:
         while True:
             standings = self.standings()
-            doubted = next((c for c in self.in_doubt(standings) if self._looks[c] < _MOST_LOOKS), None)
+            in_doubt = (case for case in self.in_doubt(standings) if case not in self.left_out)
+            doubted = next((case for case in in_doubt if self._looks[case] < _MOST_LOOKS), None)
             case = doubted or self._least_sure(standings)
             if case is None or not self._retiming.has_time_for(case):
                 return

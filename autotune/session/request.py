@@ -43,6 +43,8 @@ class Request:
     limits: tuple[str, ...] = ()
     early_stop: bool = True
     confirm: bool = True
+    # Undo those of the winner's changes that do not help, and measure what the others give.
+    trim: bool = True
     # Run as many CPU trials side by side as fit a node, although they disturb each other.
     pack: bool = False
     address: str | None = None
@@ -79,6 +81,11 @@ class Request:
         if not self.rows:
             return "input"
         return "one_config" if self.one_config else "table"
+
+    @property
+    def trims(self) -> bool:
+        """`plan` and `tune` promise few runs, and `tune` has tried each of its changes alone."""
+        return self.trim and self.mode == "sweep"
 
     def refuse_tune_runner(self) -> None:
         """For every command but `sweep`."""

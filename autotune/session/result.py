@@ -8,8 +8,9 @@ from autotune.core.evidence import Evidence
 from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import Config
+from autotune.stats.effects import Effect
 from autotune.stats.pairs import Speedup
-from autotune.stats.verdict import Kind, Verdict
+from autotune.stats.verdict import Kind, Verdict, was_searched
 from autotune.store.sweep_record import Sweep
 
 if TYPE_CHECKING:
@@ -25,6 +26,12 @@ class Result:
     runs: list[Evidence]
     reused: frozenset[str] = frozenset()
     interrupted: bool = False
+
+    def __post_init__(self) -> None:
+        # Of the configurations that ran only to trim the winner, just the answer is listed.
+        answers = [point.run.config for point in self.sweep.verdict.points] if self.sweep.verdict else []
+        listed = [run for run in self.runs if was_searched(run) or run.config in answers]
+        object.__setattr__(self, "runs", listed)
 
     def __repr__(self) -> str:
         return f"Result(verdict={self.verdict!r}, config={self.config}, speedup={self.speedup})"
@@ -67,6 +74,10 @@ class Result:
     @property
     def speedup(self) -> Speedup | None:
         return self.answer.speedup
+
+    @property
+    def effects(self) -> list[Effect]:
+        return list(self.answer.effects)
 
     @property
     def confirmed(self) -> bool:

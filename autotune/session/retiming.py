@@ -50,20 +50,37 @@ class Retiming:
     def seconds_of(self, case: Case) -> float:
         return self.measuring.on(case.inputs).seconds_to_repeat(case.config)
 
-    def has_time_for(self, *cases: Case) -> bool:
+    def fits(self, *cases: Case) -> bool:
         """Whether they fit in the time limit, beside what is reserved."""
-        fits = sum(map(self.seconds_of, cases)) + self._reserved < self.measuring.limit.left
+        return sum(map(self.seconds_of, cases)) + self._reserved < self.measuring.limit.left
+
+    def has_time_for(self, *cases: Case) -> bool:
+        """As `fits`, for runs that the verdict is the poorer without."""
+        fits = self.fits(*cases)
         self.was_hurried |= not fits
         return fits
 
     def run(self, case: Case, stage: str, *, cut: bool = False) -> Run:
         """Raises Refused, OutOfTime or KeyboardInterrupt to stop."""
-        measuring = self.measuring
-        if not measuring.approved(Decision(case.config, 1.0, True, ["it is re-timed to confirm the result"])):
-            raise Refused
-        measuring.watcher.confirming(stage, self._seconds_left(case))
+        self._announce(case, stage, "it is re-timed to confirm the result")
         self._runs += 1
-        return measuring.measure(case, cut=cut)
+        return self.measuring.measure(case, cut=cut)
+
+    def run_aside(self, case: Case, stage: str, cutoff: float | None) -> Run:
+        """As `run`, for the trimming, which has an allowance of its own."""
+        measuring = self.measuring
+        self._announce(case, stage, "it shows whether the winner needs all its changes")
+        before = measuring.seconds_spent
+        with measuring.trimming():
+            run = measuring.measure(case, cutoff=cutoff)
+        self._ends_at += measuring.seconds_spent - before
+        self._began_at += measuring.seconds_spent - before
+        return run
+
+    def _announce(self, case: Case, stage: str, reason: str) -> None:
+        if not self.measuring.approved(Decision(case.config, 1.0, True, [reason])):
+            raise Refused
+        self.measuring.watcher.confirming(stage, self._seconds_left(case))
 
     def _seconds_left(self, case: Case) -> float:
         spent = self.measuring.seconds_spent

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from autotune.core.case import Case
 from autotune.core.errors import InputError
 from autotune.core.run import Run
-from autotune.core.values import format_count
+from autotune.core.values import changed_knobs, format_count
 from autotune.jobs.jobs import RunnableJob
 from autotune.runners.time_limit import OutOfTime
 from autotune.session.confirm import MOST_COMPARED
@@ -31,6 +31,9 @@ _HOPELESS_INPUTS = 3
 _USUAL_ROUNDS = 10
 _USUAL_SHARE = 0.3
 _LARGEST_SHARE = 0.6
+# A leader with several changes is left this much more, to be trimmed.
+_TRIMMING_ROUNDS = 20
+_TRIMMING_SHARE = 0.25
 
 
 def budget_of(jobs: Sequence[RunnableJob], request: Request) -> int:
@@ -279,7 +282,17 @@ class Search:
             # Every point of the frontier has to run again.
             points = measuring.objective.frontier(sample[0].observations)
             fewest += timed_inputs * sum(sample[0].seconds_to_repeat(point.config) for point in points)
-        measuring.limit.hold_back(max(usual, min(fewest, seconds * _LARGEST_SHARE)))
+        held_back = max(usual, min(fewest, seconds * _LARGEST_SHARE))
+        if self._will_trim(sample[0]):
+            for_trimming = min(_TRIMMING_ROUNDS * one_round, seconds * _TRIMMING_SHARE)
+            held_back = min(held_back + for_trimming, seconds * _LARGEST_SHARE)
+        measuring.limit.hold_back(held_back)
+
+    def _will_trim(self, state: JobState) -> bool:
+        assert state.best is not None
+        if not self._request.trims or self._request.scope == "table" or self._measuring.objective.several:
+            return False
+        return len(changed_knobs(state.default, state.best.config)) > 1
 
 
 def _seconds_of_a_pair(state: JobState) -> float:

@@ -158,7 +158,9 @@ class Session:
             self._sweep = replace(self._sweep, search_stop=stop_reason)
             if self._request.confirm and any(map(self._job.objective.measured, measuring.results)):
                 self._store()
-                confirmation = Confirmation(measuring, self._panel, self._sweep.scope, self._sweep.start)
+                confirmation = Confirmation(
+                    measuring, self._panel, self._sweep.scope, self._sweep.start, trim=self._request.trims
+                )
                 confirmation.run(self._strategy.finalists(self._search.can_pay))
         except KeyboardInterrupt:
             interrupted = True

@@ -72,9 +72,6 @@ class Strategy:
         """The share by which no untried configuration is likely to beat those, if that can be told."""
         return None
 
-    def importance(self) -> dict[str, float]:
-        return {}
-
     def agreement(self) -> Agreement | None:
         """How well the proxy agreed with the real input, if there is one."""
         return None
@@ -119,6 +116,3 @@ class OneInput(Strategy):
         from autotune.search.stopping import likely_left
 
         return likely_left(self._tuner.beliefs, kept) if self._is_sweep else None
-
-    def importance(self) -> dict[str, float]:
-        return self._tuner.importance()

@@ -17,10 +17,10 @@ from autotune.stats.noise import Noise, critical_t, loss_function
 # The pairs are looked at several times, so each look asks for more than the verdict's 99% and the
 # interval's 95%. benchmarks/noise.py checks that these two levels meet those.
 _DECISIVE = 0.998
-_COVERAGE = 0.98
+COVERAGE = 0.98
 _BISECTIONS = 14
 # The exponential of a larger gain overflows. A wide interval from two or three pairs can reach it.
-_LARGEST_GAIN = 700
+LARGEST_GAIN = 700
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _t_statistic(candidate: Sequence[float], baseline: Sequence[float], gain: fl
 
 def _bound(candidate: Sequence[float], baseline: Sequence[float], estimate: float, side: int) -> float:
     """The interval's upper (`side` 1) or lower (-1) end."""
-    critical = critical_t(_COVERAGE, len(candidate) - 1)
+    critical = critical_t(COVERAGE, len(candidate) - 1)
     inside = 0.0
     outside = critical * (max(candidate) - min(candidate) + max(baseline) - min(baseline))
     for _ in range(_BISECTIONS):
@@ -96,13 +96,13 @@ def compare(
         error = noise.deviation * math.sqrt(2 / len(ours))
         statistic = gain / (error + 1e-12)
         critical = critical_t(_DECISIVE, noise.freedom)
-        low = gain - critical_t(_COVERAGE, noise.freedom) * error
+        low = gain - critical_t(COVERAGE, noise.freedom) * error
         high = 2 * gain - low
 
     is_ratio = min(values) > 0
     is_exact = noise is not None and noise.is_exact
     least = LEAST_REAL if is_ratio and not is_exact else 0.0
-    ratios = [math.exp(min(each, _LARGEST_GAIN)) for each in (gain, low, high)]
+    ratios = [math.exp(min(each, LARGEST_GAIN)) for each in (gain, low, high)]
     return Comparison(
         better=statistic > critical and gain > least,
         worse=statistic < -critical and gain < -least,

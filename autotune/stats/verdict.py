@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from autotune.core.doubts import Doubt
+from autotune.core.evidence import Evidence
 from autotune.core.job import Job
 from autotune.core.proxy import Agreement
 from autotune.core.run import Run
 from autotune.core.values import Config
+from autotune.stats.effects import Effect
 from autotune.stats.objective import Objective
 from autotune.stats.pairs import Speedup
 from autotune.stats.points import Point, Rejection, Row
@@ -33,11 +35,19 @@ class SearchSummary:
     likely_left: float | None = None
     imported: bool = False
     proxy: Agreement | None = None
-    importance: Mapping[str, float] = field(default_factory=dict)
+    # How many of the leader's changes were undone, and the runs that this and the effects took.
+    trimmed_changes: int = 0
+    trimming_runs: int = 0
 
 
 def tally_of(runs: Iterable[Run]) -> dict[str, int]:
-    return dict(Counter(str(run.status) for run in runs))
+    return dict(Counter(str(run.status) for run in runs if was_searched(run)))
+
+
+def was_searched(run: Run) -> bool:
+    """False for a configuration that ran only to trim a winner. It takes nothing from the budget."""
+    runs = run.observations if isinstance(run, Evidence) else [run]
+    return any(each.phase == "search" for each in runs)
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,8 @@ class Verdict:
     speedup: Speedup | None = None
     pairs: int = 0
     rival: Config | None = None
+    # What each of the winner's changes from the baseline gives, the largest first.
+    effects: Sequence[Effect] = ()
     # Whether the answer's output was compared with a reference, and how. None where that is not known.
     verified: bool | None = None
     verification: str = ""
@@ -130,6 +142,7 @@ class Verdict:
             "speedup": self.speedup and asdict(self.speedup),
             "pairs": self.pairs,
             "rival": self.rival,
+            "effects": [effect.to_json() for effect in self.effects],
             "verified": self.verified,
             "verification": self.verification,
             "warnings": self.warnings,
@@ -162,6 +175,7 @@ class Verdict:
             baseline=point("baseline"),
             closest=point("closest"),
             speedup=Speedup(**data["speedup"]) if data.get("speedup") else None,
+            effects=list(map(Effect.from_json, data.get("effects", ()))),
             doubts=list(map(Doubt.from_json, data.get("doubts", ()))),
             rejected=[Rejection(**each) for each in data.get("rejected", ())],
             search=SearchSummary(**search),

@@ -76,7 +76,7 @@ def build(page: Page) -> None:
             summary: results.summary(),
             frontier: plot_or_hide(results.frontier_plot()),
             progress: results.progress(),
-            importance: plot_or_hide(results.importance_plot()),
+            importance: plot_or_hide(results.effects_plot()),
             across: first_update | {"visible": len(results.knobs) > 1},
             down: second_update | {"visible": len(results.knobs) > 1},
             heat_map: results.heat_map(first, second),

@@ -82,7 +82,7 @@ def test_the_report_draws_offline_and_keeps_text_as_text(tmp_path):
     with browser_page() as page:
         page.goto(path.as_uri())
         titles = page.locator(".gtitle").all_text_contents()
-        for title in ("Best so far", "Knob importance", "Best time on each machine"):
+        for title in ("Best so far", "Best time on each machine"):
             assert any(text.startswith(title) for text in titles)
         assert "How each machine's best does on the others" in page.content()
         assert HOSTILE in page.locator("h1").text_content()

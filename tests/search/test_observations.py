@@ -184,6 +184,6 @@ def test_a_small_sweep_imports_nothing_slow():
         while move := policy.next():
             tuner.tell(move.config, move.config["level"])
         slow = {"ray", "torch", "xgboost", "scipy.stats", "scipy.optimize"}
-        print(tuner.best(), *tuner.importance(), *slow & {*sys.modules})
+        print(tuner.best(), *slow & {*sys.modules})
     """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'level': 1} level\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'level': 1}\n"

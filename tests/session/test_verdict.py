@@ -61,7 +61,7 @@ def test_a_small_space_is_measured_once_and_only_resume_reuses_its_runs(job):
 def test_a_space_too_large_to_list_is_searched(job):
     huge = job(knobs={f"k{i}": [3, 2, 1, 0] for i in range(30)}, constraints=["k0 >= k1"])
     result = run_on(FormulaRunner(lambda config: 1 + sum(config.values())), huge, budget=15, early_stop=False)
-    assert len(result.runs) == 15 and result.verdict == "better"
+    assert result["tally"] == {"ok": 15} and result.verdict == "better"
     assert all(run.config["k0"] >= run.config["k1"] for run in result.runs)
 
 

@@ -1,0 +1,245 @@
+"""Runs a winner beside versions of itself that lack some of its changes, and compares them.
+
+Only runs made here are compared. The winner's earlier ones are biased, since it was chosen by them.
+"""
+
+from collections.abc import Collection
+from typing import Literal
+
+from autotune.core.case import Case
+from autotune.core.evidence import Evidence
+from autotune.core.run import Status
+from autotune.core.values import Config, key_of
+from autotune.session.retiming import Refused, Retiming
+from autotune.stats.effects import Difference, difference, runs_to_outlast_stalls
+from autotune.stats.gains import LEAST_REAL, MATTERS, WORTH_RUNS
+from autotune.stats.noise import Noise, loss_function, noise_of
+from autotune.stats.panel import Panel
+from autotune.stats.rejections import problem_of
+
+_STAGE = "trimming the winner"
+# The allowance is half the search's runs, and at least this many for each input, up to a few.
+_LEAST_ALLOWANCE = 12
+_INPUTS_COUNTED = 3
+_SHARE_FOR_SCREENING = 0.5
+# Past the allowance, a version that seems as good gets no more runs. Past this many times it, none does.
+_MOST_ALLOWANCES = 2
+# The most runs that one version gets.
+MOST_RUNS = 8
+# What a version is compared with runs again after this many others, so that the machine's drift cancels.
+_MOST_RUNS_APART = 5
+# In standard errors: a loss that passes for none, one that is real, and the margin that rules out a large
+# one. `python -m benchmarks.effects` has what they give.
+_ERRORS_OF_NO_LOSS = 1.25
+_ERRORS_OF_A_LOSS = 2.5
+_ERRORS_TO_RULE_OUT = 2.5
+# A version is not cut short until it takes this many times as long as the baseline.
+_TIMES_THE_BASELINE = 3
+
+Standing = Literal["as_good", "worse", "unsure"]
+
+
+class Ablations:
+    """A run of a configuration here is a run on each input of the panel. The `fallen` cases are invalid."""
+
+    def __init__(self, retiming: Retiming, panel: Panel, fallen: Collection[Case], baseline: Config) -> None:
+        self._retiming = retiming
+        self._measuring = retiming.measuring
+        self._objective = retiming.measuring.objective
+        self._panel = panel
+        self._fallen = fallen
+        self._baseline = baseline
+        # The cases that had never run before.
+        self.new_cases: set[Case] = set()
+        self.runs = 0
+        self._values: dict[Case, list[float]] = {}
+        # The keys of the configurations, in the order of their runs.
+        self._order: list[str] = []
+        self._refused: set[str] = set()
+        searched = sum(run.phase == "search" for each in self._measuring.results for run in each.observations)
+        self._allowance = max(searched / 2, _LEAST_ALLOWANCE * min(len(panel), _INPUTS_COUNTED))
+        self._noise: Noise | None = None
+
+    def cases(self, config: Config) -> list[Case]:
+        return [Case(inputs, config) for inputs in self._panel.inputs]
+
+    @property
+    def noise(self) -> Noise:
+        if self._noise is None:
+            self._noise = noise_of(self._measuring.results, self._objective)
+        return self._noise
+
+    @property
+    def has_allowance(self) -> bool:
+        return self.runs < self._allowance
+
+    @property
+    def may_screen(self) -> bool:
+        return self.runs < _SHARE_FOR_SCREENING * self._allowance
+
+    @property
+    def may_try_more(self) -> bool:
+        return self.runs < _MOST_ALLOWANCES * self._allowance
+
+    @property
+    def least_loss(self) -> float:
+        """A smaller loss does not count. In a metric that never varies, any does."""
+        return 0.0 if self.noise.is_exact else LEAST_REAL
+
+    def problem(self, config: Config) -> str:
+        """Why it is no answer, whatever its speed. Empty if no reason is known."""
+        for case in self.cases(config):
+            result = self._measuring.result(case)
+            if result is None or result.unsettled:
+                continue
+            if result.status == Status.PRUNED:
+                if case in self._values:
+                    return "is so slow that it was cut short"
+                continue
+            if result.status == Status.WRONG_RESULT:
+                return "gives a wrong result"
+            problem = problem_of(result, self._objective)
+            if problem or case in self._fallen:
+                return problem or "breaks a limit"
+        return ""
+
+    def is_untried(self, config: Config) -> bool:
+        return not all(map(self._measuring.result, self.cases(config)))
+
+    def count(self, config: Config) -> int:
+        """How many runs of it can be compared."""
+        return min(len(self._values_of(case)) for case in self.cases(config))
+
+    def _values_of(self, case: Case) -> list[float]:
+        if self.noise.is_exact:
+            result = self._measuring.result(case)
+            return result.values(self._objective.metric) if result else []
+        return self._values.get(case, [])
+
+    def enough_runs(self, wanted: int) -> int:
+        """The runs that stand for so many on one input, under the noise that has been seen."""
+        if self.noise.is_exact:
+            return 1
+        return max(-(-wanted // len(self._panel)), runs_to_outlast_stalls(self.noise))
+
+    def run(self, config: Config, beside: Config) -> bool:
+        """Gives the one with fewer runs another, and the other too if it has none of late. False if not."""
+        if self.count(beside) < self.count(config):
+            return self.run_alone(beside)
+        if not self.run_alone(config):
+            return False
+        is_recent = key_of(beside) in self._order[-_MOST_RUNS_APART:] or self.noise.is_exact
+        if not self.problem(config) and (self.count(beside) < self.count(config) or not is_recent):
+            self.run_alone(beside)
+        return True
+
+    def run_alone(self, config: Config) -> bool:
+        key = key_of(config)
+        cases = self.cases(config)
+        if key in self._refused or self._order.count(key) >= 2 * MOST_RUNS or not self._retiming.fits(*cases):
+            return False
+        self._order.append(key)
+        for case in cases:
+            is_new = self._measuring.result(case) is None
+            try:
+                run = self._retiming.run_aside(case, _STAGE, self._cutoff(case))
+            except Refused:
+                self._refused.add(key)
+                return False
+            self.runs += 1
+            self._noise = None
+            if is_new:
+                self.new_cases.add(case)
+            values = self._values.setdefault(case, [])
+            if self._objective.measured(run):
+                values.append(run.metrics[self._objective.metric])
+            elif self.problem(config):
+                break
+        return True
+
+    def _cutoff(self, case: Case) -> float | None:
+        state = self._measuring.on(case.inputs)
+        cutoff = state.cutoff(case.config, patient=True)
+        baseline = state.observations.of(self._baseline)
+        if cutoff is None or baseline is None or not baseline.ok:
+            return cutoff
+        return max(cutoff, _TIMES_THE_BASELINE * baseline.metrics.get("seconds", 0.0))
+
+    def _results(self) -> list[list[Evidence]]:
+        states = map(self._measuring.on, self._panel.inputs)
+        return [list(filter(self._objective.measured, state.observations)) for state in states]
+
+    def _all_values(self) -> list[float]:
+        metric = self._objective.metric
+        return [value for results in self._results() for each in results for value in each.values(metric)]
+
+    @property
+    def is_ratio(self) -> bool:
+        """Whether a difference of losses stands for a speed-up."""
+        return min(self._all_values()) > 0
+
+    def losses(self) -> list[list[tuple[Config, float]]]:
+        """For each input, all that has run there and its loss. A run that was cut short gives its bound."""
+        metric = self._objective.metric
+        found = []
+        for inputs in self._panel.inputs:
+            results = self._measuring.on(inputs).observations
+            found.append([each for each in results if not each.failed and metric in each.metrics])
+        values = [each.metrics[metric] for results in found for each in results]
+        loss_of = loss_function(values, maximize=self._objective.maximize)
+        return [[(each.config, loss_of(each.metrics[metric])) for each in results] for results in found]
+
+    def loss(self, config: Config, against: Config) -> Difference | None:
+        """How much worse it is than the other. None until both have run."""
+        if not (self.count(config) and self.count(against)):
+            return None
+        goal = self._objective
+        loss_of = loss_function(self._all_values(), maximize=goal.maximize)
+        sides = [
+            [list(map(loss_of, self._values_of(case))) for case in self.cases(each)]
+            for each in (config, against)
+        ]
+        bests = [
+            min(loss_of(each.metrics[goal.metric]) for each in goal.ranked(results) or results)
+            for results in self._results()
+        ]
+        return difference(sides[0], sides[1], self.noise, self._panel, bests)
+
+    def is_as_good(self, config: Config, against: Config, fewest: int = 1) -> bool:
+        """Whether it is valid, and not measurably worse than the other. It runs until that is clear."""
+        while not self.problem(config):
+            standing = self._standing(config, against, fewest)
+            if standing != "unsure":
+                return standing == "as_good"
+            count = min(self.count(config), self.count(against))
+            # To give a version up for a loss that is not shown would waste all the runs that led to it.
+            is_worth_runs = self.has_allowance or (
+                self.may_try_more and not self._seems_as_good(config, against)
+            )
+            may_run = count < self.enough_runs(fewest) or (count < MOST_RUNS and is_worth_runs)
+            if not (may_run and self.run(config, against)):
+                return not self.problem(config) and self._seems_as_good(config, against)
+        return False
+
+    def _standing(self, config: Config, against: Config, fewest: int) -> Standing:
+        found = self.loss(config, against)
+        count = min(self.count(config), self.count(against))
+        if found is None or count < self.enough_runs(1):
+            return "unsure"
+        # One slow run may be the first stall that is seen.
+        if found.loss > max(self.least_loss, _ERRORS_OF_A_LOSS * found.error) and count >= self.enough_runs(
+            2
+        ):
+            return "worse"
+        passes = max(self.least_loss, min(_ERRORS_OF_NO_LOSS * found.error, WORTH_RUNS))
+        is_ruled_out = found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
+        has_enough = count >= self.enough_runs(fewest)
+        return "as_good" if found.loss <= passes and is_ruled_out and has_enough else "unsure"
+
+    def _seems_as_good(self, config: Config, against: Config) -> bool:
+        """The judgement when no more can run. A change stays if undoing it may cost much."""
+        found = self.loss(config, against)
+        if found is None or min(self.count(config), self.count(against)) < self.enough_runs(1):
+            return False
+        is_small = found.loss <= max(self.least_loss, min(_ERRORS_OF_A_LOSS * found.error, WORTH_RUNS))
+        return is_small and found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
