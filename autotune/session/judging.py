@@ -87,9 +87,8 @@ class Judge:
         whole = None
         if self._confirmation.candidate(baseline[0].config) == baseline:
             found = self._rounds.against(winner).get(self._objective.metric)
-            whole = Effect(
-                "", None, None, found and found.speedup, bool(found and found.better), baseline_problem
-            )
+            speedup = found.speedup if found else None
+            whole = Effect("", None, None, speedup, bool(found and found.better), baseline_problem)
         return trimming.effects(winner[0].config, whole)
 
     def _spoiling_doubts(self, candidates: Sequence[Candidate]) -> list[Doubt]:
