@@ -19,9 +19,11 @@ from autotune.core.values import (
     is_long,
     key_of,
 )
+from autotune.reports.curves import Curves
 from autotune.reports.effect_words import EFFECT_HEADINGS, effect_cells, effects_title
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.verdict_words import conclusion, remarks, search_words, verification
+from autotune.stats.capacity import at_its_level
 from autotune.stats.objective import Objective
 from autotune.stats.points import Point
 from autotune.stats.verdict import Verdict
@@ -40,7 +42,10 @@ _LEAST_SPREAD = 0.005
 
 def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
     """Those that the objective reads; and the others, if they are few."""
-    measured = dict.fromkeys(name for run in runs for name in run.metrics)
+    # A ramp's level is both a knob and a metric.
+    measured = dict.fromkeys(
+        name for run in runs for name in run.metrics if run.config.get(name) != run.metrics[name]
+    )
     needed = [*objective.metrics, *sorted(objective.names.difference(objective.metrics) & measured.keys())]
     everything = list(dict.fromkeys([*needed, *(name for name in measured if name not in USAGE_METRICS)]))
     return everything if len(everything) <= _MOST_METRIC_COLUMNS else needed
@@ -108,7 +113,10 @@ def print_result(result: "Result") -> None:
     elif verdict.rows:
         _print_rows(verdict)
     elif verdict.best and verdict.scope == "input":
-        _print_leaders(verdict, verdict.best, result.runs)
+        _print_leaders(verdict, verdict.best, list(map(at_its_level, result.runs)))
+        say()
+    if curves := Curves.of(verdict):
+        print_table(*curves.table())
         say()
     can_go_on = verdict.best is not None and verdict.provisional and not result.sweep.finished
     say(conclusion(verdict) + " Run the command again to go on." * can_go_on, style="bold")

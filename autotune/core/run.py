@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal
 
+from autotune.core.curve import Curve
 from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.job import Job
 from autotune.core.values import Config
@@ -54,6 +55,8 @@ class Run:
     phase: Literal["search", "confirm"] = "search"
     # (seconds from the start, watts), where a power meter was read.
     power_trace: tuple[tuple[float, float], ...] = ()
+    # Every level that a ramp tried. The metrics are those of the level that it chose.
+    curve: Curve | None = None
     node: str = ""
     doubts: tuple[Doubt, ...] = ()
     # Each sweep begins a new series, unless it resumes one. Only a job's last series is current.
@@ -84,7 +87,9 @@ class Run:
 
     def to_json(self) -> dict[str, Any]:
         values = {item.name: getattr(self, item.name) for item in fields(Run) if item.name != "job"}
-        del values["doubts"]
+        del values["doubts"], values["curve"]
+        if self.curve:
+            values["curve"] = self.curve.to_json()
         return {
             **self.job.to_json(),
             **values,
@@ -102,4 +107,5 @@ class Run:
         kinds = data.get("warning_kinds") or [DoubtKind.OTHER] * len(texts)
         values["doubts"] = tuple(map(Doubt, map(DoubtKind, kinds), texts))
         values["power_trace"] = tuple(map(tuple, data.get("power_trace", ())))
+        values["curve"] = Curve.from_json(data["curve"]) if data.get("curve") else None
         return cls(job=Job(data["workload"], data["inputs"], data["machine"]), **values)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from autotune.core.behaviour import Behaviour
+from autotune.core.curve import Curve, Leads
 from autotune.core.doubts import Doubt
 from autotune.core.pace import Pace
 from autotune.core.run import Status
@@ -104,6 +105,19 @@ class Function:
 
 
 @dataclass(frozen=True)
+class RampPlan:
+    """How to find a server's level of load."""
+
+    knob: str
+    # The `load` and `load_command` of the Server at each level, the lowest first.
+    levels: dict[float, tuple[dict[str, Any], Command | None]]
+    # The sweep's Objective, and the inputs and knobs that its limits may read.
+    objective: Any
+    variables: dict[str, Any]
+    leads: Leads
+
+
+@dataclass(frozen=True)
 class Server:
     """A program that is started, loaded with requests and stopped."""
 
@@ -114,6 +128,11 @@ class Server:
     load: dict[str, Any]
     # The user's own load tool, in place of the built-in one.
     load_command: Command | None = None
+    ramp: RampPlan | None = None
+    # With several loads in one trial, the time that the start and each of them may take.
+    timeout_of_each: float | None = None
+    # A folder. If it is given, the server stays up after its load, for further trials that are left there.
+    mailbox: str = ""
 
 
 @dataclass(frozen=True)
@@ -213,6 +232,7 @@ class Outcome:
     reason: str = ""
     output: str = ""
     power_trace: tuple[tuple[float, float], ...] = ()
+    curve: Curve | None = None
     doubts: tuple[Doubt, ...] = ()
     # A JSON summary of what the run computed, to compare with the reference's; None if there is nothing.
     result: Any = None

@@ -15,6 +15,7 @@ from autotune.core.run import Run
 from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.staleness import Stale, changes_for_a_look_up
+from autotune.stats.capacity import chosen_again, with_levels
 from autotune.stats.gains import MATTERS
 from autotune.stats.objective import MetricNames, Objective
 from autotune.stats.points import Point
@@ -170,6 +171,7 @@ def verdict_of(job: OpenJob, runs: Sequence[Run]) -> Verdict:
     verdict = standing_verdict(job, sweeps, runs)
     if verdict is None:
         verdict = unconfirmed_verdict(job.job, job.objective, results, job.space.default)
+        verdict = with_levels(verdict, results)
         stopped = next((each.verdict for each in sweeps if each.objective.key == job.objective.key), None)
         if stopped:
             verdict = replace(verdict, search=replace(verdict.search, stop_reason=stopped.search.stop_reason))
@@ -234,7 +236,8 @@ def _results(job: OpenJob, runs: Sequence[Run]) -> list[Evidence]:
     """What each configuration's runs add up to. Those that read memory closely count before the others."""
     names = job.objective.names
     answered = {key_of(run.config) for run in runs if run.ok and run.answers(names)}
-    return by_config(run for run in runs if run.answers(names) or key_of(run.config) not in answered)
+    results = by_config(run for run in runs if run.answers(names) or key_of(run.config) not in answered)
+    return [chosen_again(result, job.objective) for result in results]
 
 
 def recorded_results(job: OpenJob, runs: Sequence[Run] | None = None) -> list[Evidence]:

@@ -10,7 +10,7 @@ from autotune.core.input_rows import WEIGHT
 from autotune.core.values import Inputs
 from autotune.jobs.jobs import OpenJob
 from autotune.space.expressions import expression
-from autotune.space.knobs import Knob, Range, make_knob, with_condition
+from autotune.space.knobs import Knob, Range, is_ramp, make_knob, with_condition
 from autotune.space.space import Space
 from autotune.workloads.workload import Workload
 
@@ -66,7 +66,9 @@ def _union(knobs: Sequence[Knob]) -> Knob:
 def _bounds(workload: Workload, inputs: Inputs) -> list[str]:
     found = []
     for name, description in workload.spec.knobs.items():
-        for key, text in description.items() if isinstance(description, dict) else ():
+        for key, text in (
+            description.items() if isinstance(description, dict) and not is_ramp(description) else ()
+        ):
             if key not in _SIGNS or not isinstance(text, str) or not expression(text).names & inputs.keys():
                 continue
             match key, expression(text).tree:

@@ -16,6 +16,7 @@ from autotune.files.output import FileKind, check_output, write_output
 from autotune.jobs.answers import swept_objectives, why_no_runs
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import machines, markup, plots
+from autotune.reports.curves import curve_plot
 from autotune.reports.dispatch import DispatchMap, file_name
 from autotune.reports.labels import clock, file_stem
 from autotune.reports.results import Results
@@ -110,7 +111,8 @@ def write_report(job: OpenJob, path: Path) -> int:
     body = markup.join(
         markup.hint(f"Written by autotune {__version__} at {clock(timestamp())} UTC."),
         *(
-            each.summary(f"For the {each.objective}") + _embedded(each.frontier_plot())
+            each.summary(f"For the {each.objective}")
+            + _embedded(each.frontier_plot(), curve_plot(each.verdict))
             for each in [results, *earlier]
         ),
         _embedded(results.progress(), results.effects_plot()),

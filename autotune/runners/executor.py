@@ -13,8 +13,8 @@ from pathlib import Path
 from autotune.core.errors import InputError
 from autotune.core.job import Machine
 from autotune.core.run import Status
-from autotune.core.trial import Outcome
-from autotune.core.values import Inputs
+from autotune.core.trial import Outcome, Server, Trial
+from autotune.core.values import Config, Inputs
 from autotune.files.home import home_folder
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.resources import Layout
@@ -26,9 +26,11 @@ from autotune.measure.process.cores import CoreClaims
 from autotune.measure.process.handle import Keeper
 from autotune.runners.runner import Order
 from autotune.runners.sites import Sites
+from autotune.runners.starts import MOST_SHARING, SharedStarts
 from autotune.stats.objective import Objective
+from autotune.stats.ramp import MOST_LOADS
 from autotune.workloads.sources import Parcel
-from autotune.workloads.trials import Place, builds_apart, make_trial
+from autotune.workloads.trials import Place, builds_apart, make_trial, with_ramp
 from autotune.workloads.workload import POWER_METRICS
 
 _ENERGY_METRICS = {*POWER_METRICS, "joules_per_token"}
@@ -80,6 +82,9 @@ class Executor:
         self._workload = assignment.parcel.unpack(self._keeper.work)
         driver = assignment.driver if assignment.driver_host == socket.gethostname() else None
         self._sites = Sites(self._workload, assignment.machine, driver)
+        # A server that stays up would hold GPUs that it has given back, and keep its peak of memory.
+        can_stay_up = not assignment.leases_gpus and "peak_memory_gb" not in assignment.objective.names
+        self._starts = SharedStarts(self._keeper) if workload.load_knobs and can_stay_up else None
         self._keeper.wait_until_ready()
         return self._workload.folder
 
@@ -128,10 +133,13 @@ class Executor:
         work_dir, set_up = self._sites.ensure(inputs)
         if set_up is None or set_up.status != Status.OK:
             return set_up
+        if self._starts and len(hosts) == 1:
+            port = self._starts.port or port
         place = Place(
             job.machine, work, port or self.free_port(), hosts, host_index, job.import_paths, work_dir
         )
         trial = make_trial(self._workload, order.config, inputs, place, reference=order.reference)
+        trial = with_ramp(trial, self._workload, order.config, inputs, place, job.objective, order.leads)
         need = self._workload.resources(order.config, inputs, job.machine)
         # A command is started on its first node only, so the others' meters are not read.
         is_partly_metered = len(hosts) > 1 and not self._workload.spec.ranks
@@ -171,9 +179,20 @@ class Executor:
                     cutoff=order.cutoff,
                     allowance=order.allowance,
                 )
-                outcome = self._keeper.run(trial)
+                outcome = self._run_trial(trial, order.config, is_alone=len(hosts) == 1)
         # The CPU's meter says nothing of what the Neuron cores used.
         return self._without_energy(outcome) if outcome and (neuron_ids or is_partly_metered) else outcome
+
+    def _run_trial(self, trial: Trial, config: Config, *, is_alone: bool) -> Outcome | None:
+        server = trial.program
+        starts = self._starts if is_alone else None
+        if not isinstance(server, Server) or not (server.ramp or starts):
+            return self._keeper.run(trial)
+        # The worker holds each start and load to the timeout. The keeper's own is for a worker that hangs.
+        steps = (4 * MOST_LOADS if server.ramp else 2) * (MOST_SHARING if starts else 1)
+        program = replace(server, timeout_of_each=trial.timeout)
+        trial = replace(trial, program=program, timeout=trial.timeout * steps)
+        return starts.run(trial, config) if starts else self._keeper.run(trial)
 
     def _without_energy(self, outcome: Outcome) -> Outcome:
         metered = _ENERGY_METRICS - self._workload.spec.metrics.keys()
@@ -187,6 +206,9 @@ class Executor:
         self._sites.cancel()
 
     def close(self) -> None:
+        starts = getattr(self, "_starts", None)
+        if starts:
+            starts.stop()
         if hasattr(self, "_keeper"):
             self._keeper.close()
         if hasattr(self, "_sites"):

@@ -1,9 +1,10 @@
 """The seam between a tuning session and whatever runs its trials."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from autotune.core.curve import Leads
 from autotune.core.errors import AutotuneError
 from autotune.core.pace import Pace
 from autotune.core.trial import Outcome
@@ -30,6 +31,7 @@ class Order:
     pace: Pace | None = None
     # The configurations that will run next in the same place, and may be built beside this one.
     ahead: tuple[Config, ...] = ()
+    leads: Leads = field(default_factory=Leads)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from autotune.session.confirm import Confirmation
 from autotune.session.doubts import doubts_of
 from autotune.session.judging import Judge
 from autotune.session.measuring import Measuring
+from autotune.session.ramps import ramp_doubts
 from autotune.session.strategies import Strategy
+from autotune.stats.capacity import with_levels
 from autotune.stats.panel import Panel
 from autotune.stats.points import Point
 from autotune.stats.rejections import problem_of
@@ -37,6 +39,9 @@ class Conclusion:
 
         default = self._job.space.default
         verified, verification = self._measuring.verification(self._cases_of(verdict))
+        search = self._search_summary(verdict, confirmation, stop_reason)
+        verdict = with_levels(replace(verdict, default=default), self._measuring.results)
+        verdict = replace(verdict, doubts=[*verdict.doubts, *ramp_doubts(self._job, verdict)])
         commands = []
         if verdict.scope == "input":
             commands = [self._job.launch_line(point.run.config) for point in verdict.points]
@@ -45,8 +50,7 @@ class Conclusion:
             baseline_name="the default" if self._sweep.start in (None, default) else "the start",
             verified=verified,
             verification=verification,
-            search=self._search_summary(verdict, confirmation, stop_reason),
-            default=default,
+            search=search,
             command=next(iter(commands), None),
             commands=commands,
         )

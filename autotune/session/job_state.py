@@ -4,15 +4,20 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autotune.core.curve import Leads
+from autotune.core.doubts import DoubtKind
 from autotune.core.evidence import Evidence, Flakiness, Observations, summarise
 from autotune.core.pace import Pace
 from autotune.core.run import Run, Status
+from autotune.core.secrets import masked
 from autotune.core.trial import Outcome
 from autotune.core.values import Config, key_of
 from autotune.jobs.jobs import RunnableJob
+from autotune.measure.server.bottleneck import OWN_LOAD_IS_SLOW
 from autotune.measure.units import in_units
 from autotune.runners.runner import Order
 from autotune.search.cutoff import HOPELESS, PATIENT, Cutoff, is_time_alone, time_limit
+from autotune.session.ramps import leads_for
 from autotune.session.reference import Reference
 from autotune.store.records import RunLog
 
@@ -75,6 +80,14 @@ class JobState:
         outcome = self.reference.checked(config, in_units(outcome, self._units))
         if len(self._units) > known_units:
             self._log.save_document("units", units_name(self.job), self._units)
+        if OWN_LOAD_IS_SLOW in outcome.doubts and key_of(config) in self._spared:
+            # Where the load cannot even keep the baseline busy, no gain could show.
+            hiding = replace(OWN_LOAD_IS_SLOW, kind=DoubtKind.NOISE_HIDES_GAIN)
+            doubts = tuple(hiding if doubt == OWN_LOAD_IS_SLOW else doubt for doubt in outcome.doubts)
+            outcome = replace(outcome, doubts=doubts)
+        if outcome.curve:
+            loads = tuple(replace(load, failure=masked(load.failure)) for load in outcome.curve.loads)
+            outcome = replace(outcome, curve=replace(outcome.curve, loads=loads))
         if outcome.progress:
             self._progress[key_of(config)] = outcome.progress
         measured = {name: value for name, value in vars(outcome).items() if name in Run.__dataclass_fields__}
@@ -103,11 +116,17 @@ class JobState:
             cutoff=self.cutoff(config, patient=patient),
             inputs=self.inputs,
             pace=self._pace(config, patient=patient),
+            leads=self.leads(config),
         )
+
+    def leads(self, config: Config) -> Leads:
+        return leads_for(self.job, config, self.observations)
 
     def repeat_order(self, config: Config, *, allowance: float = BRIEF, cut: bool = False) -> Order:
         """With `cut`, a configuration that seemed hopeless is stopped as soon as it is so again."""
-        order = Order(config, self.reference.expected, allowance=allowance, inputs=self.inputs)
+        order = Order(
+            config, self.reference.expected, allowance=allowance, inputs=self.inputs, leads=self.leads(config)
+        )
         known = self.observations.of(config)
         if not (cut and known):
             return order
@@ -126,7 +145,8 @@ class JobState:
 
     @property
     def follows_progress(self) -> bool:
-        progress = self.job.workload.spec.progress
+        # The loads of a ramp are not alike, so one's pace says nothing of another.
+        progress = None if self.job.workload.ramp else self.job.workload.spec.progress
         return progress is not None and self.job.objective.metrics == [progress.metric]
 
     def _pace(self, config: Config, *, patient: bool = False) -> Pace | None:

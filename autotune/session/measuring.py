@@ -23,6 +23,7 @@ from autotune.runners.time_limit import TimeLimit
 from autotune.runners.watcher import Watcher
 from autotune.session.job_state import BRIEF, JobState, units_name
 from autotune.session.proxies import Proxy
+from autotune.session.ramps import counts_as_measured
 from autotune.store.records import RunLog
 
 
@@ -48,6 +49,7 @@ class Measuring:
         proxy: Proxy | None = None,
     ) -> None:
         self.jobs = jobs
+        earlier = [run for run in earlier if counts_as_measured(run, jobs[0].objective)]
         self.proxy = proxy
         self.objective = jobs[0].objective
         self.runner = runner
@@ -186,8 +188,9 @@ class Measuring:
 
     def _send_default(self, state: JobState, allowance: float) -> None:
         is_computed = state.reference.is_computed
+        leads = state.leads(state.default)
         self.scheduler.send(
-            Order(state.default, allowance=allowance, reference=is_computed, inputs=state.inputs)
+            Order(state.default, allowance=allowance, reference=is_computed, inputs=state.inputs, leads=leads)
         )
 
     def _advance_opening(self, state: JobState) -> list[Run]:

@@ -14,6 +14,7 @@ from autotune.session.job_state import BRIEF, JobState
 from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.rounds import FEWEST_ROUNDS
+from autotune.session.start_order import next_on_its_start
 from autotune.session.strategies import Move, Strategy
 from autotune.space.space import MOST_LISTED
 
@@ -72,6 +73,8 @@ class Search:
         self._budget = budget
         self._spent = spent
         self._repeats = 0
+        # The case of the run that ended last.
+        self._last: Case | None = None
         self._begun = set(map(Case.of, measuring.results))
         self._openings = self._opening_moves(openings)
         self._given_up: set[JobState] = set()
@@ -147,11 +150,17 @@ class Search:
         return begins_with_it and Case(state.inputs, state.default) not in self._begun
 
     def _next_move(self) -> Move | None:
-        move = next(self._openings, None)
+        move = next(self._openings, None) or self._on_the_same_start()
         if move is not None:
             self._strategy.reserve(move.case)
             return move
         return None if self._everything_measured() else self._strategy.ask()
+
+    def _on_the_same_start(self) -> Move | None:
+        if self._last is None or self._request.mode != "sweep":
+            return None
+        state = self._measuring.on(self._last.inputs)
+        return next_on_its_start(state, self._last, self._begun, measures_all=self._size <= self._budget)
 
     def _start(self, move: Move) -> bool:
         """False if the move has to wait for its input's reference."""
@@ -215,6 +224,7 @@ class Search:
 
     def _learn(self, run: Run) -> None:
         self._count(Case.of(run))
+        self._last = None if self._measuring.is_proxy(run.job.inputs) else Case.of(run)
         self._strategy.observe(run)
 
     def _give_up(self, state: JobState) -> None:

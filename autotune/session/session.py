@@ -18,10 +18,12 @@ from autotune.session.concluding import Conclusion
 from autotune.session.confirm import MOST_COMPARED, Confirmation
 from autotune.session.measuring import Measuring
 from autotune.session.proxies import Proxy
+from autotune.session.ramps import unplaced
 from autotune.session.request import Request
 from autotune.session.result import Result
 from autotune.session.searching import OUT_OF_TIME, Search, budget_of
 from autotune.session.strategies import Move, OneInput, Strategy
+from autotune.stats.capacity import at_its_level
 from autotune.stats.panel import Panel
 from autotune.store.sweep_record import Sweep
 from autotune.store.sweeps import Sweeps
@@ -140,6 +142,7 @@ class Session:
         cases = []
         for point in last.points if last else ():
             cases += [Case(row.inputs, row.config) for row in point.rows] or [Case(inputs, point.run.config)]
+        cases = [Case(case.inputs, unplaced(self._job, case.config)) for case in cases]
         known = [case for case in cases if case.inputs in self._panel.inputs]
         most = min(MOST_COMPARED, max(1, self._budget // 3))
         return moves + [
@@ -184,7 +187,9 @@ class Session:
             finished=not interrupted and (verdict.confirmed or not lacked_time),
         )
         self._store()
-        return Result(self._sweep, measuring.results, _reused(measuring), interrupted)
+        return Result(
+            self._sweep, list(map(at_its_level, measuring.results)), _reused(measuring), interrupted
+        )
 
     def _announce(self) -> None:
         measuring = self._measuring

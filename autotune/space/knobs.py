@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
+from autotune.core.curve import RAMP
 from autotune.core.errors import InputError, shorten, unknown_name
 from autotune.core.limits import MOST_VALUES_PER_KNOB
 from autotune.core.spelling import Spelled, may_be_version, parse_number, unspelled
@@ -19,7 +20,10 @@ _NEIGHBOUR_STRIDE = 1 / 16
 # Floats hold every integer up to this.
 _MOST_EXACT = 2**53
 _RANGE_KEYS = ("low", "high", "log", "step")
-_TABLE_KEYS = (*_RANGE_KEYS, "values", "flag", "when")
+_TABLE_KEYS = (*_RANGE_KEYS, "values", "flag", "when", "ramp")
+# Each level of a ramp is about this much above the last, unless that would make too many.
+_LEVEL_RATIO = 1.01
+_MOST_LEVELS = 600
 
 
 @dataclass(frozen=True)
@@ -181,6 +185,44 @@ class Range:
         return {"low": self.low, "high": self.high, "log": self.log, "step": self.step}
 
 
+@dataclass(frozen=True)
+class Ramp(Choice):
+    """A server's level of load, which each run finds for itself. To a search it has one value, `RAMP`.
+
+    An answer has the level that was found in that place, and a configuration with a level runs at just that.
+    """
+
+    span: Choice | Range
+
+    @cached_property
+    def levels(self) -> tuple[float, ...]:
+        """Those that a ramp may try, in rising order."""
+        span = self.span
+        if isinstance(span, Choice):
+            return tuple(sorted(span.values))
+        count = min(math.ceil(math.log(span.high / span.low, _LEVEL_RATIO)), _MOST_LEVELS)
+        inside = (span.low * (span.high / span.low) ** (step / count) for step in range(1, count))
+        rounded = (value if span.step else float(f"{value:.3g}") for value in inside)
+        return tuple(sorted(set(map(span.nearest, [span.low, *rounded, span.high]))))
+
+    def __contains__(self, value: object) -> bool:
+        return value == RAMP or value in self.span
+
+    def neighbours(self, value: Any) -> list[Any]:
+        return []
+
+    def coerce(self, value: Any) -> Any:
+        return RAMP if value == RAMP else self.span.coerce(value)
+
+    def to_json(self) -> Any:
+        described = self.span.to_json()
+        return ({"values": described} if isinstance(self.span, Choice) else described) | {"ramp": True}
+
+
+def is_ramp(description: Any) -> bool:
+    return isinstance(description, Mapping) and description.get("ramp") is True
+
+
 Knob = Choice | Range
 
 
@@ -236,6 +278,8 @@ def _from_table(table: Mapping[str, Any]) -> Knob:
     for key in table:
         if key not in _TABLE_KEYS:
             raise unknown_name("key", key, _TABLE_KEYS)
+    if "ramp" in table:
+        return _ramp(table)
     kinds = table.keys() - {"when"}
     if "flag" in kinds:
         if len(kinds) > 1 or not isinstance(table["flag"], str) or not table["flag"].strip():
@@ -264,6 +308,19 @@ def _from_table(table: Mapping[str, Any]) -> Knob:
     span = Range(low, high, log, step)
     beyond_floats = span.whole and max(-low, high) > _MOST_EXACT and span.size <= MOST_VALUES_PER_KNOB
     return Choice(span.values) if beyond_floats else span
+
+
+def _ramp(table: Mapping[str, Any]) -> Knob:
+    if not isinstance(table["ramp"], bool):
+        raise InputError("`ramp` must be true or false")
+    span = _from_table({key: value for key, value in table.items() if key != "ramp"})
+    if not table["ramp"]:
+        return span
+    if "when" in table:
+        raise InputError("a ramp is the level of load in every configuration, so it takes no `when`")
+    if not span.numeric or (span.low if isinstance(span, Range) else min(span.values)) <= 0:
+        raise InputError("a ramp's levels are numbers above 0, like { low = 1, high = 512, ramp = true }")
+    return Ramp((RAMP,), span)
 
 
 def _from_tune_domain(domain: Any) -> Knob:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from autotune.core.curve import Curve
 from autotune.core.doubts import Doubt
 from autotune.core.evidence import Evidence
 from autotune.core.job import Job
@@ -85,6 +86,8 @@ class Verdict:
     # How to run the best, and a shell command for each point where the workload has one.
     command: str | None = None
     commands: Sequence[str | None] = ()
+    # With a ramp, every load of the "best" and of the "baseline".
+    curves: Mapping[str, Curve] = field(default_factory=dict)
 
     @property
     def best(self) -> Point | None:
@@ -154,6 +157,7 @@ class Verdict:
             "default": self.default,
             "command": self.command,
             "commands": list(self.commands),
+            "curves": {name: curve.to_json() for name, curve in self.curves.items()},
         }
 
     @classmethod
@@ -179,5 +183,6 @@ class Verdict:
             doubts=list(map(Doubt.from_json, data.get("doubts", ()))),
             rejected=[Rejection(**each) for each in data.get("rejected", ())],
             search=SearchSummary(**search),
+            curves={name: Curve.from_json(curve) for name, curve in data.get("curves", {}).items()},
         )
         return cls(**values)

@@ -15,6 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from autotune.core.curve import Curve
 from autotune.core.doubts import Doubt
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
@@ -34,7 +35,7 @@ _RESULT_COLUMNS = [
     *("id", "inputs", "config", "status", "metrics", "telemetry"),
     *("fingerprint", "origin", "phase", "timestamp", "series", "reason"),
 ]
-_RUN_COLUMNS = [*_RESULT_COLUMNS, "output", "node", "samples", "power_trace", "warnings", "paid_by"]
+_RUN_COLUMNS = [*_RESULT_COLUMNS, "output", "node", "samples", "power_trace", "warnings", "paid_by", "curve"]
 _STATUSES = {status.value: status for status in Status}
 
 
@@ -79,6 +80,7 @@ def write_part(path: Path, runs: Sequence[Run]) -> None:
             "samples": pa.array([run.samples for run in runs], pa.list_(pa.float64())),
             "power_trace": pa.array([run.power_trace for run in runs], pa.list_(pa.list_(pa.float64()))),
             "warnings": text(to_json_text([doubt.to_json() for doubt in run.doubts]) for run in runs),
+            "curve": text(to_json_text(run.curve.to_json()) if run.curve else "" for run in runs),
             "series": pa.array([run.series for run in runs], pa.int64()),
             "timestamp": pa.array([float(run.timestamp) for run in runs], pa.float64()),
         }
@@ -166,6 +168,10 @@ class Part:
         if "samples" in columns:
             columns["samples"] = map(tuple, columns["samples"])
             columns["power_trace"] = [tuple(map(tuple, trace)) for trace in columns["power_trace"]]
+        if "curve" in columns:
+            columns["curve"] = [
+                Curve.from_json(from_tagged_text(text)) if text else None for text in columns["curve"]
+            ]
         if "warnings" in columns:
             stored = _parse_all(columns.pop("warnings"))
             columns["doubts"] = [tuple(map(Doubt.from_json, doubts)) for doubts in stored]

@@ -12,10 +12,8 @@ from typing import Any
 from autotune.core.job import Machine
 from autotune.core.secrets import holds_secret, masked
 from autotune.core.values import Config, Inputs, digest_of, format_config
-from autotune.space.expressions import expression
 from autotune.workloads import config_files, templates
 from autotune.workloads.catalog import SEARCH_SPACES
-from autotune.workloads.servers import server_formulas
 from autotune.workloads.trials import (
     argv_of,
     build_env,
@@ -99,12 +97,7 @@ def on_one_line(command: str) -> str:
 
 def _about_the_load(workload: Workload, config: Config) -> str:
     """A comment with the knobs that a server's load reads, since the server's command does not show them."""
-    spec = workload.spec
-    read = {name for _, text in server_formulas(spec) for name in expression(text).names}
-    for key, text in workload.templates():
-        read |= templates.names_in(text) if key.startswith("load.") else set()
-    for name in reversed(spec.derived):
-        read |= expression(spec.derived[name]).names if name in read else set()
+    read = workload.read_by_the_load
     settings = format_config({name: value for name, value in config.items() if name in read})
     return f"  # under a load with {' '.join(settings.split())}" if settings else ""
 

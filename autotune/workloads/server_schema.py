@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from autotune.files.toml import Duration, Formula, Section
 from autotune.workloads.schema import CommandLine
@@ -14,6 +14,13 @@ _FIELDS_OF_THE_CLIENT = {"model", "messages", "prompt", "max_tokens", "stream", 
 
 # `"{users}"` can only mean `"users"`.
 Amount = Annotated[Formula, AfterValidator(lambda text: re.sub(r"\{(\w+)\}", r"\1", text))]
+
+
+def _as_conditions(slo: Any) -> Any:
+    """`{ ttft_ms = 200 }` is short for `["ttft_ms <= 200"]`."""
+    if isinstance(slo, dict):
+        return [f"{name} <= {most}" for name, most in slo.items()]
+    return [slo] if isinstance(slo, str) else slo
 
 
 class ServerSection(Section):
@@ -46,6 +53,7 @@ class LoadSection(Section):
     api: Literal["chat", "completions"] = "chat"
     model: str | None = None
     body: dict[str, Any] = Field(default_factory=dict)
+    slo: Annotated[list[Amount], BeforeValidator(_as_conditions)] = Field(default_factory=list)
     max_failed_share: float = Field(0.01, ge=0, lt=1)
     command: CommandLine | None = None
     tool: Literal["vllm-bench", "inference-perf", "fmperf"] | None = None

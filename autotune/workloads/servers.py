@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ SERVER_METRICS: tuple[str, ...] = (
     "startup_seconds",
     "joules_per_token",
 )
+# What `load.slo` may limit, of each request.
+REQUEST_METRICS = ("ttft_ms", "itl_ms", "tpot_ms", "e2el_ms")
 # The least and the most that each number of [load] may be.
 _RANGES = {
     "concurrency": (1, 50_000),
@@ -90,14 +93,23 @@ def server_program(
     if load.command:
         return Server(start.argv, values["port"], settings, filled, command(load.command))
     filled |= _amounts(load, values)
+    named = {name for text in load.slo for name in expression(text).names}
+    filled["slo_variables"] = {name: values[name] for name in named.difference(REQUEST_METRICS)}
     if load.prompts:
-        from autotune.workloads.prompt_files import read_prompts
-
-        prompts = read_prompts(folder / Path(load.prompts).expanduser())
+        path = folder / Path(load.prompts).expanduser()
+        prompts = _prompts(path, path.stat().st_mtime_ns if path.exists() else 0)
         if load.api == "completions" and any("messages" in prompt for prompt in prompts):
             raise InputError(f'{load.prompts} holds conversations, which need api = "chat" in [load]')
         filled["prompts"] = prompts[: filled["requests"]]
     return Server(start.argv, values["port"], settings | {"output_rules": start}, filled)
+
+
+@lru_cache(maxsize=1)
+def _prompts(path: Path, version: int) -> list[dict[str, Any]]:
+    """Remembered, since each level of a ramp needs them."""
+    from autotune.workloads.prompt_files import read_prompts
+
+    return read_prompts(path)
 
 
 def _load_of(spec: Spec) -> LoadSection:

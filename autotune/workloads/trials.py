@@ -6,15 +6,18 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from autotune.core.curve import RAMP, Leads
 from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.job import Machine
 from autotune.core.secrets import check_revealed, inputs_to_run
-from autotune.core.trial import Build, Check, Command, Function, MetricRule, Site, Trial
+from autotune.core.trial import Build, Check, Command, Function, MetricRule, RampPlan, Server, Site, Trial
 from autotune.core.values import INACTIVE, Config, Inputs, digest_of, format_value
 from autotune.space.expressions import expression
+from autotune.stats.objective import Objective
 from autotune.workloads import config_files, shell_steps, templates
 from autotune.workloads.schema import Metric
 from autotune.workloads.servers import server_program
@@ -54,24 +57,11 @@ def make_trial(
     spec, scratch = workload.spec, place.work / "trial"
     inputs = _with_secrets(workload, inputs)
     variables = workload.placeholders(config, inputs, place.machine)
-    values = host_values(place.hosts, place.port, str(place.work / "hostfile"))
-    values |= {"python": sys.executable, "trial_dir": str(scratch)}
-    values |= {"work_dir": str(place.work_dir or place.work), **variables}
+    values = _place_values(place) | variables
     build = _build(workload, values, place.work) if spec.build else None
     values.setdefault("build_dir", str(Path(build.stamp_file).parent if build else place.work))
 
-    def command(template: Template) -> Command:
-        rules = {name: _rule(name, metric, values) for name, metric in spec.metrics.items()}
-        return Command(
-            argv_of(workload, template, values),
-            rules,
-            tuple(spec.must_print),
-            tuple(spec.must_not_print),
-            stdin_of(workload, values),
-            tuple(spec.ok_exit),
-            spec.progress.regex if spec.progress else None,
-        )
-
+    command = partial(_command, workload, values)
     program: Any
     if spec.function:
         program = _function(workload, config, inputs, place, variables, reference)
@@ -100,6 +90,50 @@ def make_trial(
         repeats=spec.repeats,
         doubts=tuple(Doubt(DoubtKind.SPEC_PROBLEM, text) for text in without_effect(workload)),
     )
+
+
+def _place_values(place: Place) -> dict[str, Any]:
+    values = host_values(place.hosts, place.port, str(place.work / "hostfile"))
+    values |= {"python": sys.executable, "trial_dir": str(place.work / "trial")}
+    return values | {"work_dir": str(place.work_dir or place.work)}
+
+
+def _command(workload: Workload, values: Mapping[str, Any], template: Template) -> Command:
+    spec = workload.spec
+    return Command(
+        argv_of(workload, template, values),
+        {name: _rule(name, metric, values) for name, metric in spec.metrics.items()},
+        tuple(spec.must_print),
+        tuple(spec.must_not_print),
+        stdin_of(workload, values),
+        tuple(spec.ok_exit),
+        spec.progress.regex if spec.progress else None,
+    )
+
+
+def with_ramp(
+    trial: Trial,
+    workload: Workload,
+    config: Config,
+    inputs: Inputs,
+    place: Place,
+    objective: Objective,
+    leads: Leads,
+) -> Trial:
+    """Gives the trial of a workload with a ramp its load at every level that it may try."""
+    knob = workload.ramp
+    if knob is None or not isinstance(trial.program, Server):
+        return trial
+    build_dir = str(Path(trial.build.stamp_file).parent if trial.build else place.work)
+    given = _with_secrets(workload, inputs)
+    loads = {}
+    for level in workload.levels(inputs, place.machine) if config[knob] == RAMP else [config[knob]]:
+        values = _place_values(place) | {"build_dir": build_dir}
+        values |= workload.placeholders(config | {knob: level}, given, place.machine)
+        server = server_program(workload.spec, values, partial(_command, workload, values), workload.folder)
+        loads[level] = (server.load, server.load_command)
+    plan = RampPlan(knob, loads, objective, inputs | config, leads)
+    return replace(trial, program=replace(trial.program, ramp=plan))
 
 
 def _reporting(command: Command, workload: Workload, values: Mapping[str, Any], report_file: Path) -> Command:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from autotune.core.curve import RAMP
 from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.job import Machine
 from autotune.core.limits import MOST_RESOURCE, MOST_SPEC_BYTES
@@ -17,12 +18,13 @@ from autotune.core.trial import Resources
 from autotune.core.values import INACTIVE, Config, Inputs
 from autotune.files.text import read_text
 from autotune.space.expressions import ReadsInactive, expression
-from autotune.space.knobs import condition_of
+from autotune.space.knobs import Ramp, condition_of, is_ramp, make_knob
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.workloads import templates
 from autotune.workloads.checks import check_files, check_names
 from autotune.workloads.inputs import checked_input
+from autotune.workloads.loads import check_ramp, check_slo, is_of_the_load, readers_of
 from autotune.workloads.schema import Input
 from autotune.workloads.servers import SERVER_METRICS, server_templates
 from autotune.workloads.spec import Spec, parse_spec, read_spec_table
@@ -56,7 +58,13 @@ class Workload:
         spec = self.spec
         check_names(spec, dict(self.templates()), self.varying)
         check_files(spec, self.file_templates)
+        check_slo(spec, [*spec.knobs, *spec.inputs, *spec.derived])
+        check_ramp(spec, self._readers, self._measured_metrics)
         with naming("objective"):
+            if "goodput" in self.objective.names and spec.server and "goodput" not in self.metric_names:
+                raise InputError(
+                    "goodput needs limits on each request, like slo = { ttft_ms = 200 } in [load]"
+                )
             self.objective.check_names(self.metric_names, [*spec.knobs, *spec.inputs])
 
     @classmethod
@@ -76,8 +84,44 @@ class Workload:
 
     @property
     def metric_names(self) -> list[str]:
+        return self._measured_metrics + ([self.ramp] if self.ramp else [])
+
+    @property
+    def _measured_metrics(self) -> list[str]:
         of_a_server = SERVER_METRICS if self.spec.server else ()
-        return ["seconds", *self.spec.metrics, *of_a_server, *USAGE_METRICS, *POWER_METRICS]
+        goodput = ["goodput"] if self.spec.load and self.spec.load.slo else []
+        return ["seconds", *self.spec.metrics, *of_a_server, *goodput, *USAGE_METRICS, *POWER_METRICS]
+
+    @cached_property
+    def ramp(self) -> str | None:
+        """The knob that is a level of load."""
+        return next((name for name, knob in self.spec.knobs.items() if is_ramp(knob)), None)
+
+    def levels(self, inputs: Inputs, machine: Machine) -> tuple[float, ...]:
+        """Those of its ramp, in rising order."""
+        description = self.spec.knobs[self.ramp or ""]
+        knob = make_knob(_with_expressions_evaluated(description, {**machine.variables, **inputs}))
+        assert isinstance(knob, Ramp)
+        return knob.levels
+
+    @cached_property
+    def _readers(self) -> dict[str, set[str]]:
+        return readers_of(self.spec, dict(self.templates()), self.file_templates)
+
+    @cached_property
+    def read_by_the_load(self) -> set[str]:
+        return set().union(*(names for key, names in self._readers.items() if key.startswith("load.")))
+
+    @cached_property
+    def load_knobs(self) -> set[str]:
+        """The ordinary knobs that can change without a new start of the server."""
+        spec = self.spec
+        # The built-in load's rules read the server's log, which would hold the earlier loads too.
+        reads_the_log = spec.metrics or spec.must_print or spec.must_not_print
+        if spec.load is None or spec.prepare or (reads_the_log and not spec.load.command):
+            return set()
+        others = set().union(*(names for key, names in self._readers.items() if not is_of_the_load(key)))
+        return (spec.knobs.keys() & self.read_by_the_load) - others - {self.ramp}
 
     @property
     def objective(self) -> Objective:
@@ -173,6 +217,8 @@ class Workload:
     def variables(self, config: Config, inputs: Inputs, machine: Machine) -> dict[str, Any]:
         """What expressions may read. A name that is derived from an inactive knob is inactive too."""
         variables = {**machine.variables, **inputs, **dict.fromkeys(self.conditional, INACTIVE), **config}
+        if self.ramp and config.get(self.ramp) == RAMP:
+            variables[self.ramp] = self.levels(inputs, machine)[0]
         for name, text in self.spec.derived.items():
             variables[name] = value_or(INACTIVE, text, variables)
         return variables

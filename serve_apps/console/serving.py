@@ -1,4 +1,4 @@
-"""Serving: the frontier of two metrics with a limit drawn in, and power traces side by side."""
+"""Serving: the curves of a ramp, the frontier of two metrics under a limit, and power traces side by side."""
 
 import math
 from dataclasses import replace
@@ -13,8 +13,10 @@ from autotune.jobs.answers import swept_objectives
 from autotune.reports import markup, plots
 from autotune.reports.card import point_tiles, what_to_run
 from autotune.reports.commands import shell_command
+from autotune.reports.curves import curve_plot
 from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff, metrics_of
+from autotune.stats.capacity import at_its_level
 from autotune.stats.points import Point
 
 from .events import hidden_text
@@ -34,6 +36,7 @@ def _choice(results: Results, trade_off: TradeOff) -> Markup:
     closest = objective.closest(results.runs)
     if (run := chosen or (closest and results.like(closest))) is None:
         return Markup("")
+    run = at_its_level(run)
     metrics = trade_off.both.metrics
     return markup.card(
         markup.heading(f"For the {objective}"),
@@ -61,6 +64,7 @@ def build(page: Page) -> None:
     limit_for, traces_for = hidden_text(), hidden_text()
     view = View(page, TITLE)
     with view.body:
+        curve = new_plot()
         with gr.Row():
             metric = gr.Dropdown([], label="Optimise", allow_custom_value=True)
             limited = gr.Dropdown([], label="Against", allow_custom_value=True)
@@ -92,6 +96,7 @@ def build(page: Page) -> None:
         if (suggested := TradeOff.suggested(results.runs, job.objective)) is None:
             raise Nothing(f"{job.job.workload} has no trade-off to show", _HOW_TO_FILL)
         names, updates = metrics_of(results.runs), draw_traces(values, results)
+        updates[curve] = plot_or_hide(curve_plot(results.verdict))
         shown = {metric: values[metric], limited: values[limited], limit: values[limit]}
         if values[limit_for] != job.job.workload or not {shown[metric], shown[limited]} <= set(names):
             stated = "" if suggested.limit is None else f"{suggested.limit:.12g}"
@@ -115,7 +120,7 @@ def build(page: Page) -> None:
     notes = [limit_for, traces_for]
     view.draw_with(
         draw,
-        [*notes, choice, frontier, table, power],
+        [*notes, curve, choice, frontier, table, power],
         controls=[metric, limited, limit, traced],
         inputs=notes,
         follows=[page.milestone.change],

@@ -1,7 +1,9 @@
 """The built-in load: streamed requests to the OpenAI API, from a number of clients or at a rate."""
 
 import asyncio
+import math
 import random
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +19,7 @@ from autotune.core.values import format_seconds
 from autotune.measure.server.load_requests import request_bodies
 from autotune.measure.server.load_stream import Reply, error_message
 from autotune.measure.server.server_process import key_header
+from autotune.space.expressions import expression
 
 _PATHS = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
 _WATCH_SECONDS = 0.05
@@ -24,6 +27,9 @@ _WATCH_SECONDS = 0.05
 # thousands at once would count the client's own work as time to the first token.
 _STARTS_PER_TURN = 32
 _MOST_ERROR_BYTES = 1 << 16
+# A server is behind when each request waits longer than the last, by this share of the time between them.
+_BACKLOG_GROWTH = 0.1
+_LEAST_REQUESTS_FOR_A_TREND = 16
 
 
 def warm_up(server: Server, model: str, check: Callable[[], None]) -> None:
@@ -56,6 +62,38 @@ def load_metrics(replies: Sequence[Reply], seconds: float) -> dict[str, float]:
         "total_output_tokens": tokens,
         "failed_requests": len(replies) - len(worked),
     }
+
+
+def goodput(replies: Sequence[Reply], seconds: float, load: Mapping[str, Any]) -> float:
+    """Requests a second that each met all the limits of `slo`."""
+    limits = [expression(text) for text in load["slo"]]
+    each = (load["slo_variables"] | _latencies_ms(reply) for reply in replies if not reply.error)
+    return sum(all(limit(values) for limit in limits) for values in each) / seconds
+
+
+def _latencies_ms(reply: Reply) -> dict[str, float]:
+    times = reply.output_times or [reply.ended_at]
+    seconds = {
+        "ttft_ms": times[0] - reply.sent_at,
+        "itl_ms": max(np.diff(times), default=0.0),
+        "tpot_ms": (times[-1] - times[0]) / max((reply.tokens or 0) - 1, 1),
+        "e2el_ms": times[-1] - reply.sent_at,
+    }
+    return {name: float(value) * 1e3 for name, value in seconds.items()}
+
+
+def falls_behind(replies: Sequence[Reply]) -> bool:
+    """Whether the queue of a load at a rate grew to its end, so that the server could not sustain it."""
+    if len(replies) < _LEAST_REQUESTS_FOR_A_TREND:
+        return False
+    ordered = sorted(replies, key=lambda reply: reply.sent_at)
+    # The first quarter is left out: it meets an empty server at any rate.
+    quarter = math.ceil(len(ordered) / 4)
+    early = ordered[quarter : 2 * quarter]
+    late = ordered[-quarter:]
+    waits = [statistics.median(each.ended_at - each.sent_at for each in part) for part in (early, late)]
+    between = late[0].sent_at - early[0].sent_at
+    return waits[1] - waits[0] > max(_BACKLOG_GROWTH * between, _BACKLOG_GROWTH * waits[0])
 
 
 def percentiles_ms(name: str, seconds: Any) -> dict[str, float]:
@@ -138,7 +176,7 @@ class _Pass:
         except (aiohttp.ClientError, OSError) as error:
             reply.fail(f"the connection failed: {error}")
         self._in_flight -= 1
-        self._progress_at = time.perf_counter()
+        self._progress_at = reply.ended_at = time.perf_counter()
         self.replies.append(reply)
         if reply.error:
             self._errors[reply.error] += 1

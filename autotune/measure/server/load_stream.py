@@ -16,6 +16,7 @@ class Reply:
 
     def __init__(self, sent_at: float) -> None:
         self.sent_at = sent_at
+        self.ended_at = sent_at
         self.output_times = array("d")
         # As the server counted them: a chunk may hold any number of tokens.
         self.tokens: int | None = None

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import math
 import os
 import signal
 import socket
@@ -46,6 +47,8 @@ class ServerProcess:
         self._health = server.settings["health"]
         self._stage = "before it was ready"
         self._started_at = time.perf_counter()
+        self._deadline = math.inf
+        self._lateness = ""
         try:
             self._process = processes.start(server.argv, log)
         except OSError as error:
@@ -110,8 +113,24 @@ class ServerProcess:
             raise SetupFault(problem)
         return problem
 
+    def allow(self, seconds: float, lateness: str) -> None:
+        """Makes `check_alive` fail with this reason, once the time is up."""
+        self._deadline = time.perf_counter() + seconds
+        self._lateness = lateness
+
+    def wait_until_idle(self, most_seconds: float) -> None:
+        """Lets it finish what a load has left it with, as far as its use of the CPU shows that."""
+        give_up = time.perf_counter() + most_seconds
+        while time.perf_counter() < give_up:
+            before = self.tree.cpu_seconds()
+            time.sleep(_POLL_SECONDS)
+            if self.tree.cpu_seconds() - before < _POLL_SECONDS / 4:
+                return
+
     def check_alive(self) -> None:
         """Also reads its memory, when that is due."""
+        if time.perf_counter() > self._deadline:
+            raise TrialFailed(Status.TIMEOUT, self._lateness)
         if self._process.poll() is not None:
             raise TrialFailed(Status.CRASHED, "the server ended")
         self.tree.read()

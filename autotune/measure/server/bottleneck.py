@@ -1,0 +1,32 @@
+"""Notices when the load generator, and not the server, limits what is measured."""
+
+from autotune.core.doubts import Doubt, DoubtKind
+
+# The share of its time that a generator computes for, above which it cannot keep up.
+_BUSY = 0.85
+# A briefer load is mostly the generator's own start.
+_LEAST_SECONDS = 0.5
+_LEAST_SECONDS_OF_A_TOOL = 2.0
+
+OWN_LOAD_IS_SLOW = Doubt(
+    DoubtKind.NOT_MEASURED,
+    "The load generator was the bottleneck: it kept its core busy, so these figures are not the server's "
+    "capacity. Use a load tool with more processes, as `command` in [load].",
+)
+_TOOL_IS_SLOW = Doubt(
+    DoubtKind.NOT_MEASURED,
+    "The load generator seems to be the bottleneck: its command kept a core busy, and used more CPU than the "
+    "server. These figures may not be the server's capacity. Give the command more threads.",
+)
+
+
+def own_load_doubts(busy: float, seconds: float) -> tuple[Doubt, ...]:
+    """`busy` is the generator's CPU seconds per second."""
+    return (OWN_LOAD_IS_SLOW,) if busy > _BUSY and seconds > _LEAST_SECONDS else ()
+
+
+def tool_doubts(busy: float, servers_busy: float, seconds: float, cores: int) -> tuple[Doubt, ...]:
+    """A tool's threads are not known. It is taken to be at its limit on just one core, or on all."""
+    is_saturated = _BUSY < busy < 2 - _BUSY or busy > _BUSY * max(cores, 2)
+    is_slow = is_saturated and busy > servers_busy and seconds > _LEAST_SECONDS_OF_A_TOOL
+    return (_TOOL_IS_SLOW,) if is_slow else ()

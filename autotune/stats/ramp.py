@@ -1,0 +1,501 @@
+"""Finds the best level of load within the limits, in few loads, from noisy measurements.
+
+Two searches share the loads. One finds the edge: the highest level that meets the limits with enough margin
+to meet them again. The other looks below the edge for a peak, where the objective is clearly better.
+Levels and metrics are compared as logarithms.
+"""
+
+import ast
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from autotune.core.curve import Leads, Load, Scatter
+from autotune.core.values import INACTIVE
+from autotune.space.expressions import expression
+from autotune.stats.objective import Objective, comparison_sides
+
+# A start gets so many loads. It gets more only while none has held, or the last one failed.
+MOST_LOADS = 8
+# In standard deviations. By the normal distribution, 1 load in 25 at the chosen level breaks a limit.
+_MARGIN = 1.75
+# What loads at one level are taken to vary by, until some have been repeated.
+_ASSUMED_NOISE = 0.05
+# Loads are repeated until the noise has so many degrees of freedom. Other configurations lend this many.
+_LEAST_FREEDOM = 3
+_MOST_LENT_FREEDOM = 12
+# A stall counts for at most this many typical deviations.
+_WILDEST = 4.0
+# How far a step goes beyond all measured levels: with nothing to go by, and from another's level.
+_LONG_STEP = math.log(4)
+_SHORT_STEP = math.log(1.5)
+# Levels this close are not worth telling apart under noise, and nor are such gains in the objective.
+_CLOSE = 0.03
+# Between levels further apart than this, a straight line is a poor guide.
+_WIDE = 0.3
+# A level this far below the edge shows whether the objective still rises towards it.
+_LOOK_BACK = math.log(1.7)
+# Under noise, the level just past the edge is measured so often, since one stall could have put it there.
+_LOOKS_PAST_THE_EDGE = 3
+# Stalls fit no normal distribution, so a level is also given up when more than this share broke a limit.
+_MOST_BREAKS = 0.15
+
+
+class Gauge:
+    """Reads a load against an objective. `variables` are the inputs and knobs that limits may name."""
+
+    def __init__(self, objective: Objective, knob: str, variables: Mapping[str, Any]) -> None:
+        # With several metrics, load is there to raise the one that is maximized.
+        self.goal = next((goal for goal in objective.goals if goal.maximize), objective.goals[0])
+        self._knob = knob
+        self._variables = {**dict.fromkeys(objective.optional, INACTIVE), **variables, knob: 0}
+        conditions = [part for limit in objective.limits for part in _conditions(expression(limit).tree)]
+        self._on_the_level = [text for text in conditions if expression(text).names <= self._variables.keys()]
+        self.limits = [text for text in conditions if text not in self._on_the_level]
+
+    def allowed(self, levels: Sequence[float]) -> Sequence[float]:
+        """Those that limits on the level itself leave, or the lowest if they leave none."""
+        rules = [expression(text) for text in self._on_the_level]
+        left = [n for n in levels if all(rule.holds(self._variables | {self._knob: n}) for rule in rules)]
+        return left or levels[:1]
+
+    def pressure(self, limit: str, load: Load) -> float:
+        """The logarithm of the share of the limit that is used: above 0 just where it is broken."""
+        values = {**self._variables, **load.metrics, self._knob: load.level}
+        if load.failure or not expression(limit).names <= values.keys():
+            return math.inf
+        is_met = expression(limit).holds(values)
+        sides = comparison_sides(limit)
+        if sides and expression(limit).answer(values) is not None:
+            smaller, larger = (expression(side)(values) for side in sides)
+            if all(isinstance(side, int | float) and side > 0 for side in (smaller, larger)):
+                used = math.log(smaller / larger)
+                return min(used, 0.0) if is_met else max(used, 1e-9)
+        return -math.inf if is_met else math.inf
+
+    def holds(self, load: Load) -> bool:
+        return not load.failure and all(self.pressure(limit, load) <= 0 for limit in self.limits)
+
+    def merit(self, load: Load) -> float:
+        """The objective's metric on a scale where more is better, and differences are relative."""
+        if load.failure or self.goal.metric not in load.metrics:
+            return -math.inf
+        # For all but tiny values this is the logarithm, and it is defined at 0 and below.
+        value = math.asinh(load.metrics[self.goal.metric] * 1e12)
+        return value if self.goal.maximize else -value
+
+    def scatters(self, loads: Sequence[Load]) -> tuple[Scatter, Scatter]:
+        """In the limit that is nearest to being broken, and in the objective's metric."""
+        groups = by_level(loads).values()
+        pressures = [
+            [max((self.pressure(limit, load) for limit in self.limits), default=math.inf) for load in group]
+            for group in groups
+        ]
+        # Far past its limit, a server is apt to vary much more.
+        near = [values for values in pressures if min(values) < math.log(2)]
+        return _scatter(near), _scatter([list(map(self.merit, group)) for group in groups])
+
+
+def _conditions(tree: ast.expr) -> list[str]:
+    """The parts of `a and b` and of `a < b < c`."""
+    if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
+        return [part for operand in tree.values for part in _conditions(operand)]
+    if isinstance(tree, ast.Compare):
+        pairs = zip(pairwise([tree.left, *tree.comparators]), tree.ops, strict=True)
+        return [ast.unparse(ast.Compare(left, [sign], [right])) for (left, right), sign in pairs]
+    return [ast.unparse(tree)]
+
+
+def by_level(loads: Iterable[Load]) -> dict[float, list[Load]]:
+    """The lowest level first."""
+    groups: dict[float, list[Load]] = {}
+    for load in sorted(loads, key=lambda load: load.level):
+        groups.setdefault(load.level, []).append(load)
+    return groups
+
+
+def _scatter(groups: Iterable[Sequence[float]]) -> Scatter:
+    deviations = []
+    freedom = 0
+    for group in groups:
+        values = list(filter(math.isfinite, group))
+        if len(values) > 1:
+            # The median of a few is one of them, so the others' distances would overstate the noise.
+            middle = statistics.median(values) if len(values) > 4 else statistics.mean(values)
+            deviations += [abs(value - middle) for value in values]
+            freedom += len(values) - 1
+    if not deviations:
+        return Scatter()
+    most = _WILDEST * 1.48 * statistics.median(deviations)
+    return Scatter(sum(min(deviation, most) ** 2 for deviation in deviations), freedom)
+
+
+def _noise(own: Scatter, others: Scatter) -> float:
+    lent = min(1.0, _MOST_LENT_FREEDOM / max(others.freedom, 1))
+    pooled = own + Scatter(others.squares * lent, others.freedom * lent)
+    if pooled.freedom and not pooled.squares:
+        return 0.0
+    # A few repeats may agree by luck, so the assumed noise counts as part of one more.
+    weight = 1 / (1 + pooled.freedom / _LEAST_FREEDOM)
+    return math.sqrt((pooled.squares + weight * _ASSUMED_NOISE**2) / (pooled.freedom + weight))
+
+
+def _middle(values: Sequence[float]) -> float:
+    """The median, or the lower of its two values if one of them is infinite."""
+    median = statistics.median(values)
+    return median if math.isfinite(median) else statistics.median_low(values)
+
+
+@dataclass(frozen=True)
+class _Level:
+    """All the loads at one level."""
+
+    level: float
+    # Of each load, in the limits that get harder to meet as the level rises.
+    pressures: list[float]
+    # By how much it misses the limits that get easier, such as a least throughput.
+    shortfall: float
+    merit: float
+
+    @property
+    def place(self) -> float:
+        return math.log(self.level)
+
+    @property
+    def count(self) -> int:
+        return len(self.pressures)
+
+
+class Survey:
+    """What the `loads` of one configuration say, and what to measure next. `levels` are in rising order."""
+
+    def __init__(self, levels: Sequence[float], gauge: Gauge, loads: Sequence[Load], leads: Leads) -> None:
+        self._levels = levels
+        self._gauge = gauge
+        self._step = _LONG_STEP if leads.start is None else _SHORT_STEP
+        own = gauge.scatters(loads)
+        self._limit_noise = _noise(own[0], leads.limit_scatter)
+        self._metric_noise = _noise(own[1], leads.metric_scatter)
+        pooled = own[1] + leads.metric_scatter
+        self.knows_the_noise = pooled.freedom >= (_LEAST_FREEDOM if self._limit_noise else 1)
+        if not gauge.limits:
+            self.knows_the_noise = pooled.freedom > 0
+
+        groups = by_level(loads)
+        self._floors = [limit for limit in gauge.limits if self._eases(limit, groups)]
+        self._ceilings = [limit for limit in gauge.limits if limit not in self._floors]
+        self._measured = [self._summary(level, group) for level, group in groups.items()]
+
+    def _eases(self, limit: str, groups: Mapping[float, list[Load]]) -> bool:
+        """Whether more load clearly makes the limit easier to meet."""
+        found = [
+            (level, _middle([self._gauge.pressure(limit, load) for load in group]))
+            for level, group in groups.items()
+            if not any(load.failure for load in group)
+        ]
+        if len(found) < 2 or found[-1][0] < 1.4 * found[0][0]:
+            return False
+        return math.isfinite(found[0][1]) and found[0][1] > found[-1][1] + 0.1 + 3 * self._limit_noise
+
+    def _summary(self, level: float, loads: Sequence[Load]) -> _Level:
+        def pressures(limits: Sequence[str]) -> list[float]:
+            return [
+                max((self._gauge.pressure(limit, load) for limit in limits), default=-math.inf)
+                if not load.failure
+                else math.inf
+                for load in loads
+            ]
+
+        shortfall = max(0.0, _middle(pressures(self._floors)) + _MARGIN * self._limit_noise)
+        merit = -_middle([-self._gauge.merit(load) for load in loads])
+        return _Level(level, pressures(self._ceilings), shortfall, merit)
+
+    # The edge
+
+    @cached_property
+    def _pressures(self) -> list[float]:
+        """Of each measured level, made to rise with the level by pooling neighbours that do not."""
+        blocks: list[list[_Level]] = []
+
+        def pressure(block: Sequence[_Level]) -> float:
+            return _middle([value for each in block for value in each.pressures])
+
+        for each in self._measured:
+            blocks.append([each])
+            while len(blocks) > 1 and pressure(blocks[-2]) > pressure(blocks[-1]):
+                last = blocks.pop()
+                blocks[-1] += last
+        return [pressure(block) for block in blocks for _ in block]
+
+    @cached_property
+    def _target(self) -> float:
+        """The pressure that is allowed. A margin that even the lowest level lacks is not asked for."""
+        target = -_MARGIN * self._limit_noise
+        if self._measured[0].level == self._levels[0]:
+            return max(target, min(0.0, self._pressures[0] + self._limit_noise / 2))
+        return target
+
+    @cached_property
+    def _safe(self) -> list[_Level]:
+        """The measured levels up to the edge."""
+        count = sum(pressure <= self._target for pressure in self._pressures)
+        while count > 1 and self._breaks_too_often(self._measured[:count]):
+            count -= 1
+        return self._measured[:count]
+
+    def _breaks_too_often(self, levels: Sequence[_Level]) -> bool:
+        """Whether the last of them does, judged with those just below it."""
+        top = levels[-1]
+        pressures = [value for each in levels if top.place - each.place < _CLOSE for value in each.pressures]
+        breaks = sum(value > 0 for value in pressures)
+        return min(top.pressures) > 0 or (breaks > 1 and breaks > _MOST_BREAKS * len(pressures))
+
+    @property
+    def _past_the_edge(self) -> _Level | None:
+        return self._measured[len(self._safe)] if len(self._safe) < len(self._measured) else None
+
+    def _crossing(self, low: _Level, high: _Level) -> float | None:
+        """The share of the way between them at which a straight line reaches the target."""
+        ours, theirs = (self._pressures[self._measured.index(each)] for each in (low, high))
+        if not (math.isfinite(ours) and math.isfinite(theirs)) or theirs <= self._target:
+            return None
+        return (self._target - ours) / (theirs - ours)
+
+    def _towards_the_edge(self) -> float | None:
+        """None once the edge is known well enough."""
+        high = self._past_the_edge
+        if not self._safe:
+            return self._below_all()
+        low = self._safe[-1]
+        if high is None:
+            return self._above_all()
+        gap = high.place - low.place
+        share = self._crossing(low, high)
+        if self._limit_noise and gap < _CLOSE:
+            return None
+        is_near = self._target - self._pressures[len(self._safe) - 1] < self._limit_noise / 2
+        if share is not None and gap < _WIDE and is_near:
+            return None
+        # A bend between the two must not make each step a tiny one.
+        least = 0.3 if gap > _WIDE else 0.15
+        share = 0.5 if share is None else min(max(share, least), 1 - least)
+        return self._between(low.level, high.level, low.place + share * gap)
+
+    def _below_all(self) -> float | None:
+        lowest = self._measured[0]
+        failures = sum(each.merit == -math.inf for each in self._measured)
+        if failures == len(self._measured) > 1:
+            # The load is hardly to blame, and each failure may cost a start.
+            return self._between(0, lowest.level, -math.inf)
+        # Latency seldom falls more slowly than the level does.
+        excess = self._pressures[0] - self._target + _CLOSE
+        step = min(max(excess, self._reach / 4), self._reach)
+        return self._between(0, lowest.level, lowest.place - step)
+
+    def _above_all(self) -> float | None:
+        highest = self._measured[-1]
+        slack = self._target - self._pressures[-1] + 2 * _CLOSE
+        # Where the last step changed little, the next must not be a short one again.
+        is_flat = len(self._measured) > 2 and self._pressures[-1] - self._pressures[0] < slack
+        step = self._reach if is_flat else min(max(slack, self._reach / 4), self._reach)
+        return self._between(highest.level, math.inf, highest.place + step)
+
+    @property
+    def _reach(self) -> float:
+        """The longest step. It grows while a start near another's level proves to be far off."""
+        return min(self._step * 2 ** (len(self._measured) - 1), _LONG_STEP)
+
+    def _between(self, low: float, high: float, place: float) -> float | None:
+        """The level nearest to the place, of those strictly between the two."""
+        inside = [level for level in self._levels if low < level < high]
+        if not inside or place == -math.inf:
+            return next(iter(inside), None)
+        return min(inside, key=lambda level: abs(math.log(level) - place))
+
+    # The peak
+
+    @cached_property
+    def _peak(self) -> _Level | None:
+        """The best safe level. None where there is a limit, and none is clearly better than the edge."""
+        if not self._safe:
+            return None
+
+        def rank(each: _Level) -> tuple[float, float]:
+            # A level that is best by one lucky load must not displace a well-measured one.
+            return -each.shortfall, each.merit - self._metric_noise / math.sqrt(each.count)
+
+        best = max(self._safe, key=rank)
+        edge = self._safe[-1]
+        if not self._ceilings or edge.shortfall > best.shortfall:
+            return best
+        around = [each for each in self._safe if edge.place - each.place < 3 * _CLOSE]
+        if best in around and self._metric_noise:
+            return None
+        merits = [each.merit for each in around for _ in range(each.count)] if self._metric_noise else []
+        merits = merits or [edge.merit]
+        doubt = 2.5 * self._metric_noise * math.sqrt(1 / best.count + 1 / len(merits))
+        return best if best.merit - _middle(merits) > doubt + _CLOSE / 3 else None
+
+    def _towards_the_peak(self, peak: _Level) -> float | None:
+        """Halves the gap beside it that could hide more. None when neither could hide much."""
+        index = self._measured.index(peak)
+        options = []
+        for side in (-1, 1):
+            if not 0 <= index + side < len(self._measured):
+                bounds = (0.0, peak.level) if side < 0 else (peak.level, math.inf)
+                options.append(
+                    (self._hidden_beyond(peak, side), self._between(*bounds, peak.place + side * self._reach))
+                )
+                continue
+            other = self._measured[index + side]
+            low, high = sorted((peak.level, other.level))
+            middle = (peak.place + other.place) / 2
+            options.append((self._hidden_between(peak, other), self._between(low, high, middle)))
+        open_ones = [(hidden, level) for hidden, level in options if level and hidden > _CLOSE]
+        return max(open_ones)[1] if open_ones else None
+
+    def _hidden_beyond(self, peak: _Level, side: int) -> float:
+        """Much, unless the objective has stopped improving on the way there."""
+        behind = [each for each in self._measured if side * (peak.place - each.place) >= _LONG_STEP * 0.9]
+        if any(abs(peak.merit - each.merit) < _CLOSE / 3 for each in behind):
+            return 0.0
+        return 100.0 + side * (1 if self._gauge.goal.maximize else -1)
+
+    def _hidden_between(self, peak: _Level, other: _Level) -> float:
+        gap = abs(peak.place - other.place)
+        fall = peak.merit - other.merit
+        if other not in self._safe or other.shortfall:
+            return gap
+        if gap < math.log(2.1) and abs(fall) < max(self._metric_noise, _CLOSE / 3):
+            return 0.0
+        if gap < 3 * self._metric_noise:
+            return 0.0
+        # Throughput grows at most in proportion to the level.
+        return gap - fall if other.level < peak.level and self._gauge.goal.maximize else gap
+
+    # What to do
+
+    def to_explore(self) -> float | None:
+        """A new level that could change the choice."""
+        if self._peak:
+            return self._towards_the_peak(self._peak)
+        level = self._towards_the_edge()
+        if not self._safe:
+            return level or self._to_meet_a_floor()
+        edge = self._safe[-1]
+        high = self._past_the_edge
+        is_roughly_known = level is None or (high is not None and high.place - edge.place < _WIDE)
+        has_looked_back = any(edge.place - each.place > _LOOK_BACK / 2 for each in self._safe)
+        if is_roughly_known and not has_looked_back:
+            return self._between(0, edge.level, edge.place - _LOOK_BACK) or level
+        return level or self._before_the_edge()
+
+    def _to_meet_a_floor(self) -> float | None:
+        """A limit that the lowest level breaks may yet need more load, which one level cannot show."""
+        highest = self._measured[-1]
+        if highest.level >= 1.4 * self._measured[0].level or highest.merit == -math.inf:
+            return None
+        return self._between(highest.level, math.inf, highest.place + _LONG_STEP)
+
+    def _before_the_edge(self) -> float | None:
+        """A peak may lie between the edge and a far lower level that is about as good."""
+        edge = self._safe[-1]
+        lower = [each for each in self._safe if edge.place - each.place > _LOOK_BACK / 2]
+        if not lower or edge.place - lower[-1].place < math.log(2.1):
+            return None
+        if self._hidden_between(edge, lower[-1]) < _WIDE:
+            return None
+        return self._between(lower[-1].level, edge.level, (lower[-1].place + edge.place) / 2)
+
+    def to_measure_again(self) -> float | None:
+        """A level that only too few loads have put past the edge."""
+        high = self._past_the_edge
+        if high is None or (self._peak and self._peak is not self._safe[-1]):
+            return None
+        has_failed = high.merit == -math.inf
+        looks = 2 if has_failed or not self._limit_noise else _LOOKS_PAST_THE_EDGE
+        return high.level if high.count < looks else None
+
+    def best(self) -> float:
+        """Of the measured levels. Where none is safe, it is the one that comes closest."""
+        if self._peak:
+            return self._peak.level
+        return self._safe[-1].level if self._safe else self._measured[0].level
+
+
+class Ramping:
+    """Chooses the loads of one start. It closes with a fresh load at the level that it recommends."""
+
+    def __init__(self, levels: Sequence[float], gauge: Gauge, leads: Leads) -> None:
+        self._levels = gauge.allowed(levels)
+        self._gauge = gauge
+        self._leads = leads
+        self._earlier = [load for load in leads.loads if load.level in self._levels]
+        self.loads: list[Load] = []
+        self._has_looked_again = False
+        # Whether the last load was meant to be the last.
+        self._was_closing = False
+
+    def next_level(self) -> float | None:
+        """None when it is done. Add each load to `loads` before asking again."""
+        loads = [*self._earlier, *self.loads]
+        if not loads:
+            middle = math.sqrt(self._levels[0] * self._levels[-1])
+            start = self._leads.start or middle
+            return min(self._levels, key=lambda level: abs(math.log(level / start)))
+        if len(self._levels) == 1:
+            return None if self.loads else self._levels[0]
+        survey = Survey(self._levels, self._gauge, loads, self._leads)
+        has_room = len(self.loads) < MOST_LOADS - 1
+        last = self.loads[-1] if self.loads else None
+        if last and not last.failure and len(self.loads) >= MOST_LOADS and self._gauge.holds(self.chosen):
+            return None
+        may_close = last is not None and self._gauge.holds(last) and survey.knows_the_noise
+        if self._was_closing and may_close:
+            return None
+
+        self._was_closing = False
+        level = survey.to_explore() if has_room else None
+        if level is None and has_room and self._earlier and not self._has_looked_again:
+            self._has_looked_again = True
+            level = survey.to_measure_again()
+        if level is not None:
+            return level
+
+        self._was_closing = True
+        level = survey.best()
+        if last is None:
+            return level
+        if may_close and last.level == level:
+            return None
+        return self._one_that_may_hold(level, loads)
+
+    @property
+    def chosen(self) -> Load:
+        """The last load. If that did not hold and no other may follow, the nearest below it that did."""
+        last = self.loads[-1]
+        held = [load for load in self.loads if load.level < last.level and self._gauge.holds(load)]
+        if self._gauge.holds(last) or last.failure or not held:
+            return last
+        return max(held, key=lambda load: load.level)
+
+    def _one_that_may_hold(self, level: float, loads: Sequence[Load]) -> float | None:
+        """The level, unless it is no use trying again; then a lower one. None if there is none."""
+        assert self.loads
+        is_at_the_lowest = self.loads[-1].level == self._levels[0]
+        if len(self.loads) >= 2 * MOST_LOADS:
+            return None
+        has_ever_held = any(self._gauge.holds(load) for load in loads if load.level == level)
+        broken = [load.level for load in self.loads if not self._gauge.holds(load)]
+        if level not in broken or (has_ever_held and broken.count(level) < 2 and level > self._levels[0]):
+            return level
+        if is_at_the_lowest:
+            # A break that no lower level can avoid is for the sweep to judge.
+            return None
+        place = min(level, self.loads[-1].level) / 1.5 ** max(1, len(self.loads) - MOST_LOADS + 1)
+        lower = [each for each in self._levels if each <= place]
+        return lower[-1] if lower else self._levels[0]
