@@ -8,12 +8,16 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from test_public_surface import PARAMETERS
 
 import autotune
+from autotune.cli.main import make_app
+from autotune.workloads.spec import Spec
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+INDEX = ROOT / "docs" / "README.md"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -37,7 +41,7 @@ def links(page):
         yield (page.parent / path).resolve() if path else page, anchor
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     broken = [
         f"{target.name}#{anchor}"
@@ -47,8 +51,18 @@ def test_links_lead_somewhere(page):
     assert not broken
 
 
-def test_the_readme_lists_every_page():
-    assert set(PAGES[1:]) <= {target for target, _ in links(PAGES[0])}
+def test_the_index_lists_every_page():
+    assert set(PAGES[1:]) - {target for target, _ in links(INDEX)} == {INDEX}
+
+
+def test_the_list_of_commands_names_every_command():
+    commands = set(typer.main.get_command(make_app()).commands)
+    assert commands <= set(re.findall(r"`(\w+)", prose(ROOT / "docs" / "commands.md")))
+
+
+def test_the_page_on_specs_names_every_key():
+    named = set(re.findall(r"`\[?(\w+)\]?`", prose(ROOT / "docs" / "spec.md")))
+    assert set(Spec.model_fields) <= named
 
 
 def test_the_python_reference_names_every_argument():

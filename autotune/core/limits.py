@@ -1,4 +1,4 @@
-"""Limits on what is read from users. Each is far above real use; docs/formats.md lists them."""
+"""Limits on what is read from users. Each is far above real use; docs/limits.md lists them."""
 
 MOST_SPEC_BYTES = 1 << 20
 MOST_KNOBS = 256
