@@ -17,7 +17,8 @@ from autotune.core.run import Status
 from autotune.core.trial import Outcome
 from autotune.jobs.jobs import RunnableJob
 from autotune.runners.runner import Order
-from autotune.stats.ramp import Gauge, Ramping
+from autotune.stats.gauge import Gauge
+from autotune.stats.ramp import Ramping
 from autotune.store.store import Store
 
 from .simulation import FormulaRunner, run_on, simulated_job

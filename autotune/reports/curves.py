@@ -10,8 +10,8 @@ from autotune.core.values import format_value
 from autotune.reports.labels import figure
 from autotune.space.expressions import expression
 from autotune.stats.capacity import medians
+from autotune.stats.gauge import by_level
 from autotune.stats.objective import comparison_sides
-from autotune.stats.ramp import by_level
 from autotune.stats.verdict import Verdict
 
 if TYPE_CHECKING:

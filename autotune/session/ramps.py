@@ -11,8 +11,8 @@ from autotune.core.values import Config, format_value
 from autotune.jobs.jobs import OpenJob
 from autotune.space.knobs import Ramp
 from autotune.stats.capacity import curve_of
+from autotune.stats.gauge import Gauge
 from autotune.stats.objective import Objective
-from autotune.stats.ramp import Gauge
 from autotune.stats.verdict import Verdict
 
 

@@ -9,9 +9,10 @@ from autotune.core.curve import RAMP, Curve, Leads, Load
 from autotune.core.evidence import Evidence
 from autotune.core.run import Run
 from autotune.core.values import Config, key_of
+from autotune.stats.gauge import Gauge
 from autotune.stats.objective import AnyRun, Objective
 from autotune.stats.points import Point
-from autotune.stats.ramp import Gauge, Survey
+from autotune.stats.ramp import Survey
 from autotune.stats.verdict import Verdict
 
 

@@ -5,31 +5,19 @@ to meet them again. The other looks below the edge for a peak, where the objecti
 Levels and metrics are compared as logarithms.
 """
 
-import ast
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
 
-from autotune.core.curve import Leads, Load, Scatter
-from autotune.core.values import INACTIVE
-from autotune.space.expressions import expression
-from autotune.stats.objective import Objective, comparison_sides
+from autotune.core.curve import Leads, Load
+from autotune.stats.gauge import LEAST_FREEDOM, Gauge, by_level, noise_from
 
 # A start gets so many loads. It gets more only while none has held, or the last one failed.
 MOST_LOADS = 8
 # In standard deviations. By the normal distribution, 1 load in 25 at the chosen level breaks a limit.
 _MARGIN = 1.75
-# What loads at one level are taken to vary by, until some have been repeated.
-_ASSUMED_NOISE = 0.05
-# Loads are repeated until the noise has so many degrees of freedom. Other configurations lend this many.
-_LEAST_FREEDOM = 3
-_MOST_LENT_FREEDOM = 12
-# A stall counts for at most this many typical deviations.
-_WILDEST = 4.0
 # How far a step goes beyond all measured levels: with nothing to go by, and from another's level.
 _LONG_STEP = math.log(4)
 _SHORT_STEP = math.log(1.5)
@@ -43,105 +31,6 @@ _LOOK_BACK = math.log(1.7)
 _LOOKS_PAST_THE_EDGE = 3
 # Stalls fit no normal distribution, so a level is also given up when more than this share broke a limit.
 _MOST_BREAKS = 0.15
-
-
-class Gauge:
-    """Reads a load against an objective. `variables` are the inputs and knobs that limits may name."""
-
-    def __init__(self, objective: Objective, knob: str, variables: Mapping[str, Any]) -> None:
-        # With several metrics, load is there to raise the one that is maximized.
-        self.goal = next((goal for goal in objective.goals if goal.maximize), objective.goals[0])
-        self._knob = knob
-        self._variables = {**dict.fromkeys(objective.optional, INACTIVE), **variables, knob: 0}
-        conditions = [part for limit in objective.limits for part in _conditions(expression(limit).tree)]
-        self._on_the_level = [text for text in conditions if expression(text).names <= self._variables.keys()]
-        self.limits = [text for text in conditions if text not in self._on_the_level]
-
-    def allowed(self, levels: Sequence[float]) -> Sequence[float]:
-        """Those that limits on the level itself leave, or the lowest if they leave none."""
-        rules = [expression(text) for text in self._on_the_level]
-        left = [n for n in levels if all(rule.holds(self._variables | {self._knob: n}) for rule in rules)]
-        return left or levels[:1]
-
-    def pressure(self, limit: str, load: Load) -> float:
-        """The logarithm of the share of the limit that is used: above 0 just where it is broken."""
-        values = {**self._variables, **load.metrics, self._knob: load.level}
-        if load.failure or not expression(limit).names <= values.keys():
-            return math.inf
-        is_met = expression(limit).holds(values)
-        sides = comparison_sides(limit)
-        if sides and expression(limit).answer(values) is not None:
-            smaller, larger = (expression(side)(values) for side in sides)
-            if all(isinstance(side, int | float) and side > 0 for side in (smaller, larger)):
-                used = math.log(smaller / larger)
-                return min(used, 0.0) if is_met else max(used, 1e-9)
-        return -math.inf if is_met else math.inf
-
-    def holds(self, load: Load) -> bool:
-        return not load.failure and all(self.pressure(limit, load) <= 0 for limit in self.limits)
-
-    def merit(self, load: Load) -> float:
-        """The objective's metric on a scale where more is better, and differences are relative."""
-        if load.failure or self.goal.metric not in load.metrics:
-            return -math.inf
-        # For all but tiny values this is the logarithm, and it is defined at 0 and below.
-        value = math.asinh(load.metrics[self.goal.metric] * 1e12)
-        return value if self.goal.maximize else -value
-
-    def scatters(self, loads: Sequence[Load]) -> tuple[Scatter, Scatter]:
-        """In the limit that is nearest to being broken, and in the objective's metric."""
-        groups = by_level(loads).values()
-        pressures = [
-            [max((self.pressure(limit, load) for limit in self.limits), default=math.inf) for load in group]
-            for group in groups
-        ]
-        # Far past its limit, a server is apt to vary much more.
-        near = [values for values in pressures if min(values) < math.log(2)]
-        return _scatter(near), _scatter([list(map(self.merit, group)) for group in groups])
-
-
-def _conditions(tree: ast.expr) -> list[str]:
-    """The parts of `a and b` and of `a < b < c`."""
-    if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
-        return [part for operand in tree.values for part in _conditions(operand)]
-    if isinstance(tree, ast.Compare):
-        pairs = zip(pairwise([tree.left, *tree.comparators]), tree.ops, strict=True)
-        return [ast.unparse(ast.Compare(left, [sign], [right])) for (left, right), sign in pairs]
-    return [ast.unparse(tree)]
-
-
-def by_level(loads: Iterable[Load]) -> dict[float, list[Load]]:
-    """The lowest level first."""
-    groups: dict[float, list[Load]] = {}
-    for load in sorted(loads, key=lambda load: load.level):
-        groups.setdefault(load.level, []).append(load)
-    return groups
-
-
-def _scatter(groups: Iterable[Sequence[float]]) -> Scatter:
-    deviations = []
-    freedom = 0
-    for group in groups:
-        values = list(filter(math.isfinite, group))
-        if len(values) > 1:
-            # The median of a few is one of them, so the others' distances would overstate the noise.
-            middle = statistics.median(values) if len(values) > 4 else statistics.mean(values)
-            deviations += [abs(value - middle) for value in values]
-            freedom += len(values) - 1
-    if not deviations:
-        return Scatter()
-    most = _WILDEST * 1.48 * statistics.median(deviations)
-    return Scatter(sum(min(deviation, most) ** 2 for deviation in deviations), freedom)
-
-
-def _noise(own: Scatter, others: Scatter) -> float:
-    lent = min(1.0, _MOST_LENT_FREEDOM / max(others.freedom, 1))
-    pooled = own + Scatter(others.squares * lent, others.freedom * lent)
-    if pooled.freedom and not pooled.squares:
-        return 0.0
-    # A few repeats may agree by luck, so the assumed noise counts as part of one more.
-    weight = 1 / (1 + pooled.freedom / _LEAST_FREEDOM)
-    return math.sqrt((pooled.squares + weight * _ASSUMED_NOISE**2) / (pooled.freedom + weight))
 
 
 def _middle(values: Sequence[float]) -> float:
@@ -178,12 +67,11 @@ class Survey:
         self._gauge = gauge
         self._step = _LONG_STEP if leads.start is None else _SHORT_STEP
         own = gauge.scatters(loads)
-        self._limit_noise = _noise(own[0], leads.limit_scatter)
-        self._metric_noise = _noise(own[1], leads.metric_scatter)
-        pooled = own[1] + leads.metric_scatter
-        self.knows_the_noise = pooled.freedom >= (_LEAST_FREEDOM if self._limit_noise else 1)
-        if not gauge.limits:
-            self.knows_the_noise = pooled.freedom > 0
+        self._limit_noise = noise_from(own[0], leads.limit_scatter)
+        self._metric_noise = noise_from(own[1], leads.metric_scatter)
+        needs_a_margin = bool(gauge.limits and self._limit_noise)
+        repeats = own[1].freedom + leads.metric_scatter.freedom
+        self.knows_the_noise = repeats >= (LEAST_FREEDOM if needs_a_margin else 1)
 
         groups = by_level(loads)
         self._floors = [limit for limit in gauge.limits if self._eases(limit, groups)]
@@ -360,6 +248,9 @@ class Survey:
 
     def _hidden_beyond(self, peak: _Level, side: int) -> float:
         """Much, unless the objective has stopped improving on the way there."""
+        if peak.merit == 0 and self._gauge.goal.maximize:
+            # No goodput at all means too much load.
+            return 100.0 if side < 0 else 0.0
         behind = [each for each in self._measured if side * (peak.place - each.place) >= _LONG_STEP * 0.9]
         if any(abs(peak.merit - each.merit) < _CLOSE / 3 for each in behind):
             return 0.0

@@ -1,6 +1,7 @@
 #!/bin/sh
 # postgres.sh PROGRAM ARGUMENT...: runs one of PostgreSQL's programs, which Debian keeps off the PATH.
 # postgres.sh seed FOLDER SCALE:   makes a database with pgbench's tables in FOLDER/seed.
+# postgres.sh bench FOLDER OPTION...: runs pgbench, and adds the 99th percentile to what it prints.
 set -eu
 for folder in /usr/lib/postgresql/*/bin; do
     [ -x "$folder/postgres" ] && newest=$folder
@@ -22,6 +23,18 @@ if [ "$1" = seed ]; then
     sh "$self" pg_ctl start -w -D "$2/seed" -l "$2/seed.log" -o "-c listen_addresses= -k @autotune-$$"
     sh "$self" pgbench -i -q -s "$3" -h "@autotune-$$" -U bench postgres
     exec sh "$self" pg_ctl stop -w -D "$2/seed"
+fi
+
+if [ "$1" = bench ]; then
+    log=$2/transactions
+    shift 2
+    rm -f "$log".*
+    sh "$self" pgbench --log --log-prefix="$log" "$@"
+    # The third field of each line is that transaction's microseconds.
+    count=$(cat "$log".* | wc -l)
+    cut -d ' ' -f 3 "$log".* | LC_ALL=C sort -n |
+        LC_ALL=C awk -v rank=$(((count * 99 + 99) / 100)) 'NR == rank { print "latency p99 =", $1 / 1000, "ms" }'
+    exit
 fi
 
 # The server refuses to run as root.

@@ -1,8 +1,11 @@
 """Notices when the load generator, and not the server, limits what is measured."""
 
+import time
+from pathlib import Path
+
 from autotune.core.doubts import Doubt, DoubtKind
 
-# The share of its time that a generator computes for, above which it cannot keep up.
+# The share of its time that a generator has work for, above which it cannot keep up.
 _BUSY = 0.85
 # A briefer load is mostly the generator's own start.
 _LEAST_SECONDS = 0.5
@@ -10,7 +13,7 @@ _LEAST_SECONDS_OF_A_TOOL = 2.0
 
 OWN_LOAD_IS_SLOW = Doubt(
     DoubtKind.NOT_MEASURED,
-    "The load generator was the bottleneck: it kept its core busy, so these figures are not the server's "
+    "The load generator was the bottleneck: it was busy all the time, so these figures are not the server's "
     "capacity. Use a load tool with more processes, as `command` in [load].",
 )
 _TOOL_IS_SLOW = Doubt(
@@ -20,8 +23,15 @@ _TOOL_IS_SLOW = Doubt(
 )
 
 
+def busy_seconds() -> float:
+    """For how long this thread has run, or has waited for a core to run on."""
+    statistics = Path("/proc/thread-self/schedstat")
+    waited = int(statistics.read_text().split()[1]) / 1e9 if statistics.exists() else 0.0
+    return time.thread_time() + waited
+
+
 def own_load_doubts(busy: float, seconds: float) -> tuple[Doubt, ...]:
-    """`busy` is the generator's CPU seconds per second."""
+    """`busy` is the share of the seconds in which the generator had work to do."""
     return (OWN_LOAD_IS_SLOW,) if busy > _BUSY and seconds > _LEAST_SECONDS else ()
 
 

@@ -17,7 +17,7 @@ from autotune.measure.metrics import OutputFiles, check_possible, read_metrics
 from autotune.measure.power import PowerMeter
 from autotune.measure.process import processes
 from autotune.measure.progress import ProgressReader
-from autotune.measure.server.bottleneck import own_load_doubts, tool_doubts
+from autotune.measure.server.bottleneck import busy_seconds, own_load_doubts, tool_doubts
 from autotune.measure.server.server_process import ServerProcess
 from autotune.measure.usage import reaped_cpu_seconds
 
@@ -39,11 +39,11 @@ def run_own_load(trial: Trial, server: Server, running: ServerProcess) -> list[O
     load.warm_up(server, model, running.check_alive)
     passes = []
     for _ in range(trial.repeats or 1):
-        own_cpu = time.thread_time()
+        own_cpu = busy_seconds()
         servers_cpu = running.tree.cpu_seconds()
         with meter_for(trial) as meter:
             replies, seconds = load.apply_load(server, model, running.check_alive)
-        telemetry = {"client_busy": (time.thread_time() - own_cpu) / seconds}
+        telemetry = {"client_busy": (busy_seconds() - own_cpu) / seconds}
         if server.load["rate"] and load.falls_behind(replies):
             telemetry["falls_behind"] = 1.0
         metrics = load.load_metrics(replies, seconds)

@@ -9,7 +9,8 @@ from autotune.core.trial import Outcome, RampPlan, Server, Trial, TrialFailed
 from autotune.core.values import format_value
 from autotune.measure.server.service import Service
 from autotune.measure.units import in_units
-from autotune.stats.ramp import Gauge, Ramping
+from autotune.stats.gauge import Gauge
+from autotune.stats.ramp import Ramping
 
 # A load that takes this many times as long as any lower level's, and longer than `stall_timeout`, is stuck.
 _STUCK = 10

@@ -7,7 +7,7 @@ import pytest
 from benches import sweep_here
 from clusters import is_alive, lines_of
 from commandline import autotune, autotune_json
-from server_trials import FAKE_SERVER
+from server_trials import FAKE_SERVER, measure, server_workload
 
 import autotune as api
 from autotune.workloads.workload import Workload
@@ -176,3 +176,47 @@ def test_a_ramp_is_refused_where_it_cannot_work(tmp_path, keys, message):
 
     with pytest.raises(api.InputError, match=message):
         sweep_here(Workload.from_table(table, tmp_path, "job.toml"))
+
+
+@pytest.mark.parametrize(
+    ("slo", "good"), [({"ttft_ms": 450}, 1), (["ttft_ms <= 5000", "tpot_ms <= 5000"], 3), ({"itl_ms": 10}, 0)]
+)
+def test_goodput_counts_the_requests_that_each_met_the_limits(runner, tmp_path, slo, good):
+    """One at a time is served, so they wait 0.2, 0.5 and 0.8 s for their first token."""
+    load = {"concurrency": 3, "requests": 3, "warmup": 0, "output_tokens": 2, "slo": slo}
+
+    metrics = measure(
+        runner, server_workload(tmp_path, "--slots 1 --prefill 0.2 --gap 0.1", load=load)
+    ).metrics
+
+    assert metrics["goodput"] * metrics["seconds"] == pytest.approx(good)
+
+
+# It has every reply ready, so the load generator does nearly all the work.
+INSTANT_SERVER = """
+import socket, sys
+chunks = b'data: {"choices": [{"delta": {"content": "a"}}]}\\n\\n' * 40000
+end = b'data: {"choices": [], "usage": {"completion_tokens": 40000}}\\n\\ndata: [DONE]\\n\\n'
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+while True:
+    with listener.accept()[0] as line:
+        request = line.recv(65536)
+        while request.startswith(b"POST") and not request.endswith(b"}"):
+            request += line.recv(65536)
+        line.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + (chunks + end) * request.startswith(b"POST"))
+"""
+
+
+def test_a_load_generator_that_is_the_bottleneck_is_named(tmp_path):
+    (tmp_path / "instant.py").write_text(INSTANT_SERVER)
+    spec = """
+        run = "{python} -S instant.py {port} {x}"
+        knobs.x = [1]
+        server = {}
+        load = { concurrency = 2, requests = 12, warmup = 0, model = "any" }
+        objective.maximize = "tokens_per_second"
+    """
+
+    result = sweep_here(job(tmp_path, spec), confirm=False)
+
+    assert any("load generator was the bottleneck" in warning for warning in result.warnings)

@@ -59,7 +59,7 @@ def test_the_prompt_file_is_part_of_the_fingerprint_and_travels(tmp_path):
     assert trial_of(parcel.unpack(tmp_path / "node"), tmp_path).program.load["prompts"] == [{"prompt": "two"}]
 
 
-def test_vllm_is_given_its_gpus_as_the_tensor_parallel_size(tmp_path):
+def test_vllm_is_given_its_gpus_as_the_tensor_parallel_size_unless_they_are_split(tmp_path):
     workload, config = (
         find_installed("vllm"),
         {"num_gpus": 4, "max_num_seqs": 64, "max_num_batched_tokens": 2048},
@@ -69,7 +69,13 @@ def test_vllm_is_given_its_gpus_as_the_tensor_parallel_size(tmp_path):
 
     assert line.startswith("vllm serve org/model --host 127.0.0.1")
     assert line.endswith("--tensor-parallel-size 4 --max-num-seqs 64 --max-num-batched-tokens 2048")
-    assert workload.resources(config, {}, MACHINE).gpus == 4
+    assert (
+        workload.resources(config | {"pipeline_parallel_size": 1, "data_parallel_size": 1}, {}, MACHINE).gpus
+        == 4
+    )
+    split = config | {"data_parallel_size": 2}
+    line = " ".join(trial_of(workload, tmp_path, split, {"model": "org/model"}).program.argv)
+    assert "--pipeline-parallel-size 1 --data-parallel-size 2 --tensor-parallel-size 2" in line
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.rglob("*.toml")), ids=lambda path: path.stem)

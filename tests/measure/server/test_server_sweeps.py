@@ -5,11 +5,9 @@ import shutil
 import sys
 
 import pytest
+from benches import sweep_here
 from commandline import autotune, autotune_json
-from server_trials import FAKE_SERVER, measure
-
-from autotune.core.run import Status
-from autotune.workloads.catalog import find_installed
+from server_trials import FAKE_SERVER
 
 SPEC = f"""
 run = {json.dumps([sys.executable, str(FAKE_SERVER), "--port", "{port}", "--gap", "0.02", "{*options}"])}
@@ -46,15 +44,17 @@ def test_a_sweep_passes_over_a_server_that_dies_and_hands_over_the_launch_comman
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="llama.cpp's llama-server is not on the PATH")
-def test_the_bundled_spec_measures_a_real_llama_server(runner, tmp_path):
+def test_the_bundled_spec_finds_the_level_of_a_real_llama_server(tmp_path):
     from autotune.bundled.benchmarks.write_gguf import write_random
 
     write_random(tmp_path / "tiny.gguf")
-    inputs = {"model": str(tmp_path / "tiny.gguf"), "concurrency": 2, "requests": 4}
+    inputs = {"model": str(tmp_path / "tiny.gguf"), "concurrency": 4, "requests": 4}
     inputs |= {"prompt_tokens": 8, "output_tokens": 16}
 
-    outcome = measure(runner, find_installed("llama-server"), {"parallel": 2, "threads": 1}, inputs)
+    result = sweep_here("llama-server", inputs, budget=1, confirm=False, limits=("p99_ttft_ms <= 60000",))
 
-    assert outcome.status == Status.OK, outcome
-    assert (outcome.metrics["total_output_tokens"], outcome.metrics["failed_requests"]) == (64, 0)
-    assert outcome.metrics["median_ttft_ms"] > 0 and outcome.metrics["median_tpot_ms"] > 0
+    loads = result["curves"]["best"]["loads"]
+    assert result.config["in_flight"] in {load["level"] for load in loads} and len(loads) > 2
+    for load in loads:
+        assert load["metrics"]["total_output_tokens"] == 16 * max(4, 2 * load["level"])
+        assert load["metrics"]["median_ttft_ms"] > 0 and load["metrics"]["median_tpot_ms"] > 0

@@ -8,8 +8,11 @@ import subprocess
 import pytest
 from benches import statuses, sweep_here
 from clusters import is_alive, lines_of, start, wait_for
+from server_trials import trial_of
 
 import autotune
+from autotune.measure.command import empty_scratch
+from autotune.workloads.catalog import find_installed
 
 SITE = """
 setup = "echo setup >> log; sleep 600 & echo $! | tee daemon > {work_dir}/daemon; echo {work_dir} > where"
@@ -83,14 +86,45 @@ def test_a_mistake_is_named(tmp_path, keys, message):
         sweep_here(spec(tmp_path, f"run = 'true'\n{keys}"))
 
 
-@pytest.mark.parametrize(
-    ("name", "program", "inputs"),
-    [("postgresql", "pgbench", {"scale": 1, "duration": 1}), ("redis", "redis-server", {"requests": 2000})],
-)
-def test_a_real_database_is_tuned_and_verified(name, program, inputs):
-    if not shutil.which(program):
-        pytest.skip(f"needs {program}")
-    result = sweep_here(name, inputs, budget=2, confirm=False)
+def test_postgresql_is_tuned_and_verified_within_a_limit_on_its_slowest_transactions():
+    if not shutil.which("pgbench"):
+        pytest.skip("needs pgbench")
+    inputs = {"scale": 1, "duration": 1, "clients": 2}
+    result = sweep_here("postgresql", inputs, budget=1, confirm=False, limits=("p99_ms <= 5000",))
+    assert result.verified and result.config["synchronous_commit"] == "on"
+    loads = result["curves"]["best"]["loads"]
+    assert {load["level"] for load in loads} == {1, 2}
+    assert all(load["metrics"]["p99_ms"] > load["metrics"]["latency_ms"] / 2 > 0 for load in loads)
+
+
+def test_redis_is_tuned_and_verified_at_the_most_clients_within_a_limit():
+    if not shutil.which("redis-server"):
+        pytest.skip("needs redis-server")
+    result = sweep_here("redis", {"requests": 1000}, budget=2, confirm=False, limits=("p99_ms <= 200",))
     assert [run.ok for run in result.runs] == [True, True] and result.verified
-    assert all(run.config.get("synchronous_commit", "on") == "on" for run in result.runs)
-    assert result.best.metrics[result.objective.metric] > 0
+    assert result.best.metrics["p99_ms"] <= 200
+    assert result.command.endswith(f"# under a load with in_flight={result.config['in_flight']}")
+    assert len({load["level"] for load in result["curves"]["best"]["loads"]}) > 1
+
+
+def test_redis_still_has_a_setting_for_every_knob(tmp_path):
+    """It accepts a setting that it has dropped in its file, but no longer lists it."""
+    if not shutil.which("redis-server"):
+        pytest.skip("needs redis-server")
+    trial = trial_of(find_installed("redis"), tmp_path, {"io_threads": 2, "hz": 100, "activerehashing": "no"})
+    empty_scratch(trial)
+    ask = ["redis-cli", "-p", str(trial.program.port), "config", "get"]
+    with subprocess.Popen(trial.program.argv, stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_for(lambda: subprocess.run([*ask, "hz"], capture_output=True).stdout)
+            knobs = find_installed("redis").spec.knobs.keys() - {"in_flight"}
+            found = {
+                k: subprocess.check_output([*ask, k.replace("_", "-")], text=True).split() for k in knobs
+            }
+        finally:
+            server.kill()
+    assert {knob: words[1:] for knob, words in found.items()} == {
+        "io_threads": ["2"],
+        "hz": ["100"],
+        "activerehashing": ["no"],
+    }
