@@ -215,8 +215,7 @@ class Ramp(Choice):
         return RAMP if value == RAMP else self.span.coerce(value)
 
     def to_json(self) -> Any:
-        described = self.span.to_json()
-        return ({"values": described} if isinstance(self.span, Choice) else described) | {"ramp": True}
+        return {"values": [RAMP], "levels": self.span.to_json()}
 
 
 def is_ramp(description: Any) -> bool:
@@ -237,6 +236,8 @@ def make_knob(description: Any) -> Knob:
     if isinstance(description, Mapping):
         if set(description) == {"grid_search"}:
             return _choice(description["grid_search"])
+        if set(description) == {"values", "levels"}:
+            return Ramp((RAMP,), make_knob(description["levels"]))
         return _from_table(description)
     if isinstance(description, Iterable) and not isinstance(description, str | bytes):
         return _choice(description)
@@ -278,9 +279,11 @@ def _from_table(table: Mapping[str, Any]) -> Knob:
     for key in table:
         if key not in _TABLE_KEYS:
             raise unknown_name("key", key, _TABLE_KEYS)
-    if "ramp" in table:
-        return _ramp(table)
-    kinds = table.keys() - {"when"}
+    if table.get("ramp") is True:
+        raise InputError("a ramp is a level of load on a running server, so it needs a spec with a [server]")
+    if not isinstance(table.get("ramp", False), bool):
+        raise InputError("`ramp` must be true or false")
+    kinds = table.keys() - {"when", "ramp"}
     if "flag" in kinds:
         if len(kinds) > 1 or not isinstance(table["flag"], str) or not table["flag"].strip():
             raise InputError(
@@ -310,12 +313,8 @@ def _from_table(table: Mapping[str, Any]) -> Knob:
     return Choice(span.values) if beyond_floats else span
 
 
-def _ramp(table: Mapping[str, Any]) -> Knob:
-    if not isinstance(table["ramp"], bool):
-        raise InputError("`ramp` must be true or false")
-    span = _from_table({key: value for key, value in table.items() if key != "ramp"})
-    if not table["ramp"]:
-        return span
+def make_ramp(table: Mapping[str, Any]) -> Ramp:
+    span = _from_table({**table, "ramp": False})
     if "when" in table:
         raise InputError("a ramp is the level of load in every configuration, so it takes no `when`")
     if not span.numeric or (span.low if isinstance(span, Range) else min(span.values)) <= 0:

@@ -18,7 +18,7 @@ from autotune.core.trial import Resources
 from autotune.core.values import INACTIVE, Config, Inputs
 from autotune.files.text import read_text
 from autotune.space.expressions import ReadsInactive, expression
-from autotune.space.knobs import Ramp, condition_of, is_ramp, make_knob
+from autotune.space.knobs import condition_of, is_ramp, make_ramp
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.workloads import templates
@@ -100,9 +100,7 @@ class Workload:
     def levels(self, inputs: Inputs, machine: Machine) -> tuple[float, ...]:
         """Those of its ramp, in rising order."""
         description = self.spec.knobs[self.ramp or ""]
-        knob = make_knob(_with_expressions_evaluated(description, {**machine.variables, **inputs}))
-        assert isinstance(knob, Ramp)
-        return knob.levels
+        return make_ramp(_with_expressions_evaluated(description, {**machine.variables, **inputs})).levels
 
     @cached_property
     def _readers(self) -> dict[str, set[str]]:
@@ -179,7 +177,9 @@ class Workload:
             for name, description in self.spec.knobs.items():
                 with naming(f"knobs.{name}"):
                     knobs[name] = _with_expressions_evaluated(description, constants)
-                    if isinstance(description, dict) and isinstance(description.get("when"), str):
+                    if is_ramp(description):
+                        knobs[name] = make_ramp(knobs[name])
+                    elif isinstance(description, dict) and isinstance(description.get("when"), str):
                         knobs[name]["when"] = self._expanded(description["when"])
             constraints = map(self._expanded, self.spec.constraints)
             space = Space(knobs, constraints, default=self.spec.default, constants=constants)

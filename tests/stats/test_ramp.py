@@ -6,12 +6,12 @@ import pytest
 
 from autotune.bundled.benchmarks.ramp import closed_queue, open_queue, score, thrashing
 from autotune.core.curve import Leads, Load
-from autotune.space.knobs import make_knob
+from autotune.space.knobs import make_ramp
 from autotune.stats.gauge import Gauge
 from autotune.stats.objective import Objective
 from autotune.stats.ramp import Ramping
 
-LEVELS = make_knob({"low": 1, "high": 512, "ramp": True}).levels
+LEVELS = make_ramp({"low": 1, "high": 512, "ramp": True}).levels
 
 
 def ramp(objective, metrics_at, starts=3):

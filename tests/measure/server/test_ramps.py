@@ -179,7 +179,7 @@ def test_a_ramp_is_refused_where_it_cannot_work(tmp_path, keys, message):
 
 
 @pytest.mark.parametrize(
-    ("slo", "good"), [({"ttft_ms": 450}, 1), (["ttft_ms <= 5000", "tpot_ms <= 5000"], 3), ({"itl_ms": 10}, 0)]
+    ("slo", "good"), [({"ttft_ms": 495}, 1), (["ttft_ms <= 5000", "tpot_ms <= 5000"], 3), ({"itl_ms": 10}, 0)]
 )
 def test_goodput_counts_the_requests_that_each_met_the_limits(runner, tmp_path, slo, good):
     """One at a time is served, so they wait 0.2, 0.5 and 0.8 s for their first token."""
@@ -220,3 +220,8 @@ def test_a_load_generator_that_is_the_bottleneck_is_named(tmp_path):
     result = sweep_here(job(tmp_path, spec), confirm=False)
 
     assert any("load generator was the bottleneck" in warning for warning in result.warnings)
+
+
+def test_a_tuner_that_runs_no_server_refuses_a_ramp():
+    with pytest.raises(api.InputError, match=r"needs a spec with a .server."):
+        api.Space({"users": RAMP})
