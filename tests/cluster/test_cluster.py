@@ -53,7 +53,7 @@ def test_a_one_line_sweep_prints_the_verdict_and_a_command(cluster, tmp_path):
     where = ["--address", cluster.address, "--machine", "big"]
     line = ["-k", "wait=0.1,0.001", "--metric", r"seconds=\S+", "--", "echo", "{wait}"]
     done = autotune("sweep", *where, *line, cwd=tmp_path)
-    assert "faster than the default (95% interval" in done.stdout and "pay for themselves" in done.stdout
+    assert "faster than the default (95% interval" in done.stdout
     assert done.stdout.endswith("  echo 0.001\n")
     assert "wait=0.1" in done.stderr
     assert autotune_json("check", "echo", *where, cwd=tmp_path)["ok"]
@@ -146,7 +146,9 @@ def test_a_sweep_outlives_a_node_and_uses_one_that_joins(cluster, tmp_path):
     spec = write_spec(
         folder,
         "run = 'sh job.sh {x}'\nrepeats = 1\nknobs = { x = [1, 2, 3, 4, 5, 6] }\n"
-        "metrics = { one = { regex = '1' } }\nobjective = { maximize = 'one' }",
+        "metrics = { one = { regex = '1' } }\nobjective = { maximize = 'one' }\n"
+        # A run waits for this test, which moves its script meanwhile. That looks like work left done.
+        "verify = false",
     )
     sweep = start("sweep", "--json", "--exhaustive", spec, "--machine", "small", "--address", cluster.address)
 

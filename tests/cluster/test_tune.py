@@ -80,7 +80,7 @@ def test_a_sweep_is_a_tune_experiment_that_can_be_stopped_and_resumed(spec, home
     assert tune.ExperimentAnalysis(first).get_best_config("seconds", "min")["x"] in (5, 8)
     before = len(Store().runs("job"))
     result = sweep_here(spec, runner="tune", exhaustive=True)
-    assert (result.runner, result.verdict, result.config) == ("tune", "better", {"x": 5})
+    assert (result["runner"], result.verdict, result.config) == ("tune", "better", {"x": 5})
     assert statuses(result, "x") == {8: "ok", 1: "wrong_result", 2: "ok", 3: "crashed", 5: "ok"}
     [second] = set((home / "tune").iterdir()) - {first}
     analysis = tune.ExperimentAnalysis(second)
