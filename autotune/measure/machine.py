@@ -13,7 +13,7 @@ from pathlib import Path
 from autotune.core.job import Machine
 from autotune.measure import accelerators
 from autotune.measure.accelerators import read_system_file
-from autotune.measure.quota import quota_cores
+from autotune.measure.quota import quota_cores, quota_memory_gb
 
 _PRODUCT_NAME = Path("/sys/devices/virtual/dmi/id/product_name")
 _INSTANCE_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
@@ -113,6 +113,7 @@ def this_machine(
     whole = replace(installed_hardware(), cores=min(cores or sys.maxsize, _usable_core_count()))
     return replace(
         whole,
+        memory_gb=min(whole.memory_gb, quota_memory_gb() or whole.memory_gb),
         name=os.environ.get("AUTOTUNE_MACHINE") or hardware_name(whole),
         gpus=whole.gpus if gpus is None else gpus,
         neuron_cores=whole.neuron_cores if neuron_cores is None else neuron_cores,

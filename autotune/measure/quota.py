@@ -41,6 +41,15 @@ def _cores(folder: Path, *files: str) -> int | None:
     return max(1, int(quota) // int(period)) if quota.isdigit() and period.isdigit() else None
 
 
+def quota_memory_gb() -> float | None:
+    """The tightest limit on the memory of the group or of one above it; None without one."""
+    files = (
+        folder / name for folder in _groups("memory") for name in ("memory.max", "memory.limit_in_bytes")
+    )
+    limits = [int(text) for text in map(read_system_file, files) if text.isdigit()]
+    return round(min(limits) / 2**30, 1) if limits else None
+
+
 def memory_nearly_gone() -> str | None:
     """Whose memory is about to run out, so that the kernel would choose a victim or swap itself to a halt."""
     machine = _figures(MEMORY_INFO)

@@ -39,6 +39,7 @@ def test_the_memory_guard_reads_the_control_group(
     assert quota.memory_nearly_gone() is None
     (group / "memory.stat").write_text(f"{cache} 4096\n")
     assert "2 GB" in quota.memory_nearly_gone()
+    assert quota.quota_memory_gb() == 2
 
 
 def test_setup_waits_for_the_teardown_of_a_killed_sweep_but_not_for_a_live_one(tmp_path):

@@ -25,7 +25,7 @@ def recorded_name(machine: Machine, workload: str, store: Store) -> str:
         name
         for name in (former_names(machine) if known else ())
         if name in known
-        and known[name].memory_gb == machine.memory_gb
+        and known[name].memory_gb in (machine.memory_gb, installed_hardware().memory_gb)
         and known[name].gpu_model in ("", machine.gpu_model)
     ]
     used = {count.job.machine for count in store.jobs(workload)} if alike else set()
