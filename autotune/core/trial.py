@@ -129,8 +129,6 @@ class Server:
     # The user's own load tool, in place of the built-in one.
     load_command: Command | None = None
     ramp: RampPlan | None = None
-    # With several loads in one trial, the time that the start and each of them may take.
-    timeout_of_each: float | None = None
     # A folder. If it is given, the server stays up after its load, for further trials that are left there.
     mailbox: str = ""
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from autotune.core.errors import InputError
 from autotune.core.job import Machine
 from autotune.core.run import Status
-from autotune.core.trial import Outcome, Server, Trial
-from autotune.core.values import Config, Inputs
+from autotune.core.trial import Outcome
+from autotune.core.values import Inputs
 from autotune.files.home import home_folder
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.resources import Layout
@@ -26,9 +26,8 @@ from autotune.measure.process.cores import CoreClaims
 from autotune.measure.process.handle import Keeper
 from autotune.runners.runner import Order
 from autotune.runners.sites import Sites
-from autotune.runners.starts import MOST_SHARING, SharedStarts
+from autotune.runners.starts import SharedStarts
 from autotune.stats.objective import Objective
-from autotune.stats.ramp import MOST_LOADS
 from autotune.workloads.sources import Parcel
 from autotune.workloads.trials import Place, builds_apart, make_trial, with_ramp
 from autotune.workloads.workload import POWER_METRICS
@@ -133,8 +132,9 @@ class Executor:
         work_dir, set_up = self._sites.ensure(inputs)
         if set_up is None or set_up.status != Status.OK:
             return set_up
-        if self._starts and len(hosts) == 1:
-            port = self._starts.port or port
+        starts = self._starts if len(hosts) == 1 else None
+        if starts:
+            port = starts.port or port
         place = Place(
             job.machine, work, port or self.free_port(), hosts, host_index, job.import_paths, work_dir
         )
@@ -179,20 +179,9 @@ class Executor:
                     cutoff=order.cutoff,
                     allowance=order.allowance,
                 )
-                outcome = self._run_trial(trial, order.config, is_alone=len(hosts) == 1)
+                outcome = starts.run(trial, order.config) if starts else self._keeper.run(trial)
         # The CPU's meter says nothing of what the Neuron cores used.
         return self._without_energy(outcome) if outcome and (neuron_ids or is_partly_metered) else outcome
-
-    def _run_trial(self, trial: Trial, config: Config, *, is_alone: bool) -> Outcome | None:
-        server = trial.program
-        starts = self._starts if is_alone else None
-        if not isinstance(server, Server) or not (server.ramp or starts):
-            return self._keeper.run(trial)
-        # The worker holds each start and load to the timeout. The keeper's own is for a worker that hangs.
-        steps = (4 * MOST_LOADS if server.ramp else 2) * (MOST_SHARING if starts else 1)
-        program = replace(server, timeout_of_each=trial.timeout)
-        trial = replace(trial, program=program, timeout=trial.timeout * steps)
-        return starts.run(trial, config) if starts else self._keeper.run(trial)
 
     def _without_energy(self, outcome: Outcome) -> Outcome:
         metered = _ENERGY_METRICS - self._workload.spec.metrics.keys()

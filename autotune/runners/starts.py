@@ -11,9 +11,6 @@ from autotune.core.values import Config, key_of
 from autotune.measure.process.handle import Keeper, KeeperLost
 from autotune.measure.server.mailbox import POLL_SECONDS, Mailbox
 
-# So many trials share a start at most.
-MOST_SHARING = 32
-
 
 class SharedStarts:
     """Keeps a server up after its trial. Each configuration gets one turn on it.
@@ -45,7 +42,7 @@ class SharedStarts:
             trial.gpu_ids,
             trial.neuron_ids,
         )
-        is_new_to_it = key_of(config) not in self._served and len(self._served) < MOST_SHARING
+        is_new_to_it = key_of(config) not in self._served
         shared = None
         if (
             self._held

@@ -59,7 +59,7 @@ def _measure(trial: Trial, watchdog: Watchdog) -> Outcome:
 
     prepare(trial, watchdog)
     watchdog.arm(trial.timeout, "the server's start and load did not end within the timeout")
-    return measure_server(trial)
+    return measure_server(trial, watchdog)
 
 
 def _memory_problem(trial: Trial) -> str | None:

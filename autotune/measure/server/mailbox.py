@@ -9,7 +9,7 @@ from autotune.core.trial import Outcome, Trial
 
 POLL_SECONDS = 0.01
 # A server that waits this long, as for a person's approval, is stopped and frees its memory.
-_MOST_IDLE_SECONDS = 60.0
+MOST_IDLE_SECONDS = 60.0
 
 
 class Mailbox:
@@ -27,7 +27,7 @@ class Mailbox:
         _put(self._trial, trial)
 
     def next_trial(self) -> Trial | None:
-        give_up = time.monotonic() + _MOST_IDLE_SECONDS
+        give_up = time.monotonic() + MOST_IDLE_SECONDS
         while not self._trial.exists() and time.monotonic() < give_up:
             time.sleep(POLL_SECONDS)
         trial: Trial | None = _take(self._trial)

@@ -14,6 +14,7 @@ from autotune.stats.ramp import Ramping
 
 # A load that takes this many times as long as any lower level's, and longer than `stall_timeout`, is stuck.
 _STUCK = 10
+_NEAR = 1.25
 _FALLS_BEHIND = "the server falls behind this rate, and its queue grows"
 
 
@@ -42,7 +43,12 @@ def find_level(service: Service, trial: Trial, server: Server, plan: RampPlan) -
         reason = f"at {plan.knob}={format_value(chosen.level)}: {outcome.reason}"
         raise TrialFailed(outcome.status, reason, outcome.output)
     curve = Curve(plan.knob, tuple(ramping.loads), chosen.level, plan.objective.key)
-    return replace(service.verified(outcome, trial), curve=curve)
+    # If the generator gave out just above this level, that is what set it.
+    near = (
+        each for each, load in zip(outcomes, ramping.loads, strict=True) if load.level <= _NEAR * chosen.level
+    )
+    doubts = dict.fromkeys(doubt for each in (outcome, *near) for doubt in each.doubts)
+    return service.verified(replace(outcome, curve=curve, doubts=tuple(doubts)), trial)
 
 
 def _patience(loads: Sequence[Load], level: float, server: Server, repeats: int) -> float | None:

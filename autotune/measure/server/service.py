@@ -30,8 +30,9 @@ _TOO_BRIEF = Doubt(
 class Service:
     """The `trial` says how to start it. Its scratch folder is ready, and its `prepare` has run."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, watchdog: Watchdog) -> None:
         assert isinstance(trial.program, Server)
+        self._watchdog = watchdog
         self._trial = trial
         self._server = trial.program
         self._log = logs.log_path(trial.scratch)
@@ -50,17 +51,12 @@ class Service:
         trial = self._trial
         if self._has_started:
             empty_scratch(trial)
-            prepare(trial, Watchdog())
+            prepare(trial, self._watchdog)
         self._has_started = True
         self._has_just_failed = False
         self._last_seconds = None
         _allow_connections(self._server)
-        rules = self._server.load_command or self._server.settings["output_rules"]
-        patterns = [
-            *(rule.file for rule in rules.metrics.values()),
-            trial.check.file if trial.check else None,
-        ]
-        self._files = OutputFiles(Path(trial.folder), patterns)
+        self.forget_files()
         running = self._running = ServerProcess(
             self._server, self._log, TreeMeter(closely=trial.needs_memory)
         )
@@ -135,11 +131,27 @@ class Service:
             self._running.stop()
         self._running = None
 
+    def forget_files(self) -> None:
+        """From now on, only a file that is written anew counts as a trial's output."""
+        trial = self._trial
+        rules = self._server.load_command or self._server.settings["output_rules"]
+        patterns = [rule.file for rule in rules.metrics.values()]
+        self._files = OutputFiles(Path(trial.folder), [*patterns, trial.check.file if trial.check else None])
+
+    def allow(self, seconds: float, what: str) -> None:
+        """Moves the keeper's deadline, which ends the whole trial, to well after these seconds."""
+        spare = self._trial.own_timeout + self._server.settings["stop_timeout"]
+        self._watchdog.arm(seconds + spare, f"{what} did not end within the timeout")
+
     def _limit_time(self, running: ServerProcess, what: str, patience: float | None = None) -> None:
-        timeout = self._server.timeout_of_each
-        if timeout and patience and patience < timeout:
+        """A lone load shares one timeout with its start. Of several, each has its own, and may fail alone."""
+        if not (self._server.ramp or self._server.mailbox):
+            return
+        timeout = self._trial.timeout
+        self.allow(timeout, what)
+        if patience and patience < timeout:
             running.allow(patience, f"{what} was stuck, with no end after {format_seconds(patience)}")
-        elif timeout:
+        else:
             running.allow(timeout, f"{what} did not end within the timeout of {format_seconds(timeout)}")
 
     def _ended_by(self, failure: TrialFailed) -> TrialFailed:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from autotune.core.run import Status
 from autotune.core.trial import Outcome, Server, Trial
-from autotune.measure.server.mailbox import Mailbox
+from autotune.measure.process.watchdog import Watchdog
+from autotune.measure.server.mailbox import MOST_IDLE_SECONDS, Mailbox
 from autotune.measure.server.ramping import find_level
 from autotune.measure.server.service import Service
 
 
-def measure_server(trial: Trial) -> Outcome:
+def measure_server(trial: Trial, watchdog: Watchdog) -> Outcome:
     server = trial.program
     assert isinstance(server, Server)
-    service = Service(trial)
+    service = Service(trial, watchdog)
     try:
         if not server.mailbox:
             return _measure(service, trial)
@@ -42,5 +43,7 @@ def _measure_each(service: Service, first: Trial, mailbox: Mailbox) -> Outcome:
         outcome = _measure(service, trial)
         telemetry = outcome.telemetry | {"cost_seconds": time.perf_counter() - began}
         mailbox.answer(replace(outcome, telemetry=telemetry, doubts=(*outcome.doubts, *trial.doubts)))
+        service.allow(MOST_IDLE_SECONDS, "waiting for the next trial")
         trial = mailbox.next_trial()
+        service.forget_files()
     return Outcome(Status.PRUNED)

@@ -96,6 +96,16 @@ def test_a_level_may_fail_or_hang_or_end_the_server(tmp_path, hazard):
     assert len(loads_of_each_start(tmp_path)) == (1 if hazard == "exit 1" else 2)
 
 
+def test_the_timeout_is_for_each_load_and_ends_only_that_level(tmp_path):
+    (tmp_path / "hazard").write_text('if [ "$1" -gt 2 ]; then sleep 60; else sleep 0.4; fi')
+    spec = SPEC.replace("[20, 40]", "[40]").replace("low = 1, high = 512", "values = [1, 2, 4]")
+
+    result = sweep_here(job(tmp_path, "timeout = 1.5" + spec), confirm=False)
+
+    assert result.config["users"] == 2
+    assert any("within the timeout" in load["failure"] for load in result["curves"]["best"]["loads"])
+
+
 def test_the_highest_level_on_offer_is_not_called_a_capacity(tmp_path):
     result = sweep_here(job(tmp_path, SPEC.replace("512", "8").replace("[20, 40]", "[20]")), confirm=False)
 
