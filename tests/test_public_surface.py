@@ -18,7 +18,7 @@ from autotune.cli.main import make_app
 # Those after a `*` are passed by name.
 PARAMETERS = {
     "sweep": "target inputs * budget time seed machine address exhaustive fresh resume early_stop "
-    "runner pack trim "
+    "runner pack trim tries "
     "minimize maximize limits knobs default constraints env build prepare stdin ok_exit metrics verify "
     "timeout shell name one_config worst_case proxy",
     "best_config": "target inputs machine * fallback limits",
@@ -55,12 +55,14 @@ OBJECTIVE = "--minimize --maximize"
 TABLE = "--input -i --knob --metric --ignore --machine-column --status-column --ok --unit --decimal"
 FLAGS = {
     "sweep": f"{SESSION} {OBJECTIVE} --limit --exhaustive --no-early-stop --no-trim --pack --knob -k "
-    "--default --constraint --env --build --metric --verify --no-verify --timeout --shell --name "
+    "--default --constraint --env --build --metric --verify --no-verify --timeout --shell --name --try "
     "--prepare --stdin --ok-exit --cpus --gpus --neuron-cores --inputs --one-config --worst-case --proxy",
+    "compare": f"{OBJECTIVE} --base --build --fail-if-slower --prepare --stdin --ok-exit --metric --verify "
+    "--no-verify --timeout --cpus --time --set --input -i --format",
     "table": f"{JOB} {OBJECTIVE} --limit --output -o --most-configs",
     "plan": f"--minimize --maximize --limit {SESSION} --no-confirm",
     "tune": f"--minimize --maximize --limit {SESSION} --no-confirm --set",
-    "best": f"{JOB} {OBJECTIVE} --limit --pareto --against --across-machines --prices --fallback",
+    "best": f"{JOB} {OBJECTIVE} --limit --pareto --against --across-machines --prices --fallback --format",
     "suggest": f"{JOB} -n --expiry --seed",
     "tell": "--failed --metric",
     "runs": f"{JOB} --all",

@@ -61,7 +61,7 @@ def job_maker(request: Request) -> JobOn:
         objective.require_one(f"`{request.mode}`, unlike `sweep`,")
     if request.scope == "table":
         objective.require_one("a dispatch table, unlike --one-config,")
-    objective.check_names(workload.metric_names, [*workload.spec.knobs, *inputs])
+    workload.check_objective(objective)
 
     @cache
     def on(machine: Machine, nodes: int) -> RunnableJob:

@@ -10,6 +10,7 @@ from autotune.api.sessions import run_session
 from autotune.core.errors import InputError
 from autotune.core.values import parse_duration, parse_value
 from autotune.jobs.names import find_workload
+from autotune.session.guesses import parse_guess
 from autotune.session.request import DEMO, Request
 from autotune.session.result import Result
 from autotune.stats.objective import MetricNames
@@ -37,6 +38,7 @@ def sweep(
     resume: bool = False,
     early_stop: bool = True,
     trim: bool = True,
+    tries: Iterable[Mapping[str, Any] | str] = (),
     pack: bool = False,
     minimize: MetricNames = None,
     maximize: MetricNames = None,
@@ -101,6 +103,7 @@ def sweep(
         resume=resume,
         early_stop=early_stop,
         trim=trim,
+        tries=list(map(parse_guess, [tries] if isinstance(tries, Mapping | str) else tries)),
         machine=machine,
         address=address,
         runner=runner,

@@ -6,7 +6,7 @@ from typer.core import TyperCommand, TyperGroup
 
 # By what the user is doing, the everyday ones first.
 _GROUPS = {
-    "Tune a job": "sweep best history doctor",
+    "Tune a job": "sweep compare best history doctor",
     "Ship the result": "table check report",
     "Start from what is recorded": "predict decide ask plan tune",
     "Run the trials yourself": "suggest tell",

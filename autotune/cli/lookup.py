@@ -18,10 +18,12 @@ from autotune.cli.common import (
     parse_pairs,
     print_json,
     print_table,
+    printable,
     say,
 )
-from autotune.core.errors import InputError, shorten
+from autotune.core.errors import InputError, shorten, unknown_name
 from autotune.core.run import USAGE_METRICS
+from autotune.core.secrets import masked
 from autotune.core.values import Config, format_config, format_metric
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from autotune.stats.verdict import Verdict
 
 _RUNS_SHOWN = 40
+_FORMATS = ("md", "env", "toml")
 
 
 def best(
@@ -55,6 +58,14 @@ def best(
     fallback: Annotated[
         bool, typer.Option("--fallback", help="For inputs that never ran, ask the dispatch table.")
     ] = False,
+    form: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="md|env|toml",
+            help="Markdown for a pull request; or the setting alone, for a deployment.",
+        ),
+    ] = None,
     json_output: JsonOption = False,
 ) -> None:
     """Show the answer of the job's latest sweep. Runs nothing."""
@@ -64,7 +75,11 @@ def best(
 
     job = open_job(target, parse_pairs(inputs, "--input"), machine)
     job = as_last_swept(job, minimize, maximize, limits or ())
-    if across_machines or prices:
+    if form is not None:
+        if json_output or across_machines or prices or pareto or against:
+            raise InputError("--format gives the answer alone; leave out --json, --pareto and the like")
+        _hand_over(job, form, table_pick(job) if fallback else None)
+    elif across_machines or prices:
         if pareto or against or machine:
             raise InputError(
                 "--across-machines and --prices compare machines; leave out --pareto and --machine"
@@ -78,6 +93,33 @@ def best(
         _show_frontier(job, answer(job), json_output)
     else:
         _show_best(job, answer(job), json_output, with_trade_off=pareto or bool(against), against=against)
+
+
+def _hand_over(job: "OpenJob", form: str, table_pick: Config | None) -> None:
+    """Only the document goes to standard output, so that it can be saved."""
+    from autotune.jobs.answers import answer
+    from autotune.reports import handover
+    from autotune.reports.verdict_words import conclusion
+
+    if form not in _FORMATS:
+        raise unknown_name("format", form, _FORMATS)
+    if form == "md":
+        print(printable(handover.as_markdown(job, answer(job))))
+        return
+    config = table_pick
+    cautions = [f"{job.job} was never measured, so this is the dispatch table's pick."]
+    if config is None:
+        verdict = answer(job)
+        config = verdict.points[0].run.config
+        cautions = [] if verdict.confirmed else [conclusion(verdict)]
+        if len(verdict.points) > 1:
+            cautions.append(
+                f"This is the frontier's best in {verdict.objective.metric}; --limit picks another."
+            )
+        cautions += verdict.warnings
+    for caution in cautions:
+        say(f"warning: {caution}", style="yellow", stderr=True)
+    print(masked(handover.as_env(job, config) if form == "env" else handover.as_toml(config)))
 
 
 def _answer_json(job: "OpenJob", verdict: "Verdict") -> dict[str, Any]:

@@ -20,6 +20,7 @@ from autotune.core.installation import naming_missing_packages
 # Each module has `add_commands(app)`, and imports what is slow only inside its commands.
 _COMMAND_MODULES = (
     "sweep",
+    "compare",
     "lookup",
     "history",
     "shipping",

@@ -26,7 +26,7 @@ from autotune.runners.watcher import Watcher
 from autotune.space.space import MOST_LISTED
 
 
-def _input_is_waiting() -> bool:
+def input_is_waiting() -> bool:
     """Whether a file or a pipe with something in it is our standard input."""
     with contextlib.suppress(OSError):
         if not os.isatty(0):
@@ -39,6 +39,20 @@ class Notes(Watcher):
 
     def note(self, message: str) -> None:
         say(message, style="dim", stderr=True)
+
+
+class Stages(Notes):
+    """Also says when a stage begins, and how far it has come at the rounds 16, 32, 64 and so on."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def confirming(self, stage: str, seconds_left: float) -> None:
+        name, _, count = stage.partition(", round ")
+        text = stage if count and int(count) >= 16 and int(count).bit_count() == 1 else name
+        if text not in self._said:
+            self._said.add(text)
+            self.note(text)
 
 
 class Progress(Watcher):
@@ -72,7 +86,7 @@ class Progress(Watcher):
             job.workload
             and job.workload.kind == "command"
             and not job.workload.spec.stdin
-            and _input_is_waiting()
+            and input_is_waiting()
         ):
             raise InputError(
                 "the job would not get this command's input, and would be timed without it. Give it with "

@@ -23,6 +23,7 @@ from autotune.reports.curves import Curves
 from autotune.reports.effect_words import EFFECT_HEADINGS, effect_cells, effects_title
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.verdict_words import conclusion, remarks, search_words, verification
+from autotune.space.expressions import OF_DEFAULT
 from autotune.stats.capacity import at_its_level
 from autotune.stats.objective import Objective
 from autotune.stats.points import Point
@@ -47,7 +48,8 @@ def shown_metrics(runs: Sequence[Run], objective: Objective) -> list[str]:
         name for run in runs for name in run.metrics if run.config.get(name) != run.metrics[name]
     )
     needed = [*objective.metrics, *sorted(objective.names.difference(objective.metrics) & measured.keys())]
-    everything = list(dict.fromkeys([*needed, *(name for name in measured if name not in USAGE_METRICS)]))
+    others = (name for name in measured if name not in USAGE_METRICS and not name.startswith(OF_DEFAULT))
+    everything = list(dict.fromkeys([*needed, *others]))
     return everything if len(everything) <= _MOST_METRIC_COLUMNS else needed
 
 

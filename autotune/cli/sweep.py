@@ -89,6 +89,10 @@ def sweep(
     fresh: Fresh = False,
     resume: Resume = False,
     no_early_stop: Annotated[bool, typer.Option("--no-early-stop", help="Use the whole budget.")] = False,
+    tries: Annotated[
+        list[str] | None,
+        typer.Option("--try", metavar="'KNOB=VALUE ...'", help="A guess of your own, which runs first."),
+    ] = None,
     no_trim: Annotated[
         bool, typer.Option("--no-trim", help="Keep all the winner's changes, and measure no effects.")
     ] = False,
@@ -149,6 +153,7 @@ def sweep(
       autotune sweep -k level=1..19 -k threads=1,2 -- zstd -qf -{level} -T{threads} big.log
     """
     from autotune.api.sweeping import many_inputs, sweep_request
+    from autotune.session.guesses import parse_guess
 
     if verify and no_verify:
         raise InputError("give --verify or --no-verify, not both")
@@ -186,6 +191,7 @@ def sweep(
         proxy=parse_pairs(proxy, "--proxy") if proxy else None,
         early_stop=not no_early_stop,
         trim=not no_trim,
+        tries=list(map(parse_guess, tries or ())),
         pack=pack,
         address=address,
         runner=runner,

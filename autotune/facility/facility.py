@@ -141,7 +141,7 @@ class Facility:
         if options.rows and not options.one_config:
             objective.require_one("a dispatch table, unlike one_config,")
         if job.workload:
-            objective.check_names(job.workload.metric_names, [*job.space.knobs, *job.job.inputs])
+            job.workload.check_objective(objective)
         with self._changing():
             if len(self.open_sessions()) >= MOST_OPEN_SESSIONS:
                 raise QueueFull(

@@ -15,6 +15,7 @@ from autotune.core.run import Run
 from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.staleness import Stale, changes_for_a_look_up
+from autotune.space.expressions import OF_DEFAULT
 from autotune.stats.capacity import chosen_again, with_levels
 from autotune.stats.gains import MATTERS
 from autotune.stats.objective import MetricNames, Objective
@@ -139,7 +140,7 @@ def _still_standing(job: OpenJob, verdict: Verdict, later_runs: Sequence[Run]) -
     if objective.key == verdict.objective.key:
         return replace(verdict, objective=objective)
 
-    points = [point for point in verdict.points if _meets_limits(job, point)]
+    points = [point for point in verdict.points if _meets_limits(job, point, verdict.baseline)]
     # What a point dominated can matter again only under a limit on another metric.
     limits_are_on_the_frontier = objective.names <= verdict.objective.names
     if not points or (len(points) < len(verdict.points) and not limits_are_on_the_frontier):
@@ -153,13 +154,17 @@ def _still_standing(job: OpenJob, verdict: Verdict, later_runs: Sequence[Run]) -
     )
 
 
-def _meets_limits(job: OpenJob, point: Point) -> bool:
+def _meets_limits(job: OpenJob, point: Point, baseline: Point | None) -> bool:
+    objective = job.objective
     if point.rows and point.row_on(job.job.inputs) is None:
-        runs = [
-            Run(replace(job.job, inputs=row.inputs), row.config, metrics=row.metrics) for row in point.rows
-        ]
-        return all(map(job.objective.accepts, runs))
-    return job.objective.accepts(point.run)
+        for row in point.rows:
+            run = Run(replace(job.job, inputs=row.inputs), row.config, metrics=row.metrics)
+            if not objective.accepts(objective.beside(run, replace(run, metrics=row.baseline or {}))):
+                return False
+        return True
+    # Where `tune` started is no default.
+    is_default = baseline is not None and baseline.run.config == job.space.default
+    return objective.accepts(objective.beside(point.run, baseline.run if baseline and is_default else None))
 
 
 def verdict_of(job: OpenJob, runs: Sequence[Run]) -> Verdict:
@@ -186,6 +191,14 @@ def answer(job: OpenJob) -> Verdict:
     verdict = verdict_of(job, runs)
     if verdict.best is None:
         closest = job.objective.closest(recorded_results(job, runs))
+        if (
+            closest
+            and job.objective.of_default
+            and not any(name.startswith(OF_DEFAULT) for name in closest.metrics)
+        ):
+            raise AutotuneError(
+                f"a limit reads the default's metrics, and no run of the default gave {job.job} any"
+            )
         if closest is None:
             raise AutotuneError(f"no run of {job.job} that worked has {' and '.join(job.objective.metrics)}")
         raise NoRunWithinLimits(job.objective, closest)

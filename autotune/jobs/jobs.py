@@ -60,7 +60,12 @@ class OpenJob:
         runs = current_runs(stored, self.fingerprint) or current_runs(stored, fallback)
         if self.workload is None and not self.space.constraints:
             return runs
-        return [run for run in runs if self._allows(run.config)]
+        allowed = [run for run in runs if self._allows(run.config)]
+        return (
+            self.objective.beside_default(allowed, self.space.default)
+            if self.objective.of_default
+            else allowed
+        )
 
     def _allows(self, config: Config) -> bool:
         if self.workload is not None:

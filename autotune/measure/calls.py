@@ -14,6 +14,7 @@ from autotune.core.trial import Check, Trial
 from autotune.measure import lazy, results, usage
 from autotune.measure.buffers import BufferWatch
 from autotune.measure.devices import device_of
+from autotune.measure.own_metrics import own_metrics
 from autotune.measure.process.watchdog import Watchdog
 from autotune.measure.ranks import OneRank
 from autotune.measure.repeats import time_limit
@@ -47,9 +48,11 @@ class Calls:
         self._function: Callable[[], Any] = self._first_call
         self._trial, self.device, self._ranks, self._watchdog = trial, device_of(trial), ranks, watchdog
         self._verifies = rank == 0 and trial.check is not None
+        self._reports = rank == 0
         self._count = 0
         self.prepares = self._call.prepare is not None
         self.result: Any = None
+        self.metrics: dict[str, float] = {}
         self.doubts: list[Doubt] = []
         # Spent in `prepare` and in checks.
         self.untimed_seconds = 0.0
@@ -141,7 +144,8 @@ class Calls:
             is_shared = returned is None or (isinstance(returned, int) and returned <= _MOST_SHARED_NUMBER)
             may_be_cached = is_kept and not is_shared and not self.watch.holds(returned)
             self._first = seconds, returned if may_be_cached else object()
-            if self._verifies:
+            self.metrics = own_metrics(self._call, returned) if self._reports else {}
+            if self._verifies and not self._is_judged_by_its_metrics():
                 self.result = results.verified(self._summary(returned), self._trial)
                 self.doubts += [_UNVERIFIED] if self.result is None else []
             return
@@ -159,6 +163,12 @@ class Calls:
         elif returned is self._first[1] and seconds < min(_CACHED_SECONDS, self._first[0] / _CACHED_FACTOR):
             self.doubts.append(self._about_state(_CACHED))
         del self._first
+
+    def _is_judged_by_its_metrics(self) -> bool:
+        """A result that the objective scores is meant to differ, unless the user says what must not."""
+        trial = self._trial
+        says_what_must_match = self._call.verify is not None or trial.check != Check() or trial.expected
+        return not says_what_must_match and not self.metrics.keys().isdisjoint(trial.judged_metrics)
 
     def _summary(self, returned: Any) -> dict[str, Any]:
         return results.summarise(self._call.result(returned), like=self._trial.expected)

@@ -23,6 +23,7 @@ from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import describe_exit, failure_of_exit
 from autotune.measure.metrics import OutputFiles, check_possible, read_metrics
 from autotune.measure.process import processes
+from autotune.measure.process.environment import padded
 from autotune.measure.process.polling import polling
 from autotune.measure.process.stragglers import end_stragglers
 from autotune.measure.process.watchdog import Watchdog
@@ -192,7 +193,7 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     run_watch = RunWatch(trial, command) if trial.compares else None
     watchdog.arm(*repeats.time_limit(trial))
     watch, cpu_before = _Watch(trial, command, log), usage.reaped_cpu_seconds()
-    with _open_stdin(command) as stdin, polling(watch.look), meter_for(trial) as meter:
+    with _open_stdin(command) as stdin, padded(), polling(watch.look), meter_for(trial) as meter:
         ended = _run(command.argv, log, stdin=stdin, tree=watch.tree)
     # Twice the limit on patterns, so that an endless one is named first.
     watchdog.arm(2 * trial.own_timeout, "reading its output took longer than the timeout")

@@ -24,6 +24,7 @@ from autotune.measure.calls import Calls
 from autotune.measure.devices import Cpu
 from autotune.measure.energy import meter_for, with_energy
 from autotune.measure.failures import failure_of_exception
+from autotune.measure.own_metrics import doubts_of_missing
 from autotune.measure.process import children
 from autotune.measure.process.environment import use_cores
 from autotune.measure.process.polling import polling
@@ -31,6 +32,8 @@ from autotune.measure.process.watchdog import Watchdog
 from autotune.measure.ranks import OneRank, Ranks
 
 _MOST_REPEATS = 200
+# A missing meter is reported elsewhere.
+_METERED = ("joules", "mean_watts", "peak_watts")
 # Caches, allocators and clocks settle over the first few calls.
 _MOST_WARMUP_CALLS = 3
 _WARMUP_SHARE = 0.2
@@ -128,7 +131,11 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     outcome = _time(trial, calls, ranks, helpers, len(cores) or os.cpu_count() or 1, watchdog)
     # No rank leaves while another may still be reading from it.
     ranks.slowest(0.0)
-    outcome = replace(outcome, result=calls.result, doubts=tuple(calls.doubts))
+    metrics = outcome.metrics | calls.metrics
+    if rank == 0:
+        wanted = set(trial.judged_metrics).difference(_METERED)
+        calls.doubts += doubts_of_missing(sorted(wanted), metrics)
+    outcome = replace(outcome, metrics=metrics, result=calls.result, doubts=tuple(calls.doubts))
     warned = replace(outcome, doubts=(*outcome.doubts, calls.changes_inputs))
     # One rank alone cannot make a call.
     if calls.watch.in_doubt and function.ranks == 1 and trial.compares:

@@ -169,7 +169,7 @@ class Executor:
                     unreserved_gpu_ids=self._unreserved,
                     needs_energy=bool(self._metered),
                     needs_memory="peak_memory_gb" in job.objective.names,
-                    judged_metrics=tuple(sorted(job.objective.names)),
+                    judged_metrics=tuple(sorted(job.objective.names - {*self._workload.spec.knobs, *inputs})),
                     minimized_metrics=tuple(goal.metric for goal in job.objective.goals if not goal.maximize),
                     foreign_paths=job.driver_paths,
                     shares_folder=share < job.machine.cores,

@@ -66,7 +66,10 @@ class Beliefs:
         self._models: dict[Quantity, Model] = {}
         self._failures_fitted_at = 0
         if history.own:
-            self.observed.add(self._within(space, history.own))
+            own = (
+                objective.beside_default(history.own, space.default) if objective.of_default else history.own
+            )
+            self.observed.add(self._within(space, own))
 
     def _within(self, space: Space, runs: Sequence[Run]) -> list[Run]:
         runs = [run for run in runs if space.has_knobs_of(run.config)]

@@ -184,6 +184,11 @@ class Tuner:
         config = self.space.whole(config)
         status, numbers = read_told(self.objective, value, metrics, status, self._warn)
         run = Run(self.job, config, status, numbers, fingerprint=self.fingerprint, series=self.series)
+        if self.objective.of_default:
+            default = run if config == self.space.default else self.beliefs.run_of(self.space.default)
+            run = self.objective.beside(run, default)
+            if default is None:
+                self._warn("a limit reads the default's metrics, so tell the default's run before any other")
         if run.ok and (unread := self.objective.names - {*numbers, *self.space.knobs, *self.job.inputs}):
             self._warn(f"a run without {min(unread)} counts as breaking its limit; pass it in `metrics`")
         if self._store is not None:

@@ -3,6 +3,7 @@
 Only runs made here are compared. The winner's earlier ones are biased, since it was chosen by them.
 """
 
+import math
 from collections.abc import Collection
 from typing import Literal
 
@@ -56,6 +57,8 @@ class Ablations:
         # The keys of the configurations, in the order of their runs.
         self._order: list[str] = []
         self._refused: set[str] = set()
+        # The keys of those that were as fast as another's floor, and so have had a run without a stall.
+        self._matched: set[str] = set()
         searched = sum(run.phase == "search" for each in self._measuring.results for run in each.observations)
         self._allowance = max(searched / 2, _LEAST_ALLOWANCE * min(len(panel), _INPUTS_COUNTED))
         self._noise: Noise | None = None
@@ -118,9 +121,10 @@ class Ablations:
 
     def enough_runs(self, wanted: int) -> int:
         """The runs that stand for so many on one input, under the noise that has been seen."""
-        if self.noise.is_exact:
-            return 1
-        return max(-(-wanted // len(self._panel)), runs_to_outlast_stalls(self.noise))
+        return max(self._per_input(wanted), runs_to_outlast_stalls(self.noise))
+
+    def _per_input(self, runs: int) -> int:
+        return 1 if self.noise.is_exact else math.ceil(runs / len(self._panel))
 
     def run(self, config: Config, beside: Config) -> bool:
         """Gives the one with fewer runs another, and the other too if it has none of late. False if not."""
@@ -209,6 +213,8 @@ class Ablations:
         """Whether it is valid, and not measurably worse than the other. It runs until that is clear."""
         while not self.problem(config):
             standing = self._standing(config, against, fewest)
+            if standing == "as_good":
+                self._matched.add(key_of(config))
             if standing != "unsure":
                 return standing == "as_good"
             count = min(self.count(config), self.count(against))
@@ -216,30 +222,38 @@ class Ablations:
             is_worth_runs = self.has_allowance or (
                 self.may_try_more and not self._seems_as_good(config, against)
             )
-            may_run = count < self.enough_runs(fewest) or (count < MOST_RUNS and is_worth_runs)
-            if not (may_run and self.run(config, against)):
+            may_run = self.count(config) < self.enough_runs(fewest) or count < self._per_input(fewest)
+            may_run |= not self._has_floor(against) or (count < MOST_RUNS and is_worth_runs)
+            has_run = may_run and (
+                self.run(config, against)
+                if self._has_floor(against) or not count
+                else self.run_alone(against)
+            )
+            if not has_run:
                 return not self.problem(config) and self._seems_as_good(config, against)
         return False
 
+    def _has_floor(self, config: Config) -> bool:
+        """Whether some run of it is all but sure not to have stalled."""
+        return key_of(config) in self._matched or self.count(config) >= self.enough_runs(1)
+
     def _standing(self, config: Config, against: Config, fewest: int) -> Standing:
         found = self.loss(config, against)
-        count = min(self.count(config), self.count(against))
-        if found is None or count < self.enough_runs(1):
+        if found is None or not self._has_floor(against):
             return "unsure"
+        is_a_loss = found.loss > max(self.least_loss, _ERRORS_OF_A_LOSS * found.error)
         # One slow run may be the first stall that is seen.
-        if found.loss > max(self.least_loss, _ERRORS_OF_A_LOSS * found.error) and count >= self.enough_runs(
-            2
-        ):
+        if is_a_loss and self.count(config) >= self.enough_runs(2):
             return "worse"
         passes = max(self.least_loss, min(_ERRORS_OF_NO_LOSS * found.error, WORTH_RUNS))
         is_ruled_out = found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
-        has_enough = count >= self.enough_runs(fewest)
+        has_enough = min(self.count(config), self.count(against)) >= self._per_input(fewest)
         return "as_good" if found.loss <= passes and is_ruled_out and has_enough else "unsure"
 
     def _seems_as_good(self, config: Config, against: Config) -> bool:
         """The judgement when no more can run. A change stays if undoing it may cost much."""
         found = self.loss(config, against)
-        if found is None or min(self.count(config), self.count(against)) < self.enough_runs(1):
+        if found is None or not self._has_floor(against):
             return False
         is_small = found.loss <= max(self.least_loss, min(_ERRORS_OF_A_LOSS * found.error, WORTH_RUNS))
         return is_small and found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS

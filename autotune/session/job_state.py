@@ -36,7 +36,7 @@ class JobState:
         self.job = job
         self.inputs = job.job.inputs
         self.default = job.space.default
-        self.observations = Observations(earlier)
+        self.observations = Observations(job.objective.beside_default(earlier, self.default))
         self.reference = Reference(job, log, earlier)
         # The keys of the configurations that gave a wrong result.
         self.wrong = {key_of(run.config) for run in earlier if run.status == Status.WRONG_RESULT}
@@ -92,6 +92,18 @@ class JobState:
             self._progress[key_of(config)] = outcome.progress
         measured = {name: value for name, value in vars(outcome).items() if name in Run.__dataclass_fields__}
         return Run(self.job.job, config, fingerprint=self.job.fingerprint, node=node, **measured)
+
+    def beside_default(self, run: Run) -> Run:
+        """With the metrics of the default that a limit reads. The default is held to its own."""
+        is_default = key_of(run.config) == key_of(self.default)
+        return self.job.objective.beside(run, run if is_default else self.observations.of(self.default))
+
+    def must_wait_for_default(self, config: Config) -> bool:
+        """Whether a limit reads the default's metrics, and that has yet to run."""
+        is_default = key_of(config) == key_of(self.default)
+        return (
+            bool(self.job.objective.of_default) and not is_default and self.default not in self.observations
+        )
 
     def may_be_chance(self, config: Config, failures: Sequence[Run]) -> bool:
         known = self.observations.of(config)

@@ -246,7 +246,10 @@ class Measuring:
         cutoff: float | None = None,
     ) -> Run:
         """Runs the case once more, while no other is in flight. It is a failure only if retries were too."""
-        order = self.on(case.inputs).repeat_order(case.config, allowance=allowance, cut=cut)
+        state = self.on(case.inputs)
+        if state.must_wait_for_default(case.config):
+            self.measure(Case(case.inputs, state.default))
+        order = state.repeat_order(case.config, allowance=allowance, cut=cut)
         self.scheduler.send(replace(order, cutoff=cutoff) if cutoff else order, retry=retry)
         runs: list[Run] = []
         while self.scheduler.busy:
@@ -279,6 +282,7 @@ class Measuring:
                 # Such a run did not time the job, so it is not stored.
                 raise InputError(f"on the proxy: {doubt.text}" if is_on_proxy else doubt.text)
         state = self.on(run.job.inputs)
+        run = state.beside_default(run)
         known = state.observations.of(run.config)
         # The first run of a case is listed among the search's, whenever it was made.
         is_repeat = known and (known.worked or self._phase == "confirm")

@@ -90,6 +90,10 @@ class Reference:
             return True, "Output was verified against the reference."
         if workload.spec.verify is False:
             return False, "Output was not verified, since that is turned off."
+        if workload.kind == "function" and self._job.objective.names.difference(
+            workload.metric_names, workload.spec.knobs, workload.spec.inputs
+        ):
+            return False, "Output was not compared with the default's; the function's own metrics judge it."
         if workload.spec.verify or workload.kind == "function":
             return False, "Output was not verified: the default gives nothing to compare."
         if workload.kind == "server":

@@ -23,6 +23,8 @@ class Request:
     start: Mapping[str, Any] = field(default_factory=dict)
     # To propose before any other, unless they are measured: what a person approved before a restart.
     first: Sequence[Mapping[str, Any]] = ()
+    # The user's own guesses, which run right after the default. Knobs that are left out keep their default.
+    tries: Sequence[Mapping[str, Any]] = ()
     # The most distinct configurations to measure, and the most seconds to take.
     budget: int | None = None
     seconds: float | None = None

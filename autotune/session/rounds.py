@@ -34,6 +34,8 @@ _LONE_RUNS = 2
 class Rounds:
     """It adds to `fallen` each case whose fresh runs broke a limit or gave no result, with what they gave."""
 
+    stage = "timing against the default"
+
     def __init__(
         self, retiming: Retiming, panel: Panel, baseline: Candidate, fallen: dict[Case, Run]
     ) -> None:
@@ -78,7 +80,7 @@ class Rounds:
             return False
         self._count += 1
         self._noises.clear()
-        stage = f"timing against the default, round {self._count}"
+        stage = f"{self.stage}, round {self._count}"
         for before, cases in zip(self.baseline, cases_by_input, strict=True):
             runs = {}
             for case in cases if self._count % 2 else reversed(cases):

@@ -146,7 +146,9 @@ class Search:
         if self._measuring.needs_opening(state):
             return True
         # `plan` and `tune` begin elsewhere.
-        begins_with_it = self._request.mode == "sweep" or self._size == 1
+        begins_with_it = (
+            self._request.mode == "sweep" or self._size == 1 or bool(state.job.objective.of_default)
+        )
         return begins_with_it and Case(state.inputs, state.default) not in self._begun
 
     def _next_move(self) -> Move | None:
@@ -185,6 +187,8 @@ class Search:
             self._strategy.reserve(default.case)
             move = default
 
+        if state.must_wait_for_default(move.case.config) and measuring.scheduler.is_busy_with(default.case):
+            self._await(default.case)
         if not measuring.approved(move.decision):
             self._strategy.skip(move.case)
             self._begun.add(move.case)
@@ -216,6 +220,10 @@ class Search:
             measuring.start(move.case)
         else:
             self._strategy.skip(move.case)
+
+    def _await(self, case: Case) -> None:
+        while self._measuring.scheduler.is_busy_with(case):
+            self._measuring.collect()
 
     def _count(self, case: Case) -> None:
         if case not in self._begun and not self._measuring.is_proxy(case.inputs):

@@ -16,6 +16,7 @@ from autotune.search.cutoff import is_time_alone
 from autotune.session.beginning import Beginnings, disagreement
 from autotune.session.concluding import Conclusion
 from autotune.session.confirm import MOST_COMPARED, Confirmation
+from autotune.session.guesses import guessed_cases, with_room_for
 from autotune.session.measuring import Measuring
 from autotune.session.proxies import Proxy
 from autotune.session.ramps import unplaced
@@ -104,7 +105,10 @@ class Session:
         self._sweep = sweep
         self._earlier_sweeps = earlier_sweeps
         self._job = measuring.jobs[0]
-        self._budget = budget_of(measuring.jobs, request)
+        self._guesses = guessed_cases(measuring.jobs, request)
+        self._budget = with_room_for(
+            self._guesses, budget_of(measuring.jobs, request), measuring.jobs, request
+        )
         self._data_files = DataFiles(measuring.jobs)
         self._known_data_files = sweep.data_files
         self._is_stored = False
@@ -132,6 +136,7 @@ class Session:
         inputs = self._job.job.inputs
         reason = "it was proposed before the session was interrupted"
         moves = [Move.because(Case(inputs, dict(config)), reason, 0.0) for config in self._request.first]
+        moves += [Move.because(case, "it is a guess given with --try", 0.0) for case in self._guesses]
         if self._request.fresh or self._request.mode != "sweep":
             return moves
         # A user who sweeps again wants to know whether the last answer still holds.
@@ -213,7 +218,8 @@ class Session:
             if changed:
                 raise _JobChanged(changed)
             # Under a time limit the search would never end, and the sweep would never be confirmed.
-            if self._sweep.search_stop and self._request.seconds:
+            has_new_guess = not all(map(self._measuring.result, self._guesses))
+            if self._sweep.search_stop and self._request.seconds and not has_new_guess:
                 return self._sweep.search_stop
         return self._search.run()
 

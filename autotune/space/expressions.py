@@ -17,6 +17,9 @@ from autotune.core.spelling import is_numeral, parse_number
 from autotune.core.values import INACTIVE
 from autotune.space import exact
 
+# In a limit, what stands before the name of a metric for the default's value of it.
+OF_DEFAULT = "default."
+
 
 class ReadsInactive(InputError):
     """An expression's value depends on a knob that is inactive."""
@@ -88,6 +91,14 @@ _SYNTAX = (
 )
 
 
+class _DefaultsAsNames(ast.NodeTransformer):
+    """Makes `default.bytes` one name. Only a limit has a value for it."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        is_of_default = isinstance(node.value, ast.Name) and node.value.id == "default"
+        return ast.Name(OF_DEFAULT + node.attr, ast.Load()) if is_of_default else node
+
+
 class Expression:
     """A parsed expression, and the names that it reads."""
 
@@ -98,6 +109,7 @@ class Expression:
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.tree = ast.parse(text.strip(), mode="eval").body
+                self.tree = _DefaultsAsNames().visit(self.tree) if "default" in text else self.tree
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._error("it is not valid; write it like `tile * threads <= n and n != 0`") from None
         self.names = frozenset(self._read_names(self.tree, depth=0)) - _CONSTANTS.keys()

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from autotune.core.errors import InputError, unknown_name
-from autotune.core.evidence import Evidence
+from autotune.core.evidence import Evidence, summarise
 from autotune.core.run import Run
-from autotune.core.values import INACTIVE, digest_of
-from autotune.space.expressions import expression
+from autotune.core.values import INACTIVE, Config, digest_of, key_of
+from autotune.space.expressions import OF_DEFAULT, expression
 
 AnyRun = TypeVar("AnyRun", bound=Run)
 MetricNames = str | list[str] | tuple[str, ...] | None
@@ -95,14 +95,41 @@ class Objective:
     @property
     def names(self) -> set[str]:
         """Every metric or knob that it reads."""
-        return set(self.metrics).union(*(expression(limit).names for limit in self.limits))
+        in_limits = (name for limit in self.limits for name in expression(limit).names)
+        return {*self.metrics, *(name.removeprefix(OF_DEFAULT) for name in in_limits)}
+
+    @cached_property
+    def of_default(self) -> frozenset[str]:
+        """The metrics of the default that its limits read, as in `bytes <= 1.05 * default.bytes`."""
+        names = (name for limit in self.limits for name in expression(limit).names)
+        return frozenset(name.removeprefix(OF_DEFAULT) for name in names if name.startswith(OF_DEFAULT))
+
+    def beside(self, run: AnyRun, default: Run | None) -> AnyRun:
+        """The run, with those metrics of the default among its own. So it alone shows if it meets a limit."""
+        if not (self.of_default and run.ok and default and default.ok):
+            return run
+        known = {
+            OF_DEFAULT + name: default.metrics[name] for name in self.of_default & default.metrics.keys()
+        }
+        return replace(run, metrics=run.metrics | known)
+
+    def beside_default(self, runs: Sequence[Run], default: Config) -> list[Run]:
+        """One job's runs, each `beside` what those of the default among them add up to."""
+        if not self.of_default:
+            return list(runs)
+        key = key_of(default)
+        own = [run for run in runs if run.ok and key_of(run.config) == key]
+        result = summarise(own) if own else None
+        return [self.beside(run, run if key_of(run.config) == key else result) for run in runs]
 
     def check_names(self, metrics: Collection[str], others: Collection[str] = ()) -> None:
         for metric in self.metrics:
             if metric not in metrics:
                 raise unknown_name("metric", metric, metrics)
         for limit in self.limits:
-            expression(limit).check_names([*metrics, *others])
+            expression(limit).check_names(
+                [*metrics, *others, *(OF_DEFAULT + name for name in metrics if self.of_default)]
+            )
 
     def changed(self, minimize: MetricNames, maximize: MetricNames, limits: Iterable[str]) -> "Objective":
         """With what the user gave in place of its own metrics, or of its own limits."""

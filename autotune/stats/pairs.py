@@ -38,9 +38,10 @@ class Comparison:
     worse: bool
     # None when the metric is not always positive, so that a ratio means nothing.
     speedup: Speedup | None
-    # The estimate and the interval's upper end as gains, which every metric has. They are not stored.
+    # The estimate and the interval's ends as gains, which every metric has. They are not stored.
     gain: float = 0.0
     possible_gain: float = 0.0
+    least_gain: float = 0.0
 
     def to_json(self) -> dict[str, Any]:
         return {"better": self.better, "worse": self.worse, "speedup": self.speedup and asdict(self.speedup)}
@@ -109,4 +110,11 @@ def compare(
         speedup=Speedup(*ratios) if is_ratio else None,
         gain=gain,
         possible_gain=high,
+        least_gain=low,
     )
+
+
+def smallest_visible(comparison: Comparison, pairs: int) -> float:
+    """About the smallest gain or loss that these pairs would have called one."""
+    half_width = (comparison.possible_gain - comparison.least_gain) / 2
+    return max(LEAST_REAL, half_width * critical_t(_DECISIVE, pairs - 1) / critical_t(COVERAGE, pairs - 1))

@@ -142,6 +142,11 @@ class _StoredRuns:
         metrics = dict.fromkeys(metric for run in runs for metric in run.metrics)
         goal.check_names(metrics or [goal.metric], [*first.space.knobs, *first.job.inputs])
         jobs = {key: replace(job, objective=goal) for key, job in self._jobs.items()}
+        if goal.of_default:
+            self._runs = {
+                key: goal.beside_default(own, jobs[key].space.default) for key, own in self._runs.items()
+            }
+            runs = [run for own in self._runs.values() for run in own]
 
         picks = []
         for key, sweeps in self._sweeps.items():

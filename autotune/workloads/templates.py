@@ -54,6 +54,11 @@ def names_in(template: Template) -> set[str]:
     return {match["name"] for match in _PLACEHOLDER.finditer(as_text(template)) if match["name"]}
 
 
+def as_plain_text(text: str, but: Collection[str] = ()) -> str:
+    """A template that gives this very text, braces and all, except for the placeholders named."""
+    return re.sub(r"\{\*?[^\W\d]\w*\}", lambda m: m[0] if m[0][1:-1] in but else f"{{{m[0]}}}", text)
+
+
 def check_names(template: Template, known: Collection[str]) -> None:
     for text in [template] if isinstance(template, str) else template:
         for match in _PLACEHOLDER.finditer(text):

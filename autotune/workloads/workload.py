@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from autotune.bundled import ROOT
 from autotune.core.curve import RAMP
 from autotune.core.errors import InputError, naming, unknown_name
 from autotune.core.job import Machine
@@ -65,7 +66,14 @@ class Workload:
                 raise InputError(
                     "goodput needs limits on each request, like slo = { ttft_ms = 200 } in [load]"
                 )
-            self.objective.check_names(self.metric_names, [*spec.knobs, *spec.inputs])
+            self.check_objective(self.objective)
+
+    def check_objective(self, objective: Objective) -> None:
+        """A user's function may report any metric, so only its first run can show a name to be wrong."""
+        others = [*self.spec.knobs, *self.spec.inputs, *(["nodes"] if self.spec.ranks else [])]
+        is_open = self.spec.function and not self.folder.is_relative_to(ROOT / "search_spaces")
+        own = objective.names.difference(others) if is_open else ()
+        objective.check_names([*self.metric_names, *own], others)
 
     @classmethod
     def from_file(cls, path: Path) -> "Workload":

@@ -9,6 +9,14 @@ from autotune.core.values import format_count
 
 _UNVERIFIED = "Output was not verified"
 _ADVICE = "`verify` says what must match"
+_IF_IT_MATTERS = f"If that matters, {_ADVICE}."
+
+
+def difference_named(sentence: str) -> str:
+    """The difference that a sentence of `compare_output` tells of. Empty if it found none."""
+    if not sentence.endswith(_IF_IT_MATTERS):
+        return ""
+    return sentence.removeprefix(f"{_UNVERIFIED}: ").removesuffix(f". {_IF_IT_MATTERS}")
 
 
 def compare_output(runs: Sequence[Behaviour], defaults: Sequence[Behaviour]) -> tuple[bool, str]:
@@ -17,7 +25,7 @@ def compare_output(runs: Sequence[Behaviour], defaults: Sequence[Behaviour]) -> 
     lines = _steady_lines(defaults)
     for run in runs:
         if difference := _first_other_line(run, defaults, lines) or _first_other_file(run, checksums):
-            return False, f"{_UNVERIFIED}: {difference}. If that matters, {_ADVICE}."
+            return False, f"{_UNVERIFIED}: {difference}. {_IF_IT_MATTERS}"
     if len(defaults) < 2 and runs is defaults:
         return False, f"{_UNVERIFIED}: the default ran only once."
     compared = [format_count(len(lines), "line")] if lines and STANDARD_OUTPUT not in checksums else []

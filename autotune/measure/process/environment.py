@@ -2,10 +2,16 @@
 
 import contextlib
 import os
+import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from autotune.core.trial import SetupFault, Trial
+
+# The size of the environment moves a program's stack, and with it how its data falls into cache lines and
+# pages. A page's worth of sizes covers every alignment.
+_PADDING = "AUTOTUNE_PADDING"
+_MOST_PADDING = 4096
 
 
 def use_cores(cores: Sequence[int]) -> None:
@@ -42,3 +48,13 @@ def apply_variables(trial: Trial) -> None:
     """They are for the run; the build has its own part of them."""
     os.environ.update(trial.env)
     use_cores(trial.cores)
+
+
+@contextlib.contextmanager
+def padded() -> Iterator[None]:
+    """Programs that start in the block get an environment of a random size, so none keeps a lucky layout."""
+    os.environ[_PADDING] = "x" * random.SystemRandom().randrange(_MOST_PADDING)
+    try:
+        yield
+    finally:
+        del os.environ[_PADDING]

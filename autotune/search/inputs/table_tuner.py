@@ -71,6 +71,8 @@ class TableTuner:
         for row, weight in zip(rows, weights, strict=True):
             self.grid.input_number(row, weight)
         self._chooser = Chooser(self.grid, seed)
+        # The default's last told run on each input, for the limits that read it.
+        self._defaults: dict[Job, Run] = {}
         self.race = Race(self.grid, seed, worst_case=worst_case) if one_config else None
         self._worst_case, self._asked = worst_case, 0
         self._pending: set[Pair] = set()
@@ -203,6 +205,12 @@ class TableTuner:
         job = Job(self.workload, {name: given[name] for name in grid.names}, self.machine)
         series = self._series.get(job.key, 0)
         run = Run(job, config, status, numbers, fingerprint=self._fingerprint, series=series)
+        if self.objective.of_default:
+            if config == grid.space_on(given).default:
+                self._defaults[job] = run
+            elif job not in self._defaults:
+                raise InputError("a limit reads the default's metrics, so on each input tell its run first")
+            run = self.objective.beside(run, self._defaults[job])
         if self._store:
             self._declare(self._store)
             self._store.add(run)

@@ -1,0 +1,137 @@
+"""How often `compare --fail-if-slower 5%` is right: python -m benchmarks.comparing [PART...]
+
+`gate` drives the real rounds with simulated times. `drift` runs real processes, with hyperfine as the peer.
+"""
+
+import json
+import math
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from autotune.core.values import Config
+from autotune.runners.sides import Side, SidesRunner
+from autotune.runners.time_limit import TimeLimit
+from autotune.runners.watcher import Watcher
+from autotune.session.comparing import Compared, compare_sides
+from autotune.store.store import Store
+
+from .noise import NOISES, Noise
+from .simulation import FormulaRunner, simulated_job
+
+_TOLERANCE = 0.05
+_GATES = 200
+_REAL_GATES = 20
+
+# A job of 40 ms under a load that swings by a quarter, each 7 s. It sleeps, so that it can share a machine.
+_DRIFTING_JOB = """
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    double load = 1 + 0.25 * sin((now.tv_sec + now.tv_nsec * 1e-9) * 2 * M_PI / 7);
+    return usleep(40000 * atof(argv[1]) * load);
+}
+"""
+
+
+def drifting(rng: random.Random) -> Noise:
+    """A load that swings by a quarter within some tens of starts, over 2% of log-normal noise."""
+    period = rng.uniform(20, 200)
+    starts = iter(range(rng.randrange(200), sys.maxsize))
+    return lambda rng, _: (
+        (1 + 0.25 * math.sin(2 * math.pi * next(starts) / period)) * rng.lognormvariate(0, 0.02)
+    )
+
+
+def simulated(
+    noise: Noise, rng: random.Random, slowdown: float, tolerance: float | None = _TOLERANCE
+) -> Compared:
+    odd = rng.randrange(2)
+    starts: Counter[int] = Counter()
+
+    def seconds(config: Config) -> float | None:
+        x = config["x"]
+        starts[x] += 1
+        # A side's very first run is in no pair, so the outlier is its second.
+        factor = noise(rng, x == odd and starts[x] == 2)
+        return factor and factor * (1 + slowdown * x)
+
+    sides = [Side(name, FormulaRunner(seconds), {"x": x}) for x, name in enumerate(("old", "new"))]
+    job = simulated_job("gate", {"x": [0, 1]}, Store())
+    return compare_sides(job, SidesRunner(sides), Watcher(), TimeLimit(), tolerance)
+
+
+def gate(count: int = _GATES) -> Iterator[str]:
+    noises: dict[str, Callable[[random.Random], Noise]] = {
+        name: lambda _, noise=noise: noise
+        for name, noise in NOISES.items()  # type: ignore[misc]
+    }
+    for name, noise_of in (noises | {"a load that drifts by 25%": drifting}).items():
+        for slowdown in (0.1, 0.0):
+            rng = random.Random(0)
+            found = [simulated(noise_of(rng), rng, slowdown) for _ in range(count)]
+            statuses = Counter(each.exit_status for each in found)
+            pairs = statistics.fmean(each.rivals[0].pairs for each in found)
+            yield (
+                f"{name}, {slowdown:.0%} slower: fails {statuses[1] / count:.1%}, "
+                f"cannot tell {statuses[3] / count:.1%}, in {pairs:.0f} pairs"
+            )
+
+
+def _hyperfine_fails(commands: list[str], seconds: float, folder: Path) -> bool:
+    """Whether its means, from runs that take about so long, put the second over the tolerance."""
+    runs = max(2, round(seconds / 2 / 0.043))
+    export = folder / "hyperfine.json"
+    options = ["--runs", str(runs), "--export-json", str(export), "--style", "none"]
+    subprocess.run(["hyperfine", *options, *commands], check=True, capture_output=True)
+    base, rival = (each["mean"] for each in json.loads(export.read_text())["results"])
+    return bool(rival > base * (1 + _TOLERANCE))
+
+
+def drift(count: int = _REAL_GATES) -> Iterator[str]:
+    """hyperfine gets as much wall time as our whole command took. An exit status of 3 counts against us."""
+    rng = random.Random(0)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "job.c").write_text(_DRIFTING_JOB)
+        subprocess.run(["cc", "-O2", "job.c", "-o", "job", "-lm"], cwd=folder, check=True)
+        for factor in (1.1, 1.0):
+            commands = [f"{folder}/job 1.0", f"{folder}/job {factor}"]
+            wrong: Counter[str] = Counter()
+            spent = []
+            for _ in range(count):
+                began = time.monotonic()
+                ours = [sys.executable, "-m", "autotune", "compare", *commands, "--fail-if-slower", "5%"]
+                ours += ["--cpus", "1"]
+                done = subprocess.run(
+                    ours, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False
+                )
+                spent.append(time.monotonic() - began)
+                wrong["autotune"] += done.returncode != (factor > 1)
+                time.sleep(rng.uniform(0, 1))
+                wrong["hyperfine"] += _hyperfine_fails(commands, spent[-1], folder) != (factor > 1)
+            yield (
+                f"{factor - 1:.0%} slower: wrong calls of {count}: autotune {wrong['autotune']}, "
+                f"hyperfine {wrong['hyperfine']}, in {statistics.fmean(spent):.1f} s each"
+            )
+
+
+def main() -> None:
+    parts = {"gate": gate, "drift": drift}
+    for part in sys.argv[1:] or parts:
+        for line in parts[part]():
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
