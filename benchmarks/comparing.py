@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from autotune.core.values import Config
@@ -72,14 +72,10 @@ def simulated(
 
 
 def gate(count: int = _GATES) -> Iterator[str]:
-    noises: dict[str, Callable[[random.Random], Noise]] = {
-        name: lambda _, noise=noise: noise
-        for name, noise in NOISES.items()  # type: ignore[misc]
-    }
-    for name, noise_of in (noises | {"a load that drifts by 25%": drifting}).items():
+    for name in [*NOISES, "a load that drifts by 25%"]:
         for slowdown in (0.1, 0.0):
             rng = random.Random(0)
-            found = [simulated(noise_of(rng), rng, slowdown) for _ in range(count)]
+            found = [simulated(NOISES.get(name) or drifting(rng), rng, slowdown) for _ in range(count)]
             statuses = Counter(each.exit_status for each in found)
             pairs = statistics.fmean(each.rivals[0].pairs for each in found)
             yield (
