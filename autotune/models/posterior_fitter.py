@@ -10,6 +10,7 @@ They then rank what is near the best well, and misjudge the value of all else. S
 them while values still come from the forecast.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -51,8 +52,19 @@ class PosteriorFitter:
         self._hyperparameters: dict[str, np.ndarray] = {}
         self._posteriors: dict[str, Posterior] = {}
 
-    def _prior(self, name: str) -> Prior:
+    def _with_bounds_as_values(self) -> Data:
+        """A run that was stopped behind the best shows how much times vary, and which knobs make them."""
         data = self._data
+        is_time = isinstance(self._quantity, Metric) and self._quantity.only_worsens
+        if not is_time or not self._count:
+            return data
+        is_behind = data.bounds > np.nanmin(data.values)
+        if not is_behind.any():
+            return data
+        values = np.where(is_behind, data.bounds, data.values)
+        return replace(data, values=values, bounds=np.full(len(values), np.nan))
+
+    def _prior(self, name: str, data: Data) -> Prior:
         scale = self._scale
         if name == "forecast" and self._history is not None:
             if scale not in self._forecasts:
@@ -71,13 +83,19 @@ class PosteriorFitter:
     def _under(self, name: str) -> Posterior:
         """The posterior of the latest data under one of the priors. It is made when first needed."""
         if name not in self._posteriors:
+            # The forecast knows the scale, and would take a bound for a surprisingly fast run.
+            to_fit = self._data if name == "forecast" else self._with_bounds_as_values()
+            count = int((~np.isnan(to_fit.values)).sum())
             steps = 0
-            if self._count >= _LEAST_RUNS_TO_FIT[name]:
-                new_runs = max(self._count - self._fitted_at.get(name, 1), 0)
+            if count >= _LEAST_RUNS_TO_FIT[name]:
+                new_runs = max(count - self._fitted_at.get(name, 1), 0)
                 steps = min(SETTINGS.fit_steps_per_run * new_runs, FIT_STEPS)
-                self._fitted_at[name] = self._count
-            start = self._hyperparameters.get(name)
-            self._posteriors[name] = Posterior(self._prior(name), self._scale, self._data, start, steps)
+                self._fitted_at[name] = count
+            prior = self._prior(name, to_fit)
+            posterior = Posterior(prior, self._scale, to_fit, self._hyperparameters.get(name), steps)
+            if to_fit is not self._data:
+                posterior = Posterior(prior, self._scale, self._data, posterior.hyperparameters, 0)
+            self._posteriors[name] = posterior
             self._hyperparameters[name] = self._posteriors[name].hyperparameters
         return self._posteriors[name]
 

@@ -45,11 +45,10 @@ class Settings:
     # The effect of a count or size that is a power of two.
     round_effect: float = 0.75
 
-    # With no history, the first runs are drawn at random with these log-odds: for each standard deviation
-    # of the prior mean, for that where sizes are aligned as a kernel's are, and against a value tried before.
-    opening_odds: float = 3.0
-    aligned_opening_odds: float = 6.0
-    tried_odds: float = 1.0
+    # With no history, the first runs are drawn at random. These are the log-odds for each standard deviation
+    # of the prior mean, and against each value that was tried before.
+    opening_odds: float = 9.0
+    tried_odds: float = 0.4
 
     # History. The share of its z-score that is expected to carry over, and the variance of that share.
     carried_over: float = 1.0
@@ -68,9 +67,11 @@ class Settings:
     exploring_margin: float = 0.6
     exploring_runs: int = 25
 
-    # A proxy. The probability that it agrees with the real input: before any run, and when it is dropped.
+    # A proxy. Its trust is the probability that it agrees with the real input; this is that before any run.
     proxy_prior_trust: float = 0.7
+    # Below the first trust it is only tested further, and not followed. Below the second it is dropped.
     proxy_least_trust: float = 0.3
+    proxy_hopeless_trust: float = 0.03
     # So many runs on the real input owe nothing to the proxy, and give it a first test.
     proxy_free_runs: int = 2
     # The proxy's seconds for each second on the real input are at most 0 and this, at these two trusts.
@@ -78,7 +79,7 @@ class Settings:
     proxy_trusts: tuple[float, float] = (0.4, 0.95)
     # A gain on the proxy counts so many times. Expected improvement sees one step ahead, where what a run
     # there teaches serves all later steps; and a run on the real input can as well be made later.
-    proxy_foresight: float = 12.0
+    proxy_foresight: float = 8.0
 
 
 SETTINGS = Settings()

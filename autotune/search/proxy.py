@@ -35,6 +35,8 @@ _ASSUMED_COST = 0.1
 _MOST_COST = 0.8
 # A proxy on which so many configurations failed that work on the real input, and none worked, is broken.
 _MOST_FAILURES = 2
+# With so many configurations on both inputs, a proxy that is not trusted has had its chance.
+_PAIRS_TO_JUDGE = 6
 # The proxy's model is believed after so many configurations. It is checked at least once in so many.
 _LEAST_RUNS = 3
 _MOST_RUNS_UNCHECKED = 30
@@ -94,7 +96,8 @@ class ProxySearch:
         if config := self._unpaired():
             self.proxy.reserve(config)
             return Choice(config, True, "it shows how well the proxy agrees with the real input")
-        if len(self.real.runs) + len(self.real.pending) < SETTINGS.proxy_free_runs:
+        is_opening = len(self.real.runs) + len(self.real.pending) < SETTINGS.proxy_free_runs
+        if is_opening or agreement.trust < SETTINGS.proxy_least_trust:
             return self._by_the_real_input()
         choice = None if must_finish else self._on_the_proxy(agreement)
         if choice is not None:
@@ -111,6 +114,7 @@ class ProxySearch:
         costs = [cost for cost in costs if math.isfinite(cost)]
         cost = statistics.median(costs) if costs else None
         failures = sum(real.ok and on_proxy.failed for real, on_proxy in pairs)
+        is_well_tested = len(scores.real) >= _PAIRS_TO_JUDGE
         reason = ""
         if self._reason_dropped:
             reason = self._reason_dropped
@@ -118,7 +122,7 @@ class ProxySearch:
             reason = "what works on the real input fails on it"
         elif cost is not None and cost > _MOST_COST:
             reason = f"a run on it costs {cost:.0%} of one on the real input"
-        elif trust < SETTINGS.proxy_least_trust:
+        elif trust < (SETTINGS.proxy_least_trust if is_well_tested else SETTINGS.proxy_hopeless_trust):
             reason = f"it disagrees with the real input about the {len(scores.real)} that ran on both"
         runs = len(self.proxy.runs)
         return Agreement(
@@ -242,7 +246,12 @@ class ProxySearch:
             return -math.inf
         beliefs = self.proxy.beliefs
         row = beliefs.observed.rows_of(beliefs.ids_of([best.config]))[0]
-        return float(beliefs.scores[row]) if row >= 0 else -math.inf
+        if row < 0 or beliefs.observed.failed[row] or not beliefs.observed.accepted.any():
+            return -math.inf
+        # Not from `scores`, which has none for a run that was cut short.
+        model = beliefs.model()
+        score = float(model.warp.inverse(model.observed[0][row]))
+        return score if math.isfinite(score) else -math.inf
 
     def _best_untried(self) -> tuple[Config, float] | None:
         """The proxy's best configuration that is free on the real input and likely valid, and its score."""

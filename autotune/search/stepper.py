@@ -142,10 +142,7 @@ class Stepper:
         """Favours a high prior mean, and avoids the values that were tried or that failed."""
         rows = self._rng.permutation(np.flatnonzero(self._free))[: 2 * _AT_RANDOM]
         codes = self._pool.codes[rows]
-        per_std = (
-            SETTINGS.aligned_opening_odds if self._beliefs.encoding.is_aligned else SETTINGS.opening_odds
-        )
-        odds = per_std * self._pool.prior_mean(codes)
+        odds = SETTINGS.opening_odds * self._pool.prior_mean(codes)
         tried = (codes[:, None] == begun).sum(axis=1)
         odds -= SETTINGS.tried_odds * (tried**2).sum(axis=1) / max(len(begun), 1)
         odds += 2 * np.log(1.01 - self._beliefs.risk(codes)) + self._rng.gumbel(size=len(rows))
