@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .quality import cloud, costs, history, kernels, laptop, plot, proxies, stops, systems
+from .quality import ablation, cloud, costs, history, kernels, laptop, plot, proxies, stops, systems
 
 Curves = dict[str, np.ndarray]
 
@@ -36,6 +36,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Curves | None]] = {
     "hpcg": lambda _: cloud.unseen_instance(),
     "llm": lambda _: cloud.unseen_models(),
     "costs": lambda _: costs.costs(),
+    "ablation": lambda options: ablation.ablation(options.seeds),
 }
 
 

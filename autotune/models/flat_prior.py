@@ -72,9 +72,7 @@ class FlatPrior:
             SETTINGS.amplitude,
             SETTINGS.noise,
             additive=[SETTINGS.additive * is_name for is_name in are_names],
-            weight_std=[
-                SETTINGS.name_weight_std if is_name else SETTINGS.weight_std for is_name in are_names
-            ],
+            weight_std=SETTINGS.aligned_weight_std if encoding.is_aligned else SETTINGS.weight_std,
             noise_std=SETTINGS.noise_std,
         )
 

@@ -59,7 +59,7 @@ class Hyperprior:
         noise: float = 0.02,
         *,
         additive: Sequence[float] | float = 0.0,
-        weight_std: Sequence[float] | float = 1.0,
+        weight_std: float = 1.0,
         noise_std: float = 1.0,
     ) -> "Hyperprior":
         """`groups` are (number of columns, median weight); `trends` are median variances."""

@@ -15,17 +15,17 @@ class Settings:
     size_weight: float = 0.38
     name_weight: float = 0.3
     order_weight: float = 0.15
-    round_weight: float = 0.12
-    product_weight: float = 0.1
+    round_weight: float = 0.1
+    product_weight: float = 0.07
     value_weight: float = 0.03
     detail_weight: float = 0.04
     # The weights are scaled to a sum between these. Of many knobs most matter little; of few, each a lot.
     least_total_weight: float = 2.0
     most_total_weight: float = 4.3
-    # The standard deviations of the logarithms. That of a switch's or a name's weight is the widest, since
-    # most of those do nothing and a few dominate.
-    name_weight_std: float = 1.8
-    weight_std: float = 1.4
+    # The standard deviations of the logarithms. The weights' is wide, so that a few knobs can dominate. It
+    # is less so where sizes are aligned, as a kernel's are, since most of those matter.
+    weight_std: float = 1.8
+    aligned_weight_std: float = 1.4
     noise_std: float = 1.5
     amplitude: float = 0.6
     noise: float = 0.015
@@ -47,8 +47,12 @@ class Settings:
 
     # With no history, the first runs are drawn at random. These are the log-odds for each standard deviation
     # of the prior mean, and against each value that was tried before.
-    opening_odds: float = 9.0
-    tried_odds: float = 0.4
+    opening_odds: float = 3.0
+    tried_odds: float = 1.0
+    # The first is multiplied by this where sizes are aligned.
+    aligned_opening: float = 2.0
+    # Where time is the budget, a slow run costs more. The first is multiplied by this, the second divided.
+    frugal_opening: float = 3.0
 
     # History. The share of its z-score that is expected to carry over, and the variance of that share.
     carried_over: float = 1.0

@@ -98,7 +98,7 @@ class Stepper:
                 np.count_nonzero(observed.samples + observed.pruned) < _RESULTS_TO_MODEL
                 or not observed.samples.any()
             ):
-                return self._drawn_at_random(begun)
+                return self._drawn_at_random(begun, aim)
             return self._most_worth(running, aim)
         # System 1's pick opens, and the forecast's follows. Among several recorded jobs, one run between them
         # helps to tell which this job is like.
@@ -138,13 +138,15 @@ class Stepper:
         )
         return [configs[row] for row in rows], codes[rows]
 
-    def _drawn_at_random(self, begun: np.ndarray) -> Config:
+    def _drawn_at_random(self, begun: np.ndarray, aim: Aim) -> Config:
         """Favours a high prior mean, and avoids the values that were tried or that failed."""
         rows = self._rng.permutation(np.flatnonzero(self._free))[: 2 * _AT_RANDOM]
         codes = self._pool.codes[rows]
-        odds = SETTINGS.opening_odds * self._pool.prior_mean(codes)
+        frugality = SETTINGS.frugal_opening if aim.by_cost else 1.0
+        alignment = SETTINGS.aligned_opening if self._beliefs.encoding.is_aligned else 1.0
+        odds = SETTINGS.opening_odds * frugality * alignment * self._pool.prior_mean(codes)
         tried = (codes[:, None] == begun).sum(axis=1)
-        odds -= SETTINGS.tried_odds * (tried**2).sum(axis=1) / max(len(begun), 1)
+        odds -= SETTINGS.tried_odds / frugality * (tried**2).sum(axis=1) / max(len(begun), 1)
         odds += 2 * np.log(1.01 - self._beliefs.risk(codes)) + self._rng.gumbel(size=len(rows))
         return self._candidates.configs[rows[np.argmax(odds)]]
 
