@@ -99,7 +99,9 @@ def test_a_limit_on_knobs_alone_costs_no_run():
 def test_one_real_knob_among_five_dummies_is_named(seed):
     rng = random.Random(seed)
     searching = Tuner({name: [1, 2, 4, 8] for name in ("a", "b", "c", "real", "d", "e")}, seed=seed)
-    search(searching, 20, lambda config: (1 + 4 / config["real"]) * rng.uniform(0.97, 1.03))
+    # At random: a search may leave the best value so seldom that held-out runs cannot show the effect.
+    for config in searching.space.sample(rng, 20):
+        searching.tell(config, (1 + 4 / config["real"]) * rng.uniform(0.97, 1.03))
     name, share = next(iter(searching.importance().items()))
     assert name == "real"
     assert share > 0.8

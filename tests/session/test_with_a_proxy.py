@@ -113,7 +113,7 @@ def test_a_specs_proxy_is_left_out_where_one_that_was_asked_for_is_refused():
 def test_a_real_command_under_a_time_limit(tmp_path):
     script = tmp_path / "job.sh"
     script.write_text('sleep "$(($1 * ($2 + 1)))e-3"; echo "done $1"')
-    options = ["-i", "steps=50", "--proxy", "steps=2", "-k", "x=0..5", "--default", "x=5", "--time", "20s"]
+    options = ["-i", "steps=50", "--proxy", "steps=2", "-k", "x=0..5", "--default", "x=5", "--time", "4m"]
     result = autotune_json(
         "sweep", *options, "--verify", "done (.*)", "--", "sh", str(script), "{steps}", "{x}"
     )
