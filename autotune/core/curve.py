@@ -59,3 +59,5 @@ class Leads:
     # Of the other configurations: in the limits, and in the objective's metric.
     limit_scatter: Scatter = Scatter()
     metric_scatter: Scatter = Scatter()
+    # The default's metrics that limits read, under their names there.
+    of_default: dict[str, float] = field(default_factory=dict)

@@ -9,9 +9,10 @@ from autotune.core.evidence import Evidence
 from autotune.core.run import Run
 from autotune.core.values import Config, format_value
 from autotune.jobs.jobs import OpenJob
+from autotune.space.expressions import OF_DEFAULT
 from autotune.space.knobs import Ramp
 from autotune.stats.capacity import curve_of
-from autotune.stats.gauge import Gauge
+from autotune.stats.gauge import Gauge, variables_of
 from autotune.stats.objective import Objective
 from autotune.stats.verdict import Verdict
 
@@ -39,9 +40,12 @@ def leads_for(job: OpenJob, config: Config, results: Iterable[Evidence]) -> Lead
         if result.config == config:
             leads = replace(leads, loads=curve.loads)
         else:
-            scatters = Gauge(job.objective, curve.knob, job.job.inputs | result.config).scatters(curve.loads)
+            scatters = Gauge(job.objective, curve.knob, variables_of(result)).scatters(curve.loads)
             limit_scatter += scatters[0]
             metric_scatter += scatters[1]
+        if result.config == job.space.default != config:
+            names = job.objective.of_default & result.metrics.keys()
+            leads = replace(leads, of_default={OF_DEFAULT + name: result.metrics[name] for name in names})
         if job.objective.accepts(result):
             differences = sum(result.config.get(name) != value for name, value in config.items())
             starts.append((differences, job.objective.loss(result), curve.level))

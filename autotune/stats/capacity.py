@@ -9,10 +9,10 @@ from autotune.core.curve import RAMP, Curve, Leads, Load
 from autotune.core.evidence import Evidence
 from autotune.core.run import Run
 from autotune.core.values import Config, key_of
-from autotune.stats.gauge import Gauge
+from autotune.stats.gauge import Gauge, variables_of
 from autotune.stats.objective import AnyRun, Objective
 from autotune.stats.points import Point
-from autotune.stats.ramp import Survey
+from autotune.stats.survey import Survey
 from autotune.stats.verdict import Verdict
 
 
@@ -93,7 +93,7 @@ def chosen_again(result: Evidence, objective: Objective) -> Evidence:
     curve = curve_of(result)
     if curve is None or not result.ok or curve.objective == objective.key:
         return result
-    gauge = Gauge(objective, curve.knob, result.job.inputs | result.config)
+    gauge = Gauge(objective, curve.knob, variables_of(result))
     levels = gauge.allowed(sorted({load.level for load in curve.loads if not load.failure}))
     loads = [load for load in curve.loads if load.level in levels]
     level = Survey(levels, gauge, loads, Leads()).best()

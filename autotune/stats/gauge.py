@@ -8,8 +8,9 @@ from itertools import pairwise
 from typing import Any
 
 from autotune.core.curve import Load, Scatter
+from autotune.core.run import Run
 from autotune.core.values import INACTIVE
-from autotune.space.expressions import expression
+from autotune.space.expressions import OF_DEFAULT, expression
 from autotune.stats.objective import Objective, comparison_sides
 
 # What loads at one level are taken to vary by, until some have been repeated.
@@ -24,7 +25,7 @@ _WILDEST = 4.0
 
 
 class Gauge:
-    """Reads a load against an objective. `variables` are the inputs and knobs that limits may name."""
+    """Reads a load against an objective. `variables` are what limits may name, other than its metrics."""
 
     def __init__(self, objective: Objective, knob: str, variables: Mapping[str, Any]) -> None:
         # With several metrics, load is there to raise the one that is maximized.
@@ -32,6 +33,10 @@ class Gauge:
         self._knob = knob
         self._variables = {**dict.fromkeys(objective.optional, INACTIVE), **variables, knob: 0}
         conditions = [part for limit in objective.limits for part in _conditions(expression(limit).tree)]
+        # The default's own level cannot depend on a limit that is relative to the default.
+        conditions = [
+            text for text in conditions if _of_the_default(expression(text).names) <= variables.keys()
+        ]
         self._on_the_level = [text for text in conditions if expression(text).names <= self._variables.keys()]
         self.limits = [text for text in conditions if text not in self._on_the_level]
 
@@ -76,6 +81,16 @@ class Gauge:
         # Far from its limit, on either side, a server is apt to vary much more.
         near = [values for values in pressures if min(values) < math.log(2) and max(values) > -math.log(3)]
         return _scatter(near), _scatter([[-self.merit(load) for load in group] for group in groups])
+
+
+def _of_the_default(names: Iterable[str]) -> set[str]:
+    return {name for name in names if name.startswith(OF_DEFAULT)}
+
+
+def variables_of(run: Run) -> dict[str, Any]:
+    """For a Gauge of the run's loads."""
+    beside = {name: run.metrics[name] for name in _of_the_default(run.metrics)}
+    return run.job.inputs | run.config | beside
 
 
 def _conditions(tree: ast.expr) -> list[str]:

@@ -132,7 +132,7 @@ def with_ramp(
         values |= workload.placeholders(config | {knob: level}, given, place.machine)
         server = server_program(workload.spec, values, partial(_command, workload, values), workload.folder)
         loads[level] = (server.load, server.load_command)
-    plan = RampPlan(knob, loads, objective, inputs | config, leads)
+    plan = RampPlan(knob, loads, objective, inputs | config | leads.of_default, leads)
     return replace(trial, program=replace(trial.program, ramp=plan))
 
 

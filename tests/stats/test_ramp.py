@@ -36,6 +36,11 @@ def test_without_noise_the_last_level_within_the_limit_is_found(capacity):
     assert ramp(Objective("rate", True, [f"p99 <= {capacity}"]), linear)[0] == capacity
 
 
+@pytest.mark.parametrize("capacity", [3, 20, 37])
+def test_one_start_is_enough_to_find_that_there_is_no_noise(capacity):
+    assert ramp(Objective("rate", True, [f"p99 <= {capacity}"]), linear, starts=1)[0] == capacity
+
+
 @pytest.mark.parametrize(
     ("objective", "metrics_at", "low", "high"),
     [

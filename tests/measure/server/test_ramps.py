@@ -106,6 +106,14 @@ def test_the_timeout_is_for_each_load_and_ends_only_that_level(tmp_path):
     assert any("within the timeout" in load["failure"] for load in result["curves"]["best"]["loads"])
 
 
+def test_a_limit_may_be_relative_to_the_default_at_its_own_level(tmp_path):
+    limits = ("p99_ms <= 100", "served <= 1.5 * default.served")
+
+    result = sweep_here(job(tmp_path), limits=limits, confirm=False)
+
+    assert (result.baseline.config["users"], result.config) == (20, {"size": 40, "users": 30})
+
+
 def test_the_highest_level_on_offer_is_not_called_a_capacity(tmp_path):
     result = sweep_here(job(tmp_path, SPEC.replace("512", "8").replace("[20, 40]", "[20]")), confirm=False)
 
