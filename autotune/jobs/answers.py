@@ -49,17 +49,19 @@ class NoRunWithinLimits(AutotuneError):
 def sweeps_of(job: OpenJob) -> list[Sweep]:
     """The job's sweeps of the workload as it is now, newest first.
 
-    A job with its default inputs and no sweep of its own has those that sought one setting for all inputs.
+    A job with its default inputs also has those that sought one setting for all inputs.
     """
     stored = Sweeps(job.store)
     own = [sweep for sweep in stored.of_job(job.job) if sweep.fingerprint == job.fingerprint]
-    if own or job.workload is None or key_of(job.job.inputs) != key_of(job.workload.default_inputs):
+    if not (job.workload and job.job.inputs) or key_of(job.job.inputs) != key_of(job.workload.default_inputs):
         return own
-    return [
+    for_all = [
         sweep
         for sweep in stored.of_workload(job.job.workload)
         if (sweep.scope, sweep.machine, sweep.fingerprint) == ("one_config", job.job.machine, job.fingerprint)
     ]
+    distinct = {sweep.id: sweep for sweep in (*own, *for_all)}
+    return sorted(distinct.values(), key=lambda sweep: -sweep.started)
 
 
 def swept_objectives(job: OpenJob, sweeps: Iterable[Sweep] | None = None) -> list[Objective]:

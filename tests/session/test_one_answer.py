@@ -77,6 +77,7 @@ def compromise(config):
 
 def test_after_one_config_the_answer_is_that_setting(job):
     shared = job(knobs={"x": [0, 1, 2, 3]}, inputs={"n": 7})
+    run_on(FormulaRunner(lambda config: 9.0 - (config["x"] == 1)), shared)
     assert run_on(FormulaRunner(compromise), shared, rows=[{"n": 1}, {"n": 2}], one_config=True).config == {
         "x": 3
     }
