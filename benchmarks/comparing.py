@@ -1,6 +1,6 @@
 """How often `compare --fail-if-slower 5%` is right: python -m benchmarks.comparing [PART...]
 
-`gate` drives the real rounds with simulated times. `drift` runs real processes, with hyperfine as the peer.
+`gate` gives simulated times to the rule that decides. `drift` runs real processes, against hyperfine.
 """
 
 import json
@@ -20,6 +20,8 @@ from autotune.runners.sides import Side, SidesRunner
 from autotune.runners.time_limit import TimeLimit
 from autotune.runners.watcher import Watcher
 from autotune.session.comparing import Compared, compare_sides
+from autotune.stats.pairs import compare
+from autotune.stats.rivalry import LOOKS, Rivalry
 from autotune.store.store import Store
 
 from .noise import NOISES, Noise
@@ -56,6 +58,7 @@ def drifting(rng: random.Random) -> Noise:
 def simulated(
     noise: Noise, rng: random.Random, slowdown: float, tolerance: float | None = _TOLERANCE
 ) -> Compared:
+    """A comparison through the real rounds."""
     odd = rng.randrange(2)
     starts: Counter[int] = Counter()
 
@@ -71,16 +74,33 @@ def simulated(
     return compare_sides(job, SidesRunner(sides), Watcher(), TimeLimit(), tolerance)
 
 
+def decided(noise: Noise, rng: random.Random, slowdown: float) -> tuple[str, int]:
+    """The gate's call and its pairs. It looks when `simulated` does, and is many times quicker."""
+    odd = rng.randrange(2)
+    times: list[list[float]] = [[], []]
+    for pairs in LOOKS:
+        while len(times[0]) < pairs:
+            for side in (0, 1) if len(times[0]) % 2 else (1, 0):
+                factor = None
+                while factor is None:
+                    factor = noise(rng, side == odd and not times[side])
+                times[side].append(factor * (1 + slowdown * side))
+        rivalry = Rivalry(compare(times[1], times[0], maximize=False), pairs, math.log1p(_TOLERANCE))
+        if not rivalry.needs_more:
+            break
+    return rivalry.gate(is_last=True), pairs
+
+
 def gate(count: int = _GATES) -> Iterator[str]:
     for name in [*NOISES, "a load that drifts by 25%"]:
         for slowdown in (0.1, 0.0):
             rng = random.Random(0)
-            found = [simulated(NOISES.get(name) or drifting(rng), rng, slowdown) for _ in range(count)]
-            statuses = Counter(each.exit_status for each in found)
-            pairs = statistics.fmean(each.rivals[0].pairs for each in found)
+            found = [decided(NOISES.get(name) or drifting(rng), rng, slowdown) for _ in range(count)]
+            calls = Counter(call for call, _ in found)
+            pairs = statistics.fmean(pairs for _, pairs in found)
             yield (
-                f"{name}, {slowdown:.0%} slower: fails {statuses[1] / count:.1%}, "
-                f"cannot tell {statuses[3] / count:.1%}, in {pairs:.0f} pairs"
+                f"{name}, {slowdown:.0%} slower: fails {calls['failed'] / count:.1%}, cannot tell "
+                f"{calls['undecided'] / count:.1%}, in {pairs:.0f} pairs"
             )
 
 

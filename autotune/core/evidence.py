@@ -117,15 +117,26 @@ class Observations:
         for run in sorted(runs, key=lambda run: run.timestamp):
             self._groups.setdefault(key_of(run.config), []).append(run)
         self.flakiness = sum(map(Flakiness.of, self._groups.values()), Flakiness())
+        # By key, for repeated runs without a failure. What a failure means changes with every other run.
+        self._summaries: dict[str, Evidence] = {}
 
     def add(self, run: Run) -> None:
         group = self._groups.setdefault(key_of(run.config), [])
         self.flakiness += Flakiness.of([*group, run]) - Flakiness.of(group)
         group.append(run)
+        self._summaries.pop(key_of(run.config), None)
 
     def of(self, config: Config) -> Evidence | None:
-        group = self._groups.get(key_of(config))
-        return summarise(group, self.flakiness) if group else None
+        key = key_of(config)
+        return self._summary(key) if key in self._groups else None
+
+    def _summary(self, key: str) -> Evidence:
+        known = self._summaries.get(key)
+        if known is None:
+            known = summarise(self._groups[key], self.flakiness)
+            if len(known.observations) > 1 and not known.failures:
+                self._summaries[key] = known
+        return known
 
     def __contains__(self, config: Config) -> bool:
         return key_of(config) in self._groups
@@ -135,7 +146,7 @@ class Observations:
 
     def __iter__(self) -> Iterator[Evidence]:
         """In the order first measured."""
-        return (summarise(group, self.flakiness) for group in self._groups.values())
+        return map(self._summary, self._groups)
 
 
 def by_config(runs: Iterable[Run]) -> list[Evidence]:

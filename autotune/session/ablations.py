@@ -25,8 +25,9 @@ _INPUTS_COUNTED = 3
 _SHARE_FOR_SCREENING = 0.5
 # Past the allowance, a version that seems as good gets no more runs. Past this many times it, none does.
 _MOST_ALLOWANCES = 2
-# The most runs that one version gets.
+# The most runs that one version gets; and the most for a loss that is known to be small.
 MOST_RUNS = 8
+_RUNS_FOR_A_SMALL_LOSS = 4
 # What a version is compared with runs again after this many others, so that the machine's drift cancels.
 _MOST_RUNS_APART = 5
 # In standard errors: a loss that passes for none, one that is real, and the margin that rules out a large
@@ -217,21 +218,33 @@ class Ablations:
                 self._matched.add(key_of(config))
             if standing != "unsure":
                 return standing == "as_good"
-            count = min(self.count(config), self.count(against))
-            # To give a version up for a loss that is not shown would waste all the runs that led to it.
-            is_worth_runs = self.has_allowance or (
-                self.may_try_more and not self._seems_as_good(config, against)
-            )
-            may_run = self.count(config) < self.enough_runs(fewest) or count < self._per_input(fewest)
-            may_run |= not self._has_floor(against) or (count < MOST_RUNS and is_worth_runs)
+            may_run = self._deserves_a_run(config, against, fewest)
             has_run = may_run and (
                 self.run(config, against)
-                if self._has_floor(against) or not count
+                if self._has_floor(against) or not self.count(config)
                 else self.run_alone(against)
             )
             if not has_run:
                 return not self.problem(config) and self._seems_as_good(config, against)
         return False
+
+    def _deserves_a_run(self, config: Config, against: Config, fewest: int) -> bool:
+        count = min(self.count(config), self.count(against))
+        found = self.loss(config, against)
+        if found is None or count < self._per_input(fewest) or not self._has_floor(against):
+            return True
+        if self._seems_as_good(config, against):
+            return count < _RUNS_FOR_A_SMALL_LOSS and self.has_allowance
+        if self.count(config) < self.enough_runs(fewest):
+            return True
+        is_small = found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
+        return count < (_RUNS_FOR_A_SMALL_LOSS if is_small else MOST_RUNS) and self.may_try_more
+
+    def is_refuted(self, config: Config, against: Config) -> bool:
+        """For one that has passed. A loss right at the tolerance must not tip it back and forth."""
+        found = self.loss(config, against)
+        is_beyond = found is not None and found.loss - found.error > WORTH_RUNS
+        return is_beyond or bool(self.problem(config))
 
     def _has_floor(self, config: Config) -> bool:
         """Whether some run of it is all but sure not to have stalled."""

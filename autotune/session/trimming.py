@@ -42,8 +42,8 @@ class Trimming:
         self._origin = {knob: self.changes.before(knob) for knob in spaces[0].knobs}
         # The versions that passed on a few runs, and proved worse on more.
         self._refuted: set[str] = set()
-        # The smallest version that has held up on more runs.
-        self._held = baseline
+        # The winner, and each smaller version that has held up on more runs.
+        self._held: list[Config] = []
 
     def trim(self, winner: Config) -> Config:
         """Gives the winner with only the changes that help, or that a limit or a constraint needs."""
@@ -51,18 +51,20 @@ class Trimming:
             return winner
         self._refuted.clear()
         self._screen(winner)
-        self._held = winner
+        self._held = [winner]
         while True:
             runs = self.ablations.runs
             refuted = len(self._refuted)
-            start = self._held if self._holds(self._held, winner) else winner
-            self._held = start
-            self._undo_groups(start, winner)
-            if len(self._refuted) == refuted:
-                self._measure_effects(self._held)
-                # Further runs may have shown that one more change can go, or that one too many has gone.
-                if self.ablations.runs == runs:
-                    return self._held
+            self._undo_groups(self._held[-1], winner)
+            if len(self._refuted) > refuted:
+                continue
+            kept = self._held[-1]
+            self._measure_effects(kept)
+            # Those runs may show that one change too many has gone, or that one more can go.
+            if kept is not winner and self.ablations.is_refuted(kept, winner):
+                self._refuted.add(key_of(self._held.pop()))
+            elif self.ablations.runs == runs or not self.ablations.may_try_more:
+                return kept
 
     def _screening(self, winner: Config) -> "Screening":
         from autotune.stats.screening import Screening
@@ -127,8 +129,10 @@ class Trimming:
 
     def _holds(self, kept: Config, winner: Config) -> bool:
         """Whether it is as good as the winner on more runs. The last one that is will be the answer."""
-        if kept is winner or self.ablations.is_as_good(kept, winner, _RUNS_OF_THE_TRIMMED):
-            self._held = kept
+        if kept is self._held[-1]:
+            return True
+        if self.ablations.is_as_good(kept, winner, _RUNS_OF_THE_TRIMMED):
+            self._held.append(kept)
             return True
         self._refuted.add(key_of(kept))
         return False
@@ -165,7 +169,8 @@ class Trimming:
         if ablations.problem(version) or ablations.problem(kept):
             return False
         if count < ablations.enough_runs(_RUNS_OF_AN_EFFECT):
-            return ablations.may_try_more
+            # However many runs the trimming took, each change that stays gets its figure.
+            return ablations.may_try_more or count < ablations.enough_runs(1)
         found = ablations.loss(version, kept)
         is_open = found is not None and abs(found.loss) < found.margin
         return is_open and count < MOST_RUNS and ablations.has_allowance

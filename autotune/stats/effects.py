@@ -15,6 +15,8 @@ _ALL_STALLED = 0.01
 _MOST_RUNS_FOR_STALLS = 5
 # It takes this many runs to write off the best one as luck.
 _RUNS_TO_SHOW_LUCK = 4
+# A slow run counts as no more than this many standard deviations above the median.
+_DEVIATIONS_COUNTED = 2
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,13 @@ def runs_to_outlast_stalls(noise: Noise) -> int:
 
 
 def _steady(losses: Sequence[float], noise: Noise) -> list[float]:
-    """The runs that did not stall."""
+    """The runs that did not stall, with the slowest capped."""
     floor = sorted(losses)[1 if len(losses) >= _RUNS_TO_SHOW_LUCK else 0]
     if floor - min(losses) > noise.least_stall and noise.has_floor:
         floor = min(losses)
-    return [loss for loss in losses if abs(loss - floor) <= noise.least_stall]
+    steady = [loss for loss in losses if abs(loss - floor) <= noise.least_stall]
+    ceiling = statistics.median(steady) + _DEVIATIONS_COUNTED * noise.ordinary
+    return [min(loss, ceiling) for loss in steady]
 
 
 def difference(

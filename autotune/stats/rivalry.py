@@ -63,7 +63,9 @@ class Rivalry:
             return "passed"
         is_beyond = found.worse and -found.gain > self.tolerance
         is_narrow = self._width < _SHARE_OF_THE_TOLERANCE * self.tolerance
-        if is_beyond and (-found.possible_gain > self.tolerance or is_narrow or is_last):
+        # Under heavy noise, to clear the whole tolerance would take hundreds of pairs.
+        to_clear = self.tolerance / 2 if self.pairs > USUAL_PAIRS else self.tolerance
+        if is_beyond and (-found.possible_gain > to_clear or is_narrow or is_last):
             return "failed"
         return "passed" if is_narrow and -found.gain <= self.tolerance else "undecided"
 
