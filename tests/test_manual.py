@@ -26,6 +26,11 @@ def blocks(page, language):
     return [body for kind, body in FENCED.findall(text) if kind == language]
 
 
+def console_steps(page):
+    """Each command that the page shows at a prompt, with the output below it."""
+    return re.findall(r"^\$ (.+)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE)
+
+
 def prose(page):
     return FENCED.sub("", page.read_text())
 
@@ -86,9 +91,7 @@ def test_the_python_examples_run_and_print_what_they_say(tmp_path):
 def test_the_tutorial(tmp_path):
     folder = shutil.copytree(ROOT / "configs" / "examples" / "sort", tmp_path / "sort")
     assert blocks("tutorial.md", "toml") == [(folder / "sort.toml").read_text()]
-    steps = re.findall(
-        r"^\$ (.+)\n((?:(?!\$ ).*\n)*)", "".join(blocks("tutorial.md", "console")), re.MULTILINE
-    )
+    steps = console_steps("tutorial.md")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     # What no timing can change.
     facts = re.compile(

@@ -1,0 +1,1 @@
+SELECT count(DISTINCT note) FROM orders WHERE id <= 40000;

@@ -1,0 +1,1 @@
+SELECT product, sum(cents) FROM orders GROUP BY product ORDER BY product;
