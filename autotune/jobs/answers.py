@@ -16,7 +16,7 @@ from autotune.core.values import format_config, format_metric, key_of
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.staleness import Stale, changes_for_a_look_up
 from autotune.space.expressions import OF_DEFAULT
-from autotune.stats.capacity import chosen_again, with_levels
+from autotune.stats.capacity import at_its_level, chosen_again, with_levels
 from autotune.stats.gains import MATTERS
 from autotune.stats.objective import MetricNames, Objective
 from autotune.stats.points import Point
@@ -266,7 +266,7 @@ def recorded_results(job: OpenJob, runs: Sequence[Run] | None = None) -> list[Ev
         )
     metrics = dict.fromkeys(name for result in results for name in result.metrics)
     job.objective.check_names(metrics, [*job.space.knobs, *job.job.inputs])
-    return results
+    return list(map(at_its_level, results))
 
 
 def why_no_runs(job: OpenJob) -> str:

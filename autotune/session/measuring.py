@@ -49,7 +49,7 @@ class Measuring:
         proxy: Proxy | None = None,
     ) -> None:
         self.jobs = jobs
-        earlier = [run for run in earlier if counts_as_measured(run, jobs[0].objective)]
+        earlier = [run for run in earlier if counts_as_measured(run, jobs[0])]
         self.proxy = proxy
         self.objective = jobs[0].objective
         self.runner = runner

@@ -13,7 +13,6 @@ from autotune.space.expressions import OF_DEFAULT
 from autotune.space.knobs import Ramp
 from autotune.stats.capacity import curve_of
 from autotune.stats.gauge import Gauge, variables_of
-from autotune.stats.objective import Objective
 from autotune.stats.verdict import Verdict
 
 
@@ -23,10 +22,11 @@ def unplaced(job: OpenJob, config: Config) -> Config:
     return {**config, **dict.fromkeys(ramps, RAMP)}
 
 
-def counts_as_measured(run: Run, objective: Objective) -> bool:
-    """A ramp's run does not if its level was given, or was found for another objective."""
-    curve = run.curve
-    return curve is None or (curve.objective == objective.key and run.config.get(curve.knob) == RAMP)
+def counts_as_measured(run: Run, job: OpenJob) -> bool:
+    """With a ramp, a run does not if its level was given, or was found for another objective."""
+    if run.config != unplaced(job, run.config):
+        return False
+    return run.curve is None or run.curve.objective == job.objective.key
 
 
 def leads_for(job: OpenJob, config: Config, results: Iterable[Evidence]) -> Leads:

@@ -75,6 +75,8 @@ def test_each_configuration_is_judged_at_its_own_capacity_and_every_look_up_has_
 
     stricter = api.best_config(path, limits=["p99_ms <= 80"])
     assert stricter["size"] == 40 and 20 <= stricter["users"] <= 32
+    traded = autotune_json("best", path, "--pareto", "--limit", "p99_ms <= 80")
+    assert traded["config"] == stricter and stricter in [point["config"] for point in traded["pareto"]]
     autotune("report", path, "-o", tmp_path / "report.html")
     assert "Latency against throughput" in (tmp_path / "report.html").read_text()
 
@@ -136,6 +138,15 @@ def test_configurations_that_differ_only_in_their_load_share_a_start(tmp_path):
         run.metrics["p99_ms"] == 100 * run.config["users"] // run.config["size"] for run in result.runs
     )
     assert not is_alive(int((tmp_path / "server").read_text().split()[0]))
+
+
+def test_runs_from_when_the_level_was_an_ordinary_knob_open_but_stand_for_no_ramp(tmp_path):
+    path = job(tmp_path, PLAIN.replace("[20, 40]", "[40]"))
+    sweep_here(path, confirm=False)
+    job(tmp_path, SPEC.replace("[20, 40]", "[40]"))
+
+    assert api.best_config(path) == {"size": 40, "users": 20}
+    assert sweep_here(path, resume=True, confirm=False).config == {"size": 40, "users": 40}
 
 
 def test_each_has_a_start_of_its_own_when_prepare_resets_the_data(tmp_path):
