@@ -36,6 +36,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Curves | None]] = {
     "hpcg": lambda _: cloud.unseen_instance(),
     "llm": lambda _: cloud.unseen_models(),
     "costs": lambda _: costs.costs(),
+    "many-inputs": lambda _: costs.many_inputs(),
     "ablation": lambda options: ablation.ablation(options.seeds),
 }
 

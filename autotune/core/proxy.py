@@ -54,8 +54,8 @@ class Agreement:
             return f"{subject} ran {runs}{cost}. Too few ran on both inputs to tell how well they agree."
         correlation = "" if self.correlation is None else f" (correlation {self.correlation:.2f})"
         # No handful of runs makes anything certain.
-        chance = f"a {min(self.trust, 0.99):.0%} chance that the two agree{correlation}"
-        return f"{subject} ran {runs}{cost}. The {self.pairs} that ran on both inputs give {chance}."
+        chance = f"the chance that the two agree at {min(self.trust, 0.99):.0%}{correlation}"
+        return f"{subject} ran {runs}{cost}. The {self.pairs} that ran on both inputs put {chance}."
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"dropped": self.dropped}

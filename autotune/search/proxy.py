@@ -104,7 +104,7 @@ class ProxySearch:
             self._runs_unchecked += 1
             return choice
         self._runs_unchecked = 0
-        return self._found_on_the_proxy() or self._by_the_real_input()
+        return self._found_on_the_proxy(agreement) or self._by_the_real_input()
 
     def agreement(self) -> Agreement:
         pairs = self._pairs()
@@ -274,11 +274,12 @@ class ProxySearch:
         rows = _rows_in(self.proxy.beliefs, self.real.beliefs)[self.real.beliefs.observed.accepted]
         return bool(found[1] > self.proxy.beliefs.scores[rows[rows >= 0]].max(initial=-np.inf))
 
-    def _found_on_the_proxy(self) -> Choice | None:
-        """Its new best at once. Its runners-up take turns with the real input's own search."""
+    def _found_on_the_proxy(self, agreement: Agreement) -> Choice | None:
+        """Its new best at once. When it is trusted, its runners-up take turns with the real input's search."""
         found = self._best_untried()
         is_its_turn = (len(self.real.runs) + len(self.real.pending)) % 2 == 1
-        if found is None or not (is_its_turn or self._new_best()):
+        is_trusted = agreement.trust >= SETTINGS.proxy_trusts[1]
+        if found is None or not ((is_its_turn and is_trusted) or self._new_best()):
             return None
         config = found[0]
         self.real.reserve(config)

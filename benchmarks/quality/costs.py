@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from autotune.api.table_tuner import TableTuner
 from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import Config
@@ -109,6 +110,29 @@ def _learning(rows: int) -> float:
     with store_of(()) as store:
         store.add_all(runs)
         return _seconds(partial(learn, store))
+
+
+def _table_loop(inputs: int, runs_each: int) -> None:
+    rng = random.Random(0)
+    rows = [{"m": 8 * rng.randrange(1, 512), "n": 8 * rng.randrange(1, 512)} for _ in range(inputs)]
+    tuner = TableTuner({"tile_m": [1, 2, 4, 8, 16], "tile_n": [8, 16, 32, 64]}, rows, machine="node")
+    for _ in range(inputs * runs_each):
+        asked = tuner.ask()
+        assert asked is not None
+        shape, config = asked
+        misfits = [abs(math.log2(config[f"tile_{side}"] / shape[side] ** 0.4)) for side in "mn"]
+        tuner.tell(shape, config, shape["m"] * shape["n"] * (1 + sum(misfits) / 4))
+
+
+def many_inputs() -> None:
+    _table_loop(10, 4)  # Pays for the imports.
+    for runs_each in (4, 8):
+        small = statistics.median(_seconds(partial(_table_loop, 30, runs_each)) for _ in range(3))
+        large = _seconds(partial(_table_loop, 300, runs_each))
+        show(
+            f"a TableTuner on 300 inputs against 30, {runs_each} runs on each",
+            f"{large / small:.1f}x ({large:.2f} s and {small:.2f} s)",
+        )
 
 
 def costs() -> None:

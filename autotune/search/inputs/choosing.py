@@ -1,5 +1,6 @@
 """Picks the next input and configuration, for a table that serves inputs which are never measured."""
 
+import itertools
 import math
 from collections.abc import Collection
 
@@ -54,6 +55,8 @@ class Chooser:
         # The expected improvement that each input had when last looked at. It seldom rises.
         self._gains: dict[int, float] = {}
         self._used_up: set[int] = set()
+        # So many of the inputs that were visited first have had all the runs of a first visit.
+        self._finished = 0
 
     def best_on(
         self, number: int, taken: Collection[Pair], surprise: float = _SURPRISE
@@ -86,9 +89,10 @@ class Chooser:
 
     def _next_input(self, running: set[int]) -> int | None:
         grid = self._grid
-        for place, (number, results) in enumerate(grid.results.items()):
-            is_under_way = len(results) < RUNS_PER_VISIT + (place >= _SHORT_VISITS)
-            if is_under_way and grid.weights[number] and number not in self._used_up | running:
+        for place, number in enumerate(itertools.islice(grid.results, self._finished, None), self._finished):
+            if len(grid.results[number]) >= RUNS_PER_VISIT + (place >= _SHORT_VISITS):
+                self._finished += place == self._finished
+            elif grid.weights[number] and number not in self._used_up | running:
                 return number
         wanted = [n for n, weight in enumerate(grid.weights) if weight and n not in self._used_up]
         # While an input's run is under way, its next is better chosen later.
