@@ -275,7 +275,7 @@ class ProxySearch:
         return bool(found[1] > self.proxy.beliefs.scores[rows[rows >= 0]].max(initial=-np.inf))
 
     def _found_on_the_proxy(self, agreement: Agreement) -> Choice | None:
-        """Its new best at once. When it is trusted, its runners-up take turns with the real input's search."""
+        """Its new best at once. If it is trusted, its runners-up take turns with the real input's search."""
         found = self._best_untried()
         is_its_turn = (len(self.real.runs) + len(self.real.pending)) % 2 == 1
         is_trusted = agreement.trust >= SETTINGS.proxy_trusts[1]
