@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -17,13 +18,21 @@ from urllib.parse import urlencode
 import numpy as np
 import psutil
 
+from autotune.bundled.serve_apps.console.navigation import GROUPS
+
 from .store_scale import ASKED, LAYOUTS, command_cost, write_table
 
-TABS = ["Audit", "Playground", "Sessions", "Approvals", "Results", "Serving", "Dispatch", "Compare"]
-TABS += ["Fleet", "Evaluation", "Model explorer", "Machine"]
+TABS = [view for views in GROUPS.values() for view in views]
 _JOB = {"workload": ASKED.workload, "inputs": "size=50", "machine": ASKED.machine}
 _DRAWN = "[role=tabpanel] :is(.at-card, .at-empty, .at-table, .at-hint):not(form, form *)"
 _PATIENCE_MS = 300_000
+# Follows a link within the page. It reaches also the views that are not offered for this job.
+_FOLLOW = """(tab) => {
+  const link = document.body.appendChild(document.createElement("a"));
+  link.setAttribute("href", `?${new URLSearchParams({ tab })}`);
+  link.click();
+  link.remove();
+}"""
 
 
 @contextlib.contextmanager
@@ -62,7 +71,12 @@ def first_draws(home: Path, browser: Any) -> list[np.ndarray]:
     with server(home) as url, browser.new_page(viewport={"width": 1400, "height": 900}) as page:
         page.set_default_timeout(_PATIENCE_MS)
         link = f"{url}/ui/?{urlencode({'tab': TABS[0], **_JOB})}"
-        actions = [lambda: page.goto(link), *(page.get_by_role("tab", name=tab).click for tab in TABS[1:])]
+
+        def follow(tab: str) -> None:
+            page.evaluate(_FOLLOW, tab)
+            page.wait_for_function("(tab) => new URL(location).searchParams.get('tab') === tab", arg=tab)
+
+        actions = [partial(page.goto, link), *(partial(follow, tab) for tab in TABS[1:])]
         return [cost_of_draw(page, action) for action in actions]
 
 

@@ -153,10 +153,15 @@ def run_routes(service: Service) -> APIRouter:
         inputs: InputFilter = None,
         machine: Name = None,
         format: Literal["csv", "parquet", "t4"] = "csv",
+        exact: Annotated[bool, Query(description="Leave out the jobs that have further inputs.")] = False,
     ) -> Response:
         """A workload's runs as a file that `import` reads."""
-        content = service.export(service.runs(workload, _pairs(inputs), machine), format)
-        stem = file_stem(Job(workload, _pairs(inputs), machine or ""))
+        given = _pairs(inputs)
+        found = service.runs(workload, given, machine)
+        if exact:
+            found = [run for run in found if run.job.inputs.keys() == given.keys()]
+        content = service.export(found, format)
+        stem = file_stem(Job(workload, given, machine or ""))
         name = f"{stem}.{'json' if format == 't4' else format}"
         saved_as = {"content-disposition": f'attachment; filename="{name}"'}
         return Response(content, headers=saved_as, media_type="application/octet-stream")
@@ -258,8 +263,14 @@ def session_routes(service: Service) -> APIRouter:
         )
 
     @router.get("/audit")
-    def audit(session: Name = None, limit: Limit = 200) -> Json:
+    def audit(
+        session: Name = None,
+        limit: Limit = 200,
+        runs: Annotated[bool, Query(description="False leaves out runs, and moves that ran unasked.")] = True,
+        before: Annotated[int | None, Query(description="Only entries with a lower number.")] = None,
+        containing: Annotated[str, Query(max_length=200, description="Words that an entry must have.")] = "",
+    ) -> Json:
         """Who asked for, decided and ran what, oldest first."""
-        return Json(facility.audit(limit, session))
+        return Json(facility.audit(limit, session, runs=runs, before=before, containing=containing))
 
     return router

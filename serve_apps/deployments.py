@@ -28,11 +28,13 @@ _COMMON: dict[str, Any] = {
 
 def _start_service(settings: Settings) -> "Service":
     os.environ["AUTOTUNE_HOME"] = str(settings.home)
+    from autotune.cluster.node_environment import restore_thread_count
     from autotune.cluster.serve_hooks import keep_replica_on_loopback
 
     from .service import Service
 
     keep_replica_on_loopback()
+    restore_thread_count()
     return Service(settings)
 
 

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,12 +12,14 @@ from autotune.api.many_inputs import checked_rows
 from autotune.cluster.runtime import is_connected
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError, InputError, shorten, unknown_name
+from autotune.core.input_rows import WEIGHT
 from autotune.core.job import Job, Machine
 from autotune.core.run import Run
 from autotune.core.values import Inputs
 from autotune.facility.audit import Actor
 from autotune.facility.facility import Facility
 from autotune.facility.state import Event, Session, SessionOptions
+from autotune.jobs.answers import as_last_swept
 from autotune.jobs.jobs import OpenJob, RunnableJob, job_on, open_job
 from autotune.jobs.listing import list_workloads
 from autotune.jobs.names import find_workload, known_names
@@ -55,7 +57,8 @@ class Service:
         self._roster_lock = threading.Lock()
 
     def open(self, job: JobBody) -> OpenJob:
-        return open_job(job.workload, job.inputs, job.machine, store=self.store, trusted=False)
+        """Opens a job to read it, with the objective of its latest sweep."""
+        return as_last_swept(open_job(job.workload, job.inputs, job.machine, store=self.store, trusted=False))
 
     def decide(self, request: DecideBody) -> Decision:
         job = self.open(request)
@@ -76,7 +79,10 @@ class Service:
         # Options that contradict each other are refused now, and not once the session's turn has come.
         Request(workload, **asdict(options))
         if isinstance(request.inputs, list):
-            inputs = checked_rows(workload, rows, trusted=False)[0][0]
+            rows, weights = checked_rows(workload, rows, trusted=False)
+            inputs = rows[0]
+            weighted = [row | {WEIGHT: weight} for row, weight in zip(rows, weights, strict=True)]
+            options = replace(options, rows=weighted)
         else:
             inputs = workload.resolve_inputs(request.inputs, trusted=False)
         job = self._where_to_run(workload, inputs, request.machine)
@@ -86,7 +92,9 @@ class Service:
                 f"this server has no machine {shorten(request.machine)!r}; "
                 f"it can run this on {job.machine.name}"
             )
-        return self.facility.submit(job, options, self.settings.policy, by, approved=request.approved)
+        return self.facility.submit(
+            job, options, self.settings.policy, by, approved=request.approved, unless_open=by.via == "console"
+        )
 
     def _where_to_run(self, workload: Workload, inputs: Inputs, name: str | None) -> RunnableJob:
         def on(machine: Machine, nodes: int) -> RunnableJob:

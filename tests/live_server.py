@@ -40,6 +40,20 @@ def install_valley(home):
     (plugins / "ran.log").touch()
 
 
+def install_held(home, name):
+    """Installs a workload whose run of x=N waits while the file `hold-N` exists. Gives its folder."""
+    folder = home / "plugins"
+    (folder / f"{name}.sh").write_text(
+        f"echo $1 >> {name}.log; while [ -e hold-$1 ]; do sleep 0.05; done; echo cost $((10 - $1))\n"
+    )
+    (folder / f"{name}.toml").write_text(
+        f'repeats = 1\nrun = "sh {name}.sh {{x}}"\n[knobs]\nx = [1, 2]\n'
+        "[metrics]\ncost = { regex = 'cost (\\d+)' }\n[objective]\nminimize = 'cost'\n"
+    )
+    (folder / f"{name}.log").touch()
+    return folder
+
+
 def until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -62,6 +76,9 @@ class LiveServer:
         self.tokens.write_text("".join(f'{name} = "{token}"\n' for name, token in TOKENS.items()))
         install_valley(self.home)
         self.process, self.port = None, 0
+        # Ray sets the thread count in its workers only where the user has not.
+        inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+        self.environment = {**inherited, "AUTOTUNE_HOME": str(self.home)}
 
     def start(self, *options, tls=(), prefix=()):
         """`tls` is a certificate and its key. `prefix` is a command to start it under."""
@@ -72,7 +89,7 @@ class LiveServer:
         with self._errors.open("w") as errors:
             self.process = subprocess.Popen(
                 [*prefix, *AUTOTUNE, "serve", "--json", "--port", str(self.port), *options],
-                env={**os.environ, "AUTOTUNE_HOME": str(self.home)},
+                env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,

@@ -64,7 +64,7 @@ def _job(sweep: "Sweep") -> str:
 
 def _gain(sweep: "Sweep") -> str:
     verdict = sweep.verdict
-    if verdict is None or verdict.kind != "better" or verdict.speedup is None:
+    if verdict is None or verdict.frontier or verdict.kind != "better" or verdict.speedup is None:
         return ""
     return f"{verdict.speedup.estimate:.2f}x"
 

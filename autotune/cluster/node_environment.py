@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from autotune.core.job import Machine
 from autotune.measure.accelerators import GPU_VARIABLES, NEURON_VARIABLE, showing, visible_devices
@@ -39,15 +39,24 @@ def device_settings(machine: Machine) -> dict[str, str]:
 
 def restore_node_environment() -> None:
     """In a worker, takes back our settings, and the thread count and devices that Ray set."""
+    for name in os.environ.pop(_ADDED, "").split():
+        os.environ.pop(name, None)
+    _restore(list(filter(_SET_FOR_WORKERS.fullmatch, os.environ)))
+
+
+def restore_thread_count() -> None:
+    """In a worker, takes back the thread count that Ray set, which would look like a change to a job."""
+    _restore(os.environ.keys() & {"OMP_NUM_THREADS"})
+
+
+def _restore(names: Iterable[str]) -> None:
     import psutil
     import ray
 
-    for name in os.environ.pop(_ADDED, "").split():
-        os.environ.pop(name, None)
     with contextlib.suppress(psutil.Error, StopIteration):
         raylet = next(parent for parent in psutil.Process().parents() if parent.name() == "raylet")
         own = raylet.environ() | ray.get_runtime_context().runtime_env.get("env_vars", {})
-        for name in filter(_SET_FOR_WORKERS.fullmatch, list(os.environ)):
+        for name in names:
             if name in own:
                 os.environ[name] = own[name]
             else:

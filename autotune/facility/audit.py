@@ -13,6 +13,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from autotune.core.errors import InputError
+from autotune.core.secrets import masked
 from autotune.store.files import FORMAT_VERSION, StoreError, check_version, sync, writing
 
 Entry = dict[str, Any]
@@ -73,9 +74,9 @@ class AuditLog:
                 file.truncate(file.tell() - len(next(self._lines_backwards())))
 
     def append(self, entry: Entry) -> None:
-        """Call it while `locked`. The entry is on disk when this returns."""
+        """Call it while `locked`. The entry is on disk, with its secrets masked, when this returns."""
         with writing(self.path), self.path.open("a") as file:
-            file.write(json.dumps({"format": FORMAT_VERSION, **entry}, default=repr) + "\n")
+            file.write(json.dumps({"format": FORMAT_VERSION, **masked(entry)}, default=repr) + "\n")
             file.flush()
             os.fsync(file.fileno())
 

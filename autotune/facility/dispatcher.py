@@ -12,6 +12,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from autotune.cluster.node_environment import restore_thread_count
 from autotune.facility.facility import Facility
 from autotune.facility.state import Session
 
@@ -27,6 +28,7 @@ def _session_task(home: Path, session_id: str) -> None:
     from autotune.facility.supervisor import run_to_end
 
     os.environ["AUTOTUNE_HOME"] = str(home)
+    restore_thread_count()
     run_to_end(home, session_id)
 
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError, InputError, shorten
-from autotune.core.values import timestamp
+from autotune.core.values import key_of, timestamp
 from autotune.facility.audit import SERVER, Actor, AuditLog, Entry
 from autotune.facility.policy import ApprovalPolicy
 from autotune.facility.state import Approval, Ending, Event, Session, SessionOptions, State
@@ -110,14 +110,32 @@ class Facility:
             raise NotFound(f"there is no approval {shorten(approval_id)!r} (pending: {pending})")
         return found
 
-    def audit(self, limit: int, session_id: str | None = None, *, runs: bool = True) -> list[Entry]:
-        """The last `limit` entries, oldest first. Without `runs`, only what was asked and decided."""
+    def audit(
+        self,
+        limit: int,
+        session_id: str | None = None,
+        *,
+        runs: bool = True,
+        before: int | None = None,
+        containing: str = "",
+    ) -> list[Entry]:
+        """The last `limit` entries, oldest first.
+
+        Without `runs`, it gives only what was asked and decided. `before` is an entry's number, for paging.
+        An entry must have each word of `containing`, in any case.
+        """
         entries = self._log.newest_first()
+        if before is not None:
+            entries = (entry for entry in entries if entry["number"] < before)
         if session_id is not None:
             self.session(session_id)
             entries = (entry for entry in entries if entry.get("session") == session_id)
         if not runs:
             entries = (e for e in entries if e["event"] not in (Event.MOVE_ALLOWED, Event.RUN_FINISHED))
+        if containing.strip():
+            from autotune.facility.wording import mentions
+
+            entries = (entry for entry in entries if mentions(entry, containing))
         return list(itertools.islice(entries, limit))[::-1]
 
     def submit(
@@ -128,8 +146,12 @@ class Facility:
         actor: Actor,
         *,
         approved: bool = False,
+        unless_open: bool = False,
     ) -> Session:
-        """Queues a session, which a server then runs. `approved` lets all its moves run unasked."""
+        """Queues a session, which a server then runs. `approved` lets all its moves run unasked.
+
+        With `unless_open`, a person who asks twice for the same, as by a double click, gets the first again.
+        """
         if options.budget is not None and not 1 <= options.budget <= MOST_BUDGET:
             raise InputError(f"the budget must be from 1 to {MOST_BUDGET:,} configurations")
         if options.start and options.mode != "tune":
@@ -142,7 +164,12 @@ class Facility:
             objective.require_one("a dispatch table, unlike one_config,")
         if job.workload:
             job.workload.check_objective(objective)
+        options = replace(options, start=start if options.start else {})
+        asked = key_of([job.job.key, asdict(options), actor.name, approved])
         with self._changing():
+            for session in self.open_sessions() if unless_open else ():
+                if _what_was_asked(session) == asked and not session.cancelled_by:
+                    return session
             if len(self.open_sessions()) >= MOST_OPEN_SESSIONS:
                 raise QueueFull(
                     f"{MOST_OPEN_SESSIONS} sessions are already open; wait for one, or cancel one"
@@ -154,7 +181,8 @@ class Facility:
                 session=session_id,
                 job=job.job.to_json(),
                 objective=objective.to_json(),
-                options=asdict(replace(options, start=start if options.start else {})),
+                fingerprint=job.fingerprint,
+                options=asdict(options),
                 policy=asdict(policy),
                 approved=approved,
             )
@@ -261,6 +289,10 @@ class Facility:
                 self.end(session, reason)
             elif unattended and session.active:
                 self.record(Event.SESSION_INTERRUPTED, SERVER, session, summary="its process stopped")
+
+
+def _what_was_asked(session: Session) -> str:
+    return key_of([session.job.key, asdict(session.options), session.requested_by, bool(session.approved_by)])
 
 
 def _new_id() -> str:

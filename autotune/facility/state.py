@@ -1,10 +1,11 @@
 """Sessions and approvals. They are kept only in the audit log, so they cannot differ from it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
 
+from autotune.core.input_rows import WEIGHT
 from autotune.core.job import Job
 from autotune.core.values import Config, timestamp
 from autotune.facility.audit import Entry
@@ -30,6 +31,7 @@ class Event(StrEnum):
     SESSION_APPROVED = "session_approved"
     SESSION_STARTED = "session_started"
     SESSION_INTERRUPTED = "session_interrupted"
+    NOTED = "noted"
     CANCEL_REQUESTED = "cancel_requested"
     SESSION_ENDED = "session_ended"
     MOVE_ALLOWED = "move_allowed"
@@ -104,6 +106,8 @@ class Session:
     policy: ApprovalPolicy
     requested_by: str
     requested: str
+    # That of its workload when it was asked for.
+    fingerprint: str = ""
     # Who approved it as a whole.
     approved_by: str | None = None
     cancelled_by: str | None = None
@@ -112,10 +116,18 @@ class Session:
     budget: int | None = None
     approvals: list[Approval] = field(default_factory=list)
     runs: list[dict[str, Any]] = field(default_factory=list)
+    # What a sweep would print along the way, such as that it goes on with an unfinished one.
+    notes: list[str] = field(default_factory=list)
     ending: Ending | None = None
     ended: str | None = None
     result: dict[str, Any] | None = None
     error: str | None = None
+
+    @property
+    def jobs(self) -> list[Job]:
+        """One for each of its inputs."""
+        rows = ({name: value for name, value in row.items() if name != WEIGHT} for row in self.options.rows)
+        return [replace(self.job, inputs=self.job.inputs | row) for row in rows] or [self.job]
 
     @property
     def open_approval(self) -> Approval | None:
@@ -158,6 +170,7 @@ class Session:
             "started": self.started,
             "ended": self.ended,
             "error": self.error,
+            "notes": list(self.notes),
             **{"best": None, "verdict": None, "speedup": None, **(self.result or {})},
         }
         return summary if brief else {**summary, "runs": list(self.runs)}
@@ -182,6 +195,7 @@ class State:
                 ApprovalPolicy(**entry["policy"]),
                 entry["by"],
                 entry["time"],
+                fingerprint=entry.get("fingerprint", ""),
                 approved_by=entry["by"] if entry["approved"] else None,
             )
         elif session := self.sessions.get(entry.get("session", "")):
@@ -195,6 +209,8 @@ class State:
                 session.active, session.started = True, session.started or entry["time"]
             case Event.SESSION_INTERRUPTED:
                 session.active = False
+            case Event.NOTED:
+                session.notes.append(entry["summary"])
             case Event.CANCEL_REQUESTED:
                 session.cancelled_by = entry["by"]
             case Event.SESSION_ENDED:

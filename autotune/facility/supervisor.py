@@ -9,7 +9,8 @@ from typing import Any
 from autotune.core.decision import Decision
 from autotune.core.errors import AutotuneError
 from autotune.core.run import Run
-from autotune.core.values import key_of
+from autotune.core.secrets import masked, revealed
+from autotune.core.values import format_config, key_of
 from autotune.facility.audit import SERVER
 from autotune.facility.facility import Facility, evidence_of
 from autotune.facility.policy import Level
@@ -35,10 +36,18 @@ class Supervisor(Watcher):
         # Whether it gave way to another session while it waited for a person.
         self.parked = False
         self._job: OpenJob | None = None
+        # The configurations that a person has approved, and whose runs have not ended.
+        self._owed: set[str] = set()
 
     def started(self, jobs: Sequence[OpenJob], budget: int) -> None:
         self._job = jobs[0]
         self._budget = budget
+        if self._session.fingerprint not in ("", self._job.fingerprint):
+            self.note("the spec or its sources changed after this was asked for; it runs as it is now")
+
+    def note(self, message: str) -> None:
+        if message not in self._session.notes:
+            self._facility.record(Event.NOTED, SERVER, self._session, summary=message)
 
     def summary(self, result: Result) -> dict[str, Any]:
         assert self._job is not None
@@ -68,7 +77,7 @@ class Supervisor(Watcher):
 
     def _earlier_approval(self, move: Decision) -> Approval | None:
         """What was decided before a restart still holds."""
-        key = key_of(move.config)
+        key = key_of(masked(move.config))
         return next((item for item in self._session.approvals if key_of(item.config) == key), None)
 
     def _outcome(self, approval: Approval) -> bool:
@@ -76,7 +85,16 @@ class Supervisor(Watcher):
             self.parked = any(other.state == "queued" for other in self._facility.open_sessions())
             time.sleep(_POLL_SECONDS)
             self._stop_if_cancelled()
-        return approval.recorded_state == "approved"
+        is_approved = approval.recorded_state == "approved"
+        if is_approved:
+            self._owed.add(key_of(approval.config))
+        return is_approved
+
+    def is_owed_a_run(self) -> bool:
+        return bool(self._owed)
+
+    def measured_on_proxy(self, run: Run) -> None:
+        self._owed.discard(key_of(masked(run.config)))
 
     def _stop_if_cancelled(self) -> None:
         # A refusal would only make the session propose its next move.
@@ -84,6 +102,7 @@ class Supervisor(Watcher):
             raise KeyboardInterrupt
 
     def measured(self, run: Run, reused: bool) -> None:
+        self._owed.discard(key_of(masked(run.config)))
         case: dict[str, Any] = {"config": run.config}
         if self._session.options.rows:
             case["inputs"] = run.job.inputs
@@ -109,11 +128,30 @@ class Supervisor(Watcher):
 
 
 def request_for(session: Session) -> Request:
-    job, options = session.job, session.options
-    # Starting afresh again would repeat what the session measured before it was interrupted.
-    options = replace(options, fresh=options.fresh and not session.runs)
-    approved = [approval.config for approval in session.approvals if approval.state == "approved"]
-    return Request(job.workload, job.inputs, job.machine, first=approved, trusted=False, **asdict(options))
+    job = session.job
+    goals = session.objective.goals
+    options = replace(
+        session.options,
+        # Starting afresh again would repeat what the session measured before it was interrupted.
+        fresh=session.options.fresh and not session.runs,
+        # It is tuned for what it showed while it was queued, even if the spec's objective has changed.
+        minimize=[goal.metric for goal in goals if not goal.maximize],
+        maximize=[goal.metric for goal in goals if goal.maximize],
+        limits=session.objective.limits,
+    )
+    approved = revealed([approval.config for approval in session.approvals if approval.state == "approved"])
+    fields = revealed(asdict(options))
+    return Request(job.workload, revealed(job.inputs), job.machine, first=approved, trusted=False, **fields)
+
+
+def _why_it_failed(result: Result) -> str | None:
+    """None if any run worked."""
+    if any(run.ok for run in result.runs):
+        return None
+    if not result.runs:
+        return f"nothing was measured: {result.answer.search.stop_reason}"
+    first = result.runs[0]
+    return f"no run worked. The first, {format_config(first.config)}: {first.reason or first.status}"
 
 
 def run_to_end(home: Path, session_id: str) -> None:
@@ -129,9 +167,13 @@ def _run(facility: Facility, session: Session) -> None:
     facility.record(Event.SESSION_STARTED, SERVER, session, resumed=session.started is not None)
     from autotune.api.sessions import run_session
 
-    supervisor, result, error = Supervisor(facility, session), None, None
+    supervisor = Supervisor(facility, session)
+    result = None
+    error = None
     try:
-        result = supervisor.summary(run_session(request_for(session), supervisor))
+        swept = run_session(request_for(session), supervisor)
+        result = supervisor.summary(swept)
+        error = _why_it_failed(swept)
     except KeyboardInterrupt:
         pass
     except AutotuneError as failure:
@@ -142,4 +184,4 @@ def _run(facility: Facility, session: Session) -> None:
         reason = "it gave way to another session while it waits"
         facility.record(Event.SESSION_INTERRUPTED, SERVER, session, summary=reason)
     elif result or error:
-        facility.end(session, "done" if result else "failed", result, error)
+        facility.end(session, "failed" if error else "done", result, error)

@@ -61,3 +61,12 @@ def describe(entry: Entry) -> str:
             remarks = ["reused"] * entry["reused"] + ["confirmation"] * (entry["phase"] == "confirm")
             return f"{config}: {', '.join([entry['status'], *value, *remarks])}"
     return entry.get("summary", "")
+
+
+def mentions(entry: Entry, words: str) -> bool:
+    """Whether each of the words is in what is shown of the entry, or in the name of its job."""
+    job = Job(**entry["job"]) if "job" in entry else ""
+    time = entry["time"].replace("T", " ")
+    shown = [time, entry["by"], entry["via"], entry["event"], entry.get("session", ""), job, describe(entry)]
+    text = " ".join(map(str, shown)).lower()
+    return all(word in text for word in words.lower().split())

@@ -25,6 +25,8 @@ class Offer:
     usd_per_hour: float | None = None
     # Why it cannot take the task; after `rank`, also why it lost. Empty for the winner.
     reason: str = ""
+    # True where no run tells how long it takes there, so that `seconds` is only what `rank` assumed.
+    assumed: bool = False
 
     @property
     def finish(self) -> float:
@@ -59,13 +61,23 @@ def rank(offers: Sequence[Offer], *, cheapest: bool = False) -> list[Offer]:
         ]
     known = [offer.seconds for offer in offers if offer.seconds is not None]
     assumed = statistics.median(known) if known else _ASSUMED_SECONDS
-    able = [replace(offer, seconds=offer.seconds or assumed) for offer in offers if not offer.reason]
+    able = [
+        replace(offer, seconds=offer.seconds or assumed, assumed=not offer.seconds)
+        for offer in offers
+        if not offer.reason
+    ]
     able.sort(key=lambda offer: (offer.usd if cheapest else 0, offer.finish))
     losers = [replace(offer, reason=_why_it_lost(offer, able[0], cheapest)) for offer in able[1:]]
     return [*able[:1], *losers, *(offer for offer in offers if offer.reason)]
 
 
 def _why_it_lost(offer: Offer, winner: Offer, cheapest: bool) -> str:
+    reason = _comparison(offer, winner, cheapest)
+    unknown = list(dict.fromkeys(each.machine for each in (offer, winner) if each.assumed))
+    return f"{reason}; the time on {' and '.join(unknown)} is only assumed" if unknown else reason
+
+
+def _comparison(offer: Offer, winner: Offer, cheapest: bool) -> str:
     if cheapest and offer.usd != winner.usd:
         return f"it would cost ${offer.usd:.3g}, against ${winner.usd:.3g}"
     if offer.finish == winner.finish:

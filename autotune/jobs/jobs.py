@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from autotune.core.evidence import by_config, current_runs
@@ -19,6 +20,7 @@ from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
+from autotune.store.sweeps import Sweeps
 from autotune.store.upgrades.machines import recorded_name
 from autotune.workloads.catalog import Target
 from autotune.workloads.launch import launch_line
@@ -136,8 +138,16 @@ def open_job(
         return open_recorded(stored_name(str(target), store, trusted=trusted), inputs or {}, machine, store)
     here = this_machine()
     known = here if machine in (None, here.name) else store.machine(machine or "")
-    resolved = workload.resolve_inputs(inputs, trusted=trusted)
+    recorded = partial(_recorded_values, store, workload.name)
+    resolved = workload.resolve_inputs(inputs, trusted=trusted, recorded=recorded)
     return job_on(workload, resolved, known or here, store, label=machine)
+
+
+def _recorded_values(store: Store, workload: str, name: str) -> list[Any]:
+    """The values of one input that have runs, or that a sweep over many inputs was given."""
+    rows = [count.job.inputs for count in store.jobs(workload)]
+    rows += [row for sweep in Sweeps(store).of_workload(workload) for row in sweep.inputs]
+    return [row[name] for row in rows if name in row]
 
 
 def open_recorded(name: str, inputs: Mapping[str, Any], machine: str | None, store: Store) -> OpenJob:

@@ -62,9 +62,11 @@ class DispatchMap:
         forecast, entries = self._rule.forecast, self._rule.entries
         figures: dict[str, object] = {"Inputs": f"{len(self._inputs):,}", "Configurations": len(entries)}
         if forecast:
-            remark = f"of the best speed, on {forecast.inputs:,} held-out inputs"
-            figures["This table reaches"] = markup.remarked(f"{forecast.table:.1%}", remark)
-            figures["One setting for all reaches"] = markup.remarked(f"{forecast.single_setting:.1%}", remark)
+            remark = f"of the best speed, estimated from {forecast.inputs:,} held-out inputs"
+            figures["This table reaches"] = markup.remarked(markup.estimated(f"{forecast.table:.1%}"), remark)
+            figures["One setting for all reaches"] = markup.remarked(
+                markup.estimated(f"{forecast.single_setting:.1%}"), remark
+            )
         return markup.join(
             markup.tiles(figures),
             not forecast and markup.hint("There are too few inputs to tell how it does on others."),

@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from autotune.core.errors import shorten
 from autotune.core.run import Run
 from autotune.core.values import format_config, format_value
-from autotune.reports.labels import figure, is_seconds, metric_name
+from autotune.reports.labels import figure, is_seconds, metric_name, unit_symbol
 
 ACCENT, GREY, RED, GREEN = "#4f63d2", "#98a0b3", "#d73c3c", "#16965f"
 # As many as a dispatch table has configurations by default.
@@ -65,9 +65,11 @@ def metric_axis(metric: str, values: Sequence[float]) -> dict[str, Any]:
     axis: dict[str, Any] = {"title_text": label(metric_name(metric))}
     low, high = min(values, default=0), max(values, default=0)
     if low <= 0 or high <= 20 * low:
-        return axis | (
-            {"tickformat": "~s", "ticksuffix": "s"} if is_seconds(metric) else {"tickformat": ",~r"}
-        )
+        # Plotly pads a range on both sides, even where that gives a negative time.
+        axis["rangemode"] = "nonnegative" if low >= 0 else "normal"
+        if is_seconds(metric):
+            return axis | {"tickformat": "~s", "ticksuffix": "s"}
+        return axis | {"tickformat": ",~r", "ticksuffix": f" {unit_symbol(metric)}".rstrip()}
     # Plotly's own ticks on a log axis lose their unit between the powers of ten.
     powers = range(math.floor(math.log10(low)), min(math.ceil(math.log10(high)), 307) + 1)
     ticks = [step * 10.0**power for power in powers for step in ((1, 2, 5) if len(powers) < 5 else (1,))]

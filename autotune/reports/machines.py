@@ -60,8 +60,16 @@ def _carried_over(best: Run, there: Results) -> Markup:
         remark = "as good as its best"
     else:
         worse = "slower" if objective.metric == "seconds" else "worse"
-        remark = f"{max(values) / min(values):.2f}x {worse} than its best" if min(values) > 0 else worse
+        remark = f"{_by_how_much(values)} {worse} than its best".strip()
     return markup.remarked(figures(objective.metric, values)[values[0]], remark)
+
+
+def _by_how_much(values: Sequence[float]) -> str:
+    """Empty where a ratio means nothing."""
+    if min(values) <= 0:
+        return ""
+    ratio = max(values) / min(values)
+    return f"{ratio:.2f}x" if ratio >= 1.01 else "under 1%"
 
 
 def transfer_table(machines: Sequence[Results]) -> Markup:

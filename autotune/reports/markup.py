@@ -11,12 +11,16 @@ from autotune.core.values import format_value
 STYLE_SHEET = Path(__file__).with_name("style.css")
 SCRIPT = Path(__file__).with_name("copy.js")
 
+_MOST_PHONE_COLUMNS = 3
+
 Tone = Literal["plain", "good", "warn", "bad"]
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("done", "approved", "session_approved", "familiar", "chosen"), "good"),
     **dict.fromkeys(("waiting", "pending", "confirm", "approval_requested", "expired", "over_limit"), "warn"),
     **dict.fromkeys(("failed", "rejected", "escalate", "unfamiliar", "crashed", "timeout"), "bad"),
-    **dict.fromkeys(("build_failed", "out_of_memory", "wrong_result"), "bad"),
+    "better": "good",
+    **dict.fromkeys(("undecided", "unconfirmed", "unfinished"), "warn"),
+    **dict.fromkeys(("no_valid_config", "build_failed", "out_of_memory", "wrong_result"), "bad"),
 }
 
 
@@ -50,6 +54,11 @@ def empty(title: str, advice: object = "") -> Markup:
 
 def card(*parts: object) -> Markup:
     return Markup('<section class="at-card">{}</section>').format(join(*parts))
+
+
+def side_by_side(cards: Markup) -> Markup:
+    """On a narrow screen they stand one above the other."""
+    return Markup('<div class="at-side-by-side">{}</div>').format(cards)
 
 
 def code(text: object) -> Markup:
@@ -93,6 +102,11 @@ def changes(config: Mapping[str, Any], origin: Mapping[str, Any], if_none: str =
     return chips(changed, "at-changed") or Markup("<b>{}</b>").format(if_none)
 
 
+def estimated(text: object) -> Markup:
+    """What a model expects, set apart from what was measured. Empty for no text."""
+    return Markup('<i class="at-estimate">about {}</i>').format(text) if text else Markup("")
+
+
 def bar(share: float | None) -> Markup:
     if share is None:
         return Markup("")
@@ -115,20 +129,32 @@ def tiles(figures: Mapping[str, object]) -> Markup:
     return Markup('<dl class="at-tiles">{}</dl>').format(join(*cells))
 
 
-def table(headings: Sequence[object], rows: Iterable[Sequence[object]], *, of: int = 0) -> Markup:
-    """`of` is how many rows there are in all, where these are only some. Empty columns are left out."""
+def table(
+    headings: Sequence[object], rows: Iterable[Sequence[object]], *, of: int = 0, scrolls: bool = True
+) -> Markup:
+    """Makes a table, without its empty columns. `of` is how many rows there are, where these are only some.
+
+    A long one `scrolls` within the page. On a phone, each row of a wide one is a block of labelled cells.
+    """
     rows = list(rows)
     kept = [n for n in range(len(headings)) if not rows or any(cells[n] not in (None, "") for cells in rows)]
+    labels = {n: escape(headings[n]).striptags() for n in kept}
 
-    def row(tag: str, cells: Sequence[object]) -> Markup:
-        inner = (Markup("<{0}>{1}</{0}>").format(tag, "" if cells[n] is None else cells[n]) for n in kept)
+    def row(cells: Sequence[object]) -> Markup:
+        cell = Markup('<td data-label="{}">{}</td>')
+        inner = (cell.format(labels[n], "" if cells[n] is None else cells[n]) for n in kept)
         return Markup("<tr>{}</tr>").format(join(*inner))
 
-    body = [row("td", cells) for cells in rows]
-    template = Markup('<div class="at-table"><table><thead>{}</thead><tbody>{}</tbody></table></div>')
+    head = join(*(Markup("<th>{}</th>").format(headings[n]) for n in kept))
+    classes = [
+        "at-table",
+        *["at-many-columns"] * (len(kept) > _MOST_PHONE_COLUMNS),
+        *["at-whole"] * (not scrolls),
+    ]
+    template = Markup('<div class="{}"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>')
     return join(
-        template.format(row("th", headings), join(*body)),
-        of > len(body) and hint(f"The first {len(body):,} of {of:,} are shown."),
+        template.format(" ".join(classes), head, join(*map(row, rows))),
+        of > len(rows) and hint(f"The first {len(rows):,} of {of:,} are shown."),
     )
 
 

@@ -69,7 +69,7 @@ def _machines(results: Results) -> Markup | None:
         _embedded(machines.ranking_plot([results, *rest], [job.job.machine], len(others) + 1)),
         machines.transfer_table([results, *rest][:_MACHINES_SIDE_BY_SIDE]),
         len(rest) >= _MACHINES_SIDE_BY_SIDE
-        and markup.hint("The console's Compare tab has the other machines."),
+        and markup.hint("The console's Compare view has the other machines."),
     )
 
 

@@ -1,6 +1,6 @@
 """What is stored for one job, as the card, plots and table that the console and the report show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from plotly.graph_objects import Figure
 from autotune.core.errors import shorten
 from autotune.core.evidence import Evidence, by_config
 from autotune.core.run import USAGE_METRICS, Run, Status
+from autotune.core.units import unit_of_name
 from autotune.core.values import INACTIVE, Config, format_value, key_of
 from autotune.jobs.answers import verdict_of
 from autotune.jobs.jobs import OpenJob
@@ -77,8 +78,8 @@ class Results:
             )
         return with_commands(verdict, self.job)
 
-    def summary(self, title: str = "") -> Markup:
-        parts = verdict_parts(self.verdict)
+    def summary(self, title: str = "", reword: Callable[[Verdict], Verdict] = lambda same: same) -> Markup:
+        parts = verdict_parts(reword(self.verdict)) + stated_units(self.job)
         if self._staleness:
             parts = markup.notice(f"There is no current answer: {self._staleness}.", "warn")
         return markup.card(markup.heading(title or f"Best for {self.job.job}"), parts)
@@ -104,16 +105,31 @@ class Results:
         return plots.frontier(self.runs, front, self.objective)
 
     def table(self) -> Markup:
-        accepted = {run.id for run in self.ranked}
-        runs = [*self.ranked, *(run for run in self.runs if run.id not in accepted)]
-        return markup.join(
-            markup.heading("Configurations, best first"),
-            markup.hint(
-                "Each figure is the median of all of a configuration's runs, and the spread is their "
-                "relative standard deviation. Runs from different times compare less surely than pairs do."
-            ),
-            _runs_table(runs, self.objective, [point.run.config for point in self.verdict.points]),
-        )
+        return runs_table(self.runs, self.verdict)
+
+
+def stated_units(job: OpenJob) -> Markup:
+    """Gives the units that only the spec states. Those that a metric's name has stand beside its figures."""
+    metrics = job.workload.spec.metrics if job.workload else {}
+    units = [
+        f"{name} is in {each.unit}" for name, each in metrics.items() if each.unit and not unit_of_name(name)
+    ]
+    return markup.hint(f"Units: {', '.join(units)}.") if units else Markup("")
+
+
+def runs_table(runs: Sequence[Evidence], verdict: Verdict) -> Markup:
+    """Lists the configurations, best first, and marks those that the verdict chose."""
+    ranked = verdict.objective.ranked(runs)
+    accepted = {run.id for run in ranked}
+    ordered = [*ranked, *(run for run in runs if run.id not in accepted)]
+    return markup.join(
+        markup.heading("Configurations, best first"),
+        markup.hint(
+            "Each figure is the median of all of a configuration's runs, and the spread is their "
+            "relative standard deviation. Runs from different times compare less surely than pairs do."
+        ),
+        _runs_table(ordered, verdict.objective, [point.run.config for point in verdict.points]),
+    )
 
 
 def _runs_table(runs: Sequence[Evidence], objective: Objective, chosen: Sequence[Config]) -> Markup:

@@ -33,6 +33,16 @@ def _direction(metric: str, stated: Objective) -> bool:
     )
 
 
+def stated_limit(stated: Objective, metric: str) -> float | None:
+    """The number that the objective bounds the metric by, on the side where it is worse."""
+    for smaller, larger in filter(None, map(comparison_sides, stated.limits)):
+        name, bound = (larger, smaller) if _direction(metric, stated) else (smaller, larger)
+        if name == metric:
+            with suppress(ValueError):
+                return float(bound)
+    return None
+
+
 def _first_match(patterns: Sequence[str], names: Sequence[str]) -> str:
     return next(name for pattern in patterns for name in names if re.search(pattern, name))
 
@@ -57,11 +67,11 @@ class TradeOff:
         says_little = stated.metric not in names or (stated.metric == "seconds" and not stated.limits)
         metric = _first_match(_COSTS, names) if says_little else stated.metric
         names.remove(metric)
-        for sides in filter(None, map(comparison_sides, stated.limits)):
-            for name, bound in (sides, sides[::-1]):
-                with suppress(ValueError):
-                    if name in names and _direction(name, stated) == (name == sides[1]):
-                        return cls(metric, name, float(bound), stated)
+        limited = (name for limit in stated.limits for name in sorted(expression(limit).names))
+        for name in limited:
+            bound = stated_limit(stated, name)
+            if name in names and bound is not None:
+                return cls(metric, name, bound, stated)
         return cls(metric, _first_match(_LATENCIES, names), None, stated)
 
     @property
@@ -89,9 +99,12 @@ class TradeOff:
     def chosen(self, runs: Sequence[AnyRun]) -> AnyRun | None:
         return next(iter(replace(self.both, limits=self.objective.limits).ranked(runs)), None)
 
-    def plot(self, runs: Sequence[Run]) -> Figure:
+    def plot(self, runs: Sequence[Run], answer: Run | None = None) -> Figure:
+        """It marks a sweep's `answer`, or else the best of the runs."""
+        if answer is None or not self.both.measured(answer):
+            answer = self.chosen(runs)
         front = self.both.frontier(runs)
-        return plots.frontier(runs, front, self.both, self.chosen(runs), self.limit)
+        return plots.frontier(runs, front, self.both, answer, self.limit)
 
     def table(self, results: Results) -> Markup:
         points = [Point.of(run, self.both.metrics) for run in self.both.frontier(results.runs)]

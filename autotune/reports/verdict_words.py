@@ -7,11 +7,12 @@ from autotune.core.run import Status
 from autotune.core.values import describe_config, format_config, format_count
 from autotune.reports.effect_words import trimming_words
 from autotune.reports.frontier_words import frontier_conclusion
-from autotune.reports.labels import figure
+from autotune.reports.labels import figure, times
 from autotune.stats.points import Point
 from autotune.stats.verdict import Verdict
 
 _MOST_LEFT_STATED = 0.5
+_LEAST_DISAGREEMENT = 0.05
 
 
 def conclusion(verdict: Verdict, *, naming_it: bool = True) -> str:
@@ -64,7 +65,7 @@ def _interval(verdict: Verdict) -> str:
 def _times_better(verdict: Verdict, ratio: float) -> str:
     metric = verdict.objective.metric
     better = "faster" if metric == "seconds" else f"better in {metric}"
-    return f"{ratio:.2f}x {better} than {verdict.baseline_name}"
+    return f"{times(ratio)} {better} than {verdict.baseline_name}"
 
 
 def _gain(verdict: Verdict) -> str:
@@ -117,7 +118,7 @@ def _why_no_best(verdict: Verdict) -> str:
 
 def remarks(verdict: Verdict) -> list[str]:
     """What belongs beside the conclusion: inputs that got slower, and why a faster rival was rejected."""
-    lines = []
+    lines = _why_the_figures_differ(verdict)
     slower = sum(row.slower for row in verdict.rows)
     if slower:
         lines.append(f"It is worse than the default on {format_count(slower, 'input')}.")
@@ -129,6 +130,26 @@ def remarks(verdict: Verdict) -> list[str]:
         looks = f"looks faster ({value})" if metric == "seconds" else f"looks better ({metric} {value})"
         lines.append(f"Rejected: {config} {looks}{where}, but {rejection.reason}.")
     return lines
+
+
+def _why_the_figures_differ(verdict: Verdict) -> list[str]:
+    """Explains a gain that is not the ratio of the two figures which are shown with it."""
+    if verdict.kind != "better" or not (verdict.speedup and verdict.best and verdict.baseline):
+        return []
+    metric = verdict.objective.metric
+    values = [point.run.metrics.get(metric, 0) for point in (verdict.best, verdict.baseline)]
+    if verdict.frontier or min(values) <= 0:
+        return []
+    ratio = values[0] / values[1] if verdict.objective.maximize else values[1] / values[0]
+    gain = verdict.speedup.estimate
+    if abs(ratio / gain - 1) < _LEAST_DISAGREEMENT:
+        return []
+    if verdict.scope != "input":
+        return [f"The two figures give {ratio:.2f}x for this input alone."] if verdict.job.inputs else []
+    return [
+        f"The two medians give {ratio:.2f}x, but their runs varied. {gain:.2f}x is the median of the ratios "
+        "within each pair, which a change in the machine's speed upsets less."
+    ]
 
 
 def search_words(verdict: Verdict) -> str:

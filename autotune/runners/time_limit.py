@@ -44,3 +44,13 @@ class TimeLimit:
             yield
         finally:
             self._deadline += time.monotonic() - began
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """There is no limit within the block, and the time that it takes does not count."""
+        left = self.left
+        self._deadline = math.inf
+        try:
+            yield
+        finally:
+            self._deadline = time.monotonic() + left

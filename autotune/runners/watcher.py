@@ -18,6 +18,10 @@ class Watcher:
         """Asked before a configuration first runs, the default included; may block. False skips it."""
         return True
 
+    def is_owed_a_run(self) -> bool:
+        """Whether a move that a person approved has yet to end. The time limit waits for it."""
+        return False
+
     def running(self, config: Config, confirming: bool) -> None: ...
 
     def confirming(self, stage: str, seconds_left: float) -> None:

@@ -1,9 +1,11 @@
 """What the models have made of a job, for people to look at."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from autotune.core.run import Run
 from autotune.core.values import Config
 from autotune.models.encoding import INACTIVE_CODE
 from autotune.models.step_model import FEATURES
@@ -23,6 +25,10 @@ def importance(beliefs: Beliefs) -> dict[str, float]:
     return {names[column]: share for column, share in shares.items()}
 
 
+def _best_that_ran(beliefs: Beliefs, runs: Sequence[Run]) -> Config | None:
+    return next((dict(run.config) for run in beliefs.objective.ranked(runs)), None)
+
+
 def explain(beliefs: Beliefs, config: Config) -> dict[str, Any]:
     members, jobs, step_model = [], [], None
     if (ensemble := beliefs.ensemble) is not None:
@@ -33,13 +39,14 @@ def explain(beliefs: Beliefs, config: Config) -> dict[str, Any]:
             {"pick": dict(configs[row]), "relative_speed": float(speed)}
             for row, speed in zip(ensemble.members.argmax(axis=0), ensemble.members[nearest], strict=True)
         ]
-        bests, speeds = ensemble.on_pool.speeds.argmax(axis=0), ensemble.speeds(recorded)[0]
+        speeds = ensemble.speeds(recorded)[0]
         jobs = [
             {
                 **ensemble.sources[index].job.to_json(),
                 "runs": len(ensemble.sources[index].runs),
                 "weight": float(ensemble.weights[index]),
-                "best": dict(configs[bests[index]]),
+                "best": _best_that_ran(beliefs, ensemble.sources[index].runs),
+                "measured": bool(recorded.rows[0][index] >= 0),
                 "relative_speed": float(speeds[index]),
             }
             for index in np.argsort(-ensemble.weights, kind="stable")

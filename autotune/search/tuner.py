@@ -279,7 +279,8 @@ class Tuner:
         """What the models make of `config` (by default, of System 1's pick), as JSON.
 
         members: [{pick, relative_speed}], the ensemble's eight; none without history.
-        jobs: [{workload, inputs, machine, runs, weight, best, relative_speed}], the most alike first.
+        jobs: [{workload, inputs, machine, runs, weight, best, measured, relative_speed}], most alike first.
+        Its `best` ran there, and its `relative_speed` is an estimate unless `config` was `measured` there.
         step_model: {options, inputs, layers: [{name, activations}]}, with a row of activations for each
         option; None until `learn` has trained it.
         """

@@ -91,10 +91,17 @@ class Search:
             self._hold_back_time()
             return self._search()
         except OutOfTime:
+            self._finish_approved_moves()
             self._measuring.abandon()
             return OUT_OF_TIME
         finally:
             self._measuring.limit.hold_back(0)
+
+    def _finish_approved_moves(self) -> None:
+        measuring = self._measuring
+        while measuring.watcher.is_owed_a_run() and measuring.scheduler.busy:
+            with measuring.limit.lifted():
+                measuring.collect()
 
     def can_pay(self, cases: Sequence[Case]) -> bool:
         new = set(cases) - self._begun

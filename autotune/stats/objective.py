@@ -130,6 +130,8 @@ class Objective:
             expression(limit).check_names(
                 [*metrics, *others, *(OF_DEFAULT + name for name in metrics if self.of_default)]
             )
+            if _is_a_number(expression(limit).tree, others):
+                raise InputError(f"the limit {limit!r} compares nothing; write it like '{self.metric} <= 2'")
 
     def changed(self, minimize: MetricNames, maximize: MetricNames, limits: Iterable[str]) -> "Objective":
         """With what the user gave in place of its own metrics, or of its own limits."""
@@ -231,6 +233,19 @@ class Objective:
     def from_json(cls, data: Mapping[str, Any]) -> "Objective":
         others = tuple((goal["metric"], goal["maximize"]) for goal in data.get("goals", ())[1:])
         return cls(data["metric"], data["maximize"], tuple(data["limits"]), others=others)
+
+
+def _is_a_number(tree: ast.AST, switches: Collection[str]) -> bool:
+    """Whether a limit, or a part of it, is a quantity and not a condition. Any but 0 would count as met."""
+    if isinstance(tree, ast.BoolOp):
+        return any(_is_a_number(part, switches) for part in tree.values)
+    if isinstance(tree, ast.UnaryOp):
+        return not isinstance(tree.op, ast.Not)
+    if isinstance(tree, ast.Name):
+        return tree.id not in switches
+    if isinstance(tree, ast.Constant):
+        return not isinstance(tree.value, bool)
+    return isinstance(tree, ast.BinOp | ast.Call | ast.Attribute)
 
 
 def comparison_sides(limit: str) -> tuple[str, str] | None:

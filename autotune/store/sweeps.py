@@ -83,6 +83,10 @@ class Sweeps:
         folder = self._root / file_name(workload)
         return f"{self._store.revision(workload)}-{folder.stat().st_mtime_ns if folder.exists() else 0}"
 
+    def last_change(self) -> int:
+        """When a sweep of any workload last began, ended or was deleted, in nanoseconds; else 0."""
+        return max((folder.stat().st_mtime_ns for folder in self._root.glob("*/")), default=0)
+
     def all(self) -> list[Sweep]:
         found = [sweep for record in self._store.workloads() for sweep in self.of_workload(record.name)]
         return sorted(found, key=lambda sweep: -sweep.started)

@@ -1,6 +1,8 @@
 """Checks a value given for an input against its declaration."""
 
 import os
+import re
+from collections.abc import Callable, Collection
 from typing import Any
 
 from autotune.core.errors import InputError, shorten
@@ -10,9 +12,15 @@ from autotune.core.values import format_value, is_number, parse_value, plain
 from autotune.space.knobs import Choice
 from autotune.workloads.schema import Input
 
+_WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
-def checked_input(declared: Input, value: Any, *, trusted: bool) -> Any:
-    value, default = plain(value), declared.default
+
+def checked_input(
+    declared: Input, value: Any, *, trusted: bool, recorded: Callable[[], Collection[Any]] = tuple
+) -> Any:
+    """Gives the value as the job takes it. `recorded` gives further texts that need no trust."""
+    value = plain(value)
+    default = declared.default
     if isinstance(value, NumberCell):
         value = _number_in(value) if _takes_numbers(declared) else str(value)
     if declared.choices is not None:
@@ -31,10 +39,26 @@ def checked_input(declared: Input, value: Any, *, trusted: bool) -> Any:
         value = format_value(value)
     # Free text ends up in a command, where it could name any file or option.
     if not trusted and value not in (default, *declared.examples):
-        raise InputError("text is accepted here only if the spec lists it under the input's `choices`")
+        return _recorded_text(declared, value, recorded())
     if declared.path and trusted and value and os.path.exists(os.path.expanduser(value)):  # noqa: PTH110
         return os.path.abspath(os.path.expanduser(value))
     return value
+
+
+def _recorded_text(declared: Input, value: Any, recorded: Collection[Any]) -> Any:
+    if value in recorded:
+        return value
+    # A path is recorded whole, and people type its end. No file is looked at.
+    ending = "/" + str(value).removeprefix("./")
+    paths = {path for path in recorded if declared.path and str(path).endswith(ending)}
+    if len(paths) > 1:
+        raise InputError(f"it may mean any of {shorten(', '.join(sorted(paths)), 300)}; give the whole path")
+    if not paths:
+        raise InputError(
+            "text is accepted here only if the spec lists it under the input's `choices` or `examples`. "
+            "Sweep any other from the command line; its results can then be read here"
+        )
+    return paths.pop()
 
 
 def _takes_numbers(declared: Input) -> bool:
@@ -49,6 +73,11 @@ def _number_in(cell: NumberCell) -> float:
 
 
 def _checked_number(declared: Input, value: Any) -> float:
+    if isinstance(value, str) and _WITH_THOUSANDS.fullmatch(value):
+        # `128,256` may be meant as two values, but no second value is written as in `200,000`.
+        if ",0" not in value:
+            raise InputError(f"{value!r} may be one number or several; give one, without commas")
+        value = value.replace(",", "")
     if isinstance(value, str) and (number := parse_number(value)) is not None:
         value = number
     if not is_number(value) or not abs(value) < 1e300:

@@ -2,9 +2,9 @@
 
 import ast
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -158,8 +158,17 @@ class Workload:
         """None stands for an input that must be given."""
         return {name: masked_input(item.default) for name, item in self.spec.inputs.items()}
 
-    def resolve_inputs(self, given: Mapping[str, Any] | None = None, *, trusted: bool = True) -> Inputs:
-        """Every input, checked. An untrusted caller may give only text that the spec names."""
+    def resolve_inputs(
+        self,
+        given: Mapping[str, Any] | None = None,
+        *,
+        trusted: bool = True,
+        recorded: Callable[[str], Collection[Any]] = lambda name: (),
+    ) -> Inputs:
+        """Every input, checked. An untrusted caller may give only text that the spec names.
+
+        A caller that runs nothing may also allow the values that are `recorded` for an input.
+        """
         declared, inputs = dict(self.spec.inputs), self.default_inputs
         spans_nodes = self.spec.ranks is not None and "nodes" not in declared
         if spans_nodes:
@@ -168,7 +177,10 @@ class Workload:
             if name not in declared:
                 raise unknown_name(f"input of {self.name}", name, declared)
             with naming(f"input {name!r}"):
-                inputs[name] = masked_input(checked_input(declared[name], value, trusted=trusted))
+                known = partial(recorded, name)
+                inputs[name] = masked_input(
+                    checked_input(declared[name], value, trusted=trusted, recorded=known)
+                )
         for name, value in inputs.items():
             if value is None:
                 about = f" ({declared[name].help})" if declared[name].help else ""

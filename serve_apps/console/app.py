@@ -12,6 +12,7 @@ from autotune.facility.audit import Actor
 from autotune.models.history import stamp
 from autotune.reports import markup
 from autotune.session.request import DEMO
+from autotune.store.sweeps import Sweeps
 
 from ..schemas import SessionBody
 from ..service import Service
@@ -28,25 +29,17 @@ from . import (
     results,
     serving,
     sessions,
+    sweeps,
 )
+from .address import Address
 from .events import in_browser, listen
+from .navigation import Navigation
 from .page import Page, Updates, Values
 from .picker import Picker
 
-_TABS = [playground, sessions, approvals, results, serving, dispatch, compare]
-_TABS += [fleet, evaluation, explorer, audit, machine]
+_VIEWS = [sweeps, results, serving, dispatch, compare, sessions, approvals, fleet]
+_VIEWS += [playground, explorer, evaluation, audit, machine]
 _POLL_SECONDS = 1.0
-# Keeps the tab and the job in the address, as `picker.address_of` writes them. Gradio's own keys stay.
-_NOTE_PLACE = """(tab, workload, inputs, machine, settled) => {
-  if (!tab || workload !== settled) return;
-  const address = new URL(location);
-  for (const [key, value] of Object.entries({ tab, workload, inputs, machine })) {
-    address.searchParams.delete(key);
-    if (value) address.searchParams.set(key, value);
-  }
-  history.replaceState(null, "", address);
-  document.title = `${tab}: ${workload} - autotune`;
-}"""
 # On a narrow screen the sidebar would cover what a link leads to.
 _UNCOVER = "() => ({ __type__: 'update', open: innerWidth > 768 })"
 _ICON = (
@@ -57,7 +50,7 @@ _ICON = (
 )
 _BRAND = Markup(f'<div class="at-brand">{_ICON}<h1>autotune</h1></div>')
 _WELCOME = markup.heading("Welcome. Nothing is recorded yet.") + markup.hint(
-    "The demo tunes a small built-in job on this server in about a minute, and fills these tabs."
+    "The demo tunes a small built-in job on this server in about a minute, and shows its result."
 )
 
 
@@ -82,72 +75,61 @@ def _build(service: Service) -> gr.Blocks:
             picker = Picker(service)
             name = gr.Textbox(label="Your name", info="For the audit log", max_lines=1, elem_id="at-name")
         page = Page(service, picker, name)
-        with gr.Tabs() as tabs:
-            for tab in _TABS:
-                with page.tab(tab.TITLE):
-                    if tab is playground:
-                        welcome = _offer_demo(page, tabs)
-                    tab.build(page)
+        navigation = Navigation(page)
+        with gr.Row(visible=False, elem_classes="at-welcome") as welcome:
+            gr.HTML(_WELCOME)
+            demo = gr.Button("Run the demo sweep", variant="primary", scale=0, min_width=230)
+        message = gr.HTML(elem_classes="at-message")
+        with gr.Tabs(elem_id="at-panels") as tabs:
+            for view in _VIEWS:
+                with page.tab(view.TITLE):
+                    view.build(page)
+        address = Address(page, blocks, tabs, navigation.bar)
         in_browser(blocks.load, _UNCOVER, outputs=[sidebar])
-        _keep_place(page, blocks, tabs)
-        _keep_current(page, blocks, welcome)
+        _start_demo_on_click(page, demo, message, address)
+        _keep_name(blocks, name)
+        _keep_current(page, blocks, navigation, welcome)
     return blocks
 
 
-def _offer_demo(page: Page, tabs: gr.Tabs) -> gr.Row:
-    with gr.Row(visible=False, elem_classes="at-welcome") as welcome:
-        gr.HTML(_WELCOME)
-        demo = gr.Button("Run the demo sweep", variant="primary", scale=0, min_width=230)
-    message = gr.HTML(elem_classes="at-message")
-
+def _start_demo_on_click(page: Page, demo: gr.Button, message: gr.HTML, address: Address) -> None:
     def start(_: Values, by: Actor, __: Any) -> Updates:
         asked = SessionBody(
             workload=str(DEMO.target), inputs=dict(DEMO.inputs), budget=DEMO.budget, approved=True
         )
-        job = page.service.start_session(asked, by).job
-        return {
-            **page.picker.show(job),
-            tabs: gr.Tabs(selected=sessions.TITLE),
-            page.open_tab: sessions.TITLE,
-        }
+        return address.go_to({"session": page.service.start_session(asked, by).id})
 
-    page.act(demo.click, start, message, outputs=[*page.picker.outputs, tabs, page.open_tab])
-    return welcome
+    page.act(demo.click, start, message, outputs=address.outputs)
 
 
-def _keep_place(page: Page, blocks: gr.Blocks, tabs: gr.Tabs) -> None:
-    picker, name = page.picker, page.name
+def _keep_name(blocks: gr.Blocks, name: gr.Textbox) -> None:
+    """It is the token's name, or else what was last typed in this browser."""
 
-    def arrive(request: gr.Request) -> Updates:
-        query = dict(request.query_params)
-        titles = {title.lower(): title for title in page.tabs}
-        tab = titles.get(query.get("tab", "").lower(), playground.TITLE)
-        updates = picker.choose(query.get("workload"), query.get("inputs"), query.get("machine"))
-        if token_name := request.request and request.request.user:
-            updates[name] = gr.update(value=token_name, label="Signed in as", info="", interactive=False)
-        return {**updates, tabs: gr.Tabs(selected=tab), page.open_tab: tab}
+    def signed_in(request: gr.Request) -> Any:
+        token_name = request.request and request.request.user
+        if not token_name:
+            return gr.skip()
+        return gr.update(value=token_name, label="Signed in as", info="", interactive=False)
 
-    listen(blocks.load, arrive, outputs=[*picker.outputs, name, tabs, page.open_tab])
-    in_browser(
-        [page.open_tab.change, *picker.changes], _NOTE_PLACE, [page.open_tab, *picker.fields, picker.settled]
-    )
+    listen(blocks.load, signed_in, outputs=[name])
     in_browser(blocks.load, "(name) => name || localStorage.autotuneName || ''", [name], [name])
     in_browser(name.change, "(name) => { localStorage.autotuneName = name }", [name])
 
 
-def _keep_current(page: Page, blocks: gr.Blocks, welcome: gr.Row) -> None:
-    facility, store, picker = page.service.facility, page.service.store, page.picker
-    queue_tab = page.tabs[approvals.TITLE]
+def _keep_current(page: Page, blocks: gr.Blocks, navigation: Navigation, welcome: gr.Row) -> None:
+    facility = page.service.facility
+    store = page.service.store
+    picker = page.picker
 
     def poll(values: Values) -> Any:
-        revision, milestone = str(facility.revision), f"{store.last_change()} {stamp(store.home / 'plugins')}"
+        revision = str(facility.revision)
+        milestone = f"{store.last_change()} {Sweeps(store).last_change()} {stamp(store.home / 'plugins')}"
         if (revision, milestone) == (values[page.revision], values[page.milestone]):
             return gr.skip()
-        waiting = len(facility.approvals("pending"))
         return {
             page.revision: revision,
             page.milestone: milestone,
-            queue_tab: gr.update(label=f"{approvals.TITLE} ({waiting})" if waiting else approvals.TITLE),
+            navigation.waiting: str(len(facility.approvals("pending"))),
             welcome: gr.update(visible=not (store.last_change() or facility.open_sessions())),
         }
 
@@ -155,7 +137,7 @@ def _keep_current(page: Page, blocks: gr.Blocks, welcome: gr.Row) -> None:
         [blocks.load, gr.Timer(_POLL_SECONDS).tick],
         poll,
         [page.revision, page.milestone],
-        [page.revision, page.milestone, queue_tab, welcome],
+        [page.revision, page.milestone, navigation.waiting, welcome],
         trigger_mode="once",
     )
     # Also after `settled`, so that the last answer is never about the workload before.

@@ -8,28 +8,29 @@ from markupsafe import Markup
 from autotune.core.values import format_config
 from autotune.facility.audit import Actor
 from autotune.facility.policy import ApprovalPolicy, Level
-from autotune.facility.state import Approval
-from autotune.facility.wording import expectation
+from autotune.facility.state import Approval, Session
 from autotune.reports import markup
-from autotune.reports.labels import clock
+from autotune.reports.labels import clock, jobs_name
 
+from . import links
+from .estimates import estimate_tiles
 from .page import Page, Updates, Values, View, button, clickable_html
 
-TITLE = "Approvals"
+TITLE = links.APPROVALS
 _MOST_LISTED = 30
 
 
-def _card(approval: Approval, requested_by: str) -> Markup:
+def _card(approval: Approval, asking: Session) -> Markup:
     evidence = approval.evidence
+    session = links.link(approval.session, links.SESSIONS, session=approval.session)
     figures = {
         "Confidence": f"{evidence['confidence']:.0%}",
-        "Expected": expectation(evidence["expected"]),
-        "Failure risk": None if evidence["failure_risk"] is None else f"{evidence['failure_risk']:.0%}",
-        "Session": f"{approval.session} by {requested_by}",
+        **estimate_tiles(evidence["expected"], evidence["failure_risk"]),
+        "Session": markup.join(session, f" by {asking.requested_by}"),
         "Expires (UTC)": clock(approval.expires),
     }
     return markup.card(
-        markup.heading(markup.join(f"{approval.job} ", markup.badge(approval.level))),
+        markup.heading(markup.join(f"{jobs_name(asking.jobs)} ", markup.badge(approval.level))),
         markup.chips(approval.config),
         markup.tiles(figures),
         markup.bullets([f"it waits because {approval.reason}", *evidence["reasons"]]),
@@ -61,7 +62,8 @@ def _history(decided: list[Approval]) -> Markup:
     ]
     headings = ["Time (UTC)", "Job", "Move", "Outcome", "By", "Note"]
     return markup.join(
-        rows and markup.heading("Latest decisions") + markup.table(headings, rows, of=len(decided))
+        rows and markup.heading("Latest decisions") + markup.table(headings, rows, of=len(decided)),
+        len(decided) > _MOST_LISTED and links.link("The audit log has the older ones", links.AUDIT),
     )
 
 
@@ -79,7 +81,7 @@ def build(page: Page) -> None:
         pending = sorted(
             (a for a in approvals if a.state == "pending"), key=lambda a: a.level != Level.ESCALATE
         )
-        cards = (_card(approval, facility.session(approval.session).requested_by) for approval in pending)
+        cards = (_card(approval, facility.session(approval.session)) for approval in pending)
         return {
             queue: markup.join(*cards)
             or markup.empty("No move is waiting", _policy(page.service.settings.policy)),

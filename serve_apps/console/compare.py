@@ -1,18 +1,16 @@
 """Compare: the chosen job on two machines, side by side."""
 
-from dataclasses import replace
-
 import gradio as gr
 
-from autotune.jobs.answers import swept_objectives
 from autotune.reports import machines, markup
 from autotune.reports.results import Results
 from autotune.reports.verdict_words import conclusion
 
+from . import links
 from .page import Page, Updates, Values, View, keep_or_first, new_plot, plot_or_hide
-from .refusals import Nothing, no_runs
+from .refusals import Nothing, no_runs, reworded_verdict
 
-TITLE = "Compare"
+TITLE = links.COMPARE
 
 
 def build(page: Page) -> None:
@@ -20,13 +18,14 @@ def build(page: Page) -> None:
     with view.body:
         against = gr.Dropdown([], label="Against machine", allow_custom_value=True)
         transfer = gr.HTML()
-        cards = gr.HTML(elem_classes="at-side-by-side")
+        cards = gr.HTML()
         with gr.Row():
             agreement, ranking = new_plot(), new_plot()
+    page.keep_in_address(against=against)
 
     def draw(values: Values) -> Updates:
         job = page.picker.open(values)
-        here = Results(job := replace(job, objective=swept_objectives(job)[0]))
+        here = Results(job)
         if not here.runs:
             raise no_runs(job, TITLE)
         if not here.verdict.best:
@@ -42,10 +41,11 @@ def build(page: Page) -> None:
             )
         name, update = keep_or_first(values[against], [*others, *sorted({*names} - {*listed})])
         pair = [here, others[name]]
+        bests = (each.summary(f"Best on {each.job.job.machine}", reworded_verdict) for each in pair)
         return {
             against: update,
             transfer: machines.transfer_table(pair),
-            cards: markup.join(*(each.summary(f"Best on {each.job.job.machine}") for each in pair)),
+            cards: markup.side_by_side(markup.join(*bests)),
             agreement: plot_or_hide(machines.agreement_plot(*pair)),
             ranking: machines.ranking_plot([here, *others.values()], [job.job.machine, name], len(names) + 1),
         }

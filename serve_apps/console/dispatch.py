@@ -9,11 +9,13 @@ from autotune.reports.dispatch import DispatchMap, file_name
 from autotune.tables.table import MOST_CONFIGS, SUFFIXES
 
 from ..api import MOST_TABLE_CONFIGS
+from . import links
 from .events import hidden_text, in_browser, show_meanwhile
 from .page import Page, Updates, Values, View, keep_or_first, new_plot, plot_or_hide
 from .refusals import Nothing, no_runs
+from .typed import number_in
 
-TITLE = "Dispatch"
+TITLE = links.DISPATCH
 # Fitting a table to more inputs takes many seconds of a machine that may be timing runs, so it is asked for.
 _MOST_INPUTS_UNASKED = 200
 
@@ -26,11 +28,12 @@ def build(page: Page) -> None:
         summary = gr.HTML()
         fit = gr.Button("Fit the table", variant="primary", elem_classes="at-fit", visible=False)
         with gr.Row():
-            most = gr.Number(MOST_CONFIGS, label="Most configurations in it", precision=0)
+            most = gr.Textbox(str(MOST_CONFIGS), label="Most configurations in it", max_lines=1)
             across = gr.Dropdown([], label="Map: across", allow_custom_value=True)
             up = gr.Dropdown([], label="Map: up", allow_custom_value=True)
         picture = new_plot()
         details = gr.HTML()
+    page.keep_in_address(most=most, across=across, up=up)
 
     def without_table(text: object, offer: bool = False) -> Updates:
         hidden = dict.fromkeys([across, up, picture], gr.update(visible=False))
@@ -38,7 +41,9 @@ def build(page: Page) -> None:
 
     def draw(values: Values) -> Updates:
         job = page.picker.open(values)
-        workload, machine, limit = job.job.workload, job.job.machine, values[most]
+        workload = job.job.workload
+        machine = job.job.machine
+        limit = number_in(values[most] or "")
         inputs = [count.job.inputs for count in job.store.jobs(workload) if count.job.machine == machine]
         if not inputs:
             raise no_runs(job, TITLE)
@@ -59,12 +64,12 @@ def build(page: Page) -> None:
         first, first_update = keep_or_first(values[across], drawn.axes)
         second, second_update = keep_or_first(values[up], drawn.axes, but=first)
         query = urlencode({"workload": workload, "machine": machine, "most_configs": limit})
-        links = (
+        downloads = (
             markup.download(f"Download {end}", f"/v1/table?{query}&format={end[1:]}", file_name(job.job, end))
             for end in SUFFIXES
         )
         return {
-            summary: markup.join(heading, drawn.summary(), *links),
+            summary: markup.join(heading, drawn.summary(), *downloads),
             fit: gr.update(visible=False),
             across: first_update | {"visible": len(drawn.axes) > 1},
             up: second_update | {"visible": len(drawn.axes) > 1},

@@ -13,10 +13,11 @@ from autotune.facility.audit import Actor
 from autotune.learning.replay import last_replays
 from autotune.reports import drawing, markup
 
+from . import links
 from .events import show_meanwhile
 from .page import Page, Updates, Values, View, new_plot, plot_or_hide
 
-TITLE = "Evaluation"
+TITLE = links.EVALUATION
 _SYSTEMS = {"system1": "System 1", "system2": "System 2"}
 _FIGURES = {
     "percent_of_best": ("Speed of its picks, against the best", "{:.1f}%"),

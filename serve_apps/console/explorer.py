@@ -12,13 +12,15 @@ from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job
 from autotune.core.values import Config, format_config
 from autotune.facility.wording import expectation
+from autotune.jobs.answers import prediction
 from autotune.reports import drawing, markup
 
+from . import links
 from .knobs import KnobForm
 from .page import Page, Updates, Values, View, new_plot, plot_or_hide
 from .refusals import problem
 
-TITLE = "Model explorer"
+TITLE = links.EXPLORER
 _MOST_JOBS = 20
 _MOST_MOVES = 16
 
@@ -32,7 +34,10 @@ def _grounds(pick: Decision, config: Config, measured: int) -> Markup:
         markup.heading("Why System 1 picks this"),
         markup.chips(pick.config),
         markup.bullets(
-            [*pick.reasons, *(f"it expects {text}" for text in [expectation(pick.expected)] if text)]
+            [
+                *pick.reasons,
+                *(f"the model's estimate is {text}" for text in [expectation(pick.expected)] if text),
+            ]
         ),
         measured and markup.hint(outweighed),
         config != pick.config and markup.notice("What follows is about your configuration, not the pick."),
@@ -49,8 +54,15 @@ def _members(members: list[dict[str, Any]], config: Config) -> Markup:
         for number, member in enumerate(members, 1)
     )
     return markup.table(
-        ["Member", "This configuration's speed, against the best", "Its own pick differs in"], rows
+        ["Member", "Its estimate of this configuration's speed, against the best", "Its own pick differs in"],
+        rows,
     )
+
+
+def _speed_there(job: dict[str, Any]) -> Markup:
+    if job["measured"]:
+        return markup.bar(job["relative_speed"])
+    return markup.remarked(markup.estimated(f"{job['relative_speed']:.0%}"), "not run there")
 
 
 def _jobs(jobs: list[dict[str, Any]], config: Config) -> Markup:
@@ -63,13 +75,13 @@ def _jobs(jobs: list[dict[str, Any]], config: Config) -> Markup:
             Job(job["workload"], job["inputs"], job["machine"]),
             f"{job['runs']:,}",
             markup.bar(job["weight"]),
-            markup.bar(job["relative_speed"]),
-            markup.changes(job["best"], config, "nothing"),
+            _speed_there(job),
+            markup.changes(job["best"], config, "nothing") if job["best"] else markup.muted("none is valid"),
         ]
         for job in sorted(jobs, key=lambda job: -job["weight"])[:_MOST_JOBS]
     )
     return markup.table(
-        ["Job", "Runs", "Weight", "This configuration's speed there", "The best there differs in"],
+        ["Job", "Runs", "Weight", "This configuration's speed there", "The best run there differs in"],
         rows,
         of=len(jobs),
     )
@@ -120,7 +132,7 @@ def build(page: Page) -> None:
     def draw(values: Values) -> Updates:
         job = page.picker.open(values)
         tuner = job.tuner()
-        pick = tuner.predict()
+        pick = prediction(job)
         config, form = knobs.settled(values, job, pick.config)
         try:
             config = job.space.complete(config)
@@ -137,7 +149,7 @@ def build(page: Page) -> None:
             not model
             and markup.empty(
                 "The step model is not trained",
-                "Retrain, on the Evaluation tab, keeps one only if it does better on held-out jobs.",
+                "Retrain, under Evaluation, keeps one only if it does better on held-out jobs.",
             ),
         )
         return {
@@ -147,4 +159,6 @@ def build(page: Page) -> None:
             layers: plot_or_hide(_layers(model, config) if model else None),
         }
 
-    view.draw_with(draw, [grounds, parts, layers], controls=[knobs.box], of_job=True)
+    view.draw_with(
+        draw, [grounds, parts, layers], controls=[knobs.box], follows=[page.milestone.change], of_job=True
+    )

@@ -11,11 +11,11 @@ from autotune.core.job import Machine
 from autotune.core.values import format_config, format_seconds
 from autotune.reports import markup
 
-from .events import hidden_text, listen
+from . import links
 from .machine import accelerators
-from .page import Page, Updates, Values, View, button, clickable_html
+from .page import Page, Updates, Values, View
 
-TITLE = "Fleet"
+TITLE = links.FLEET
 
 
 def _machines(nodes: list[dict[str, Any]]) -> Markup:
@@ -43,7 +43,7 @@ def _remark(task: dict[str, Any]) -> object:
 def _tasks(tasks: list[dict[str, Any]]) -> Markup:
     rows = (
         [
-            button(task["id"], task["id"], style="at-link"),
+            links.link(task["id"], TITLE, task=task["id"]),
             f"{task['workload']} {format_config(task['inputs'])}",
             task["machine"],
             markup.chips(task["config"] or {}),
@@ -55,12 +55,18 @@ def _tasks(tasks: list[dict[str, Any]]) -> Markup:
     return markup.table(["Task", "Job", "Machine", "Configuration", "State", "Remark"], rows)
 
 
+def _expected_time(offer: dict[str, Any]) -> Markup:
+    if offer.get("assumed"):
+        return markup.muted("unknown")
+    return markup.estimated(offer["seconds"] and format_seconds(offer["seconds"]))
+
+
 def _placement(task: dict[str, Any]) -> Markup:
     rows = (
         [
             offer["machine"],
             offer["node"],
-            markup.unbroken(format_seconds(offer["seconds"])) if offer["seconds"] else "",
+            _expected_time(offer),
             offer["reason"] or markup.badge("chosen"),
         ]
         for offer in task["placement"]
@@ -71,10 +77,10 @@ def _placement(task: dict[str, Any]) -> Markup:
 
 def build(page: Page) -> None:
     # Empty means the latest.
-    shown = hidden_text()
+    shown = page.selection("task")
     view = View(page, TITLE)
     with view.body:
-        content = clickable_html()
+        content = gr.HTML()
         refresh = gr.Button("Refresh", size="sm", elem_classes="at-fit")
 
     def draw(values: Values) -> Updates:
@@ -88,10 +94,4 @@ def build(page: Page) -> None:
             sections.append(markup.empty("No tasks yet", markup.code("autotune submit JOB") + advice))
         return {content: markup.join(*sections)}
 
-    def choose(event: gr.EventData) -> str:
-        return str(event.id)
-
-    view.draw_with(
-        draw, [content], inputs=[shown], follows=[refresh.click, shown.change, page.milestone.change]
-    )
-    listen(content.click, choose, outputs=[shown])
+    view.draw_with(draw, [content], inputs=[shown], follows=[refresh.click, page.milestone.change])

@@ -16,6 +16,7 @@ const field = ({ name, span, options, value }, index) => {
   control.onchange = () => {
     const state = JSON.parse(props.value);
     state.fields[index].value = control.value;
+    state.edited = true;
     props.value = JSON.stringify(state);
     trigger("input");
   };

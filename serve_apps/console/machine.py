@@ -14,9 +14,10 @@ from autotune.measure.machine import this_machine
 from autotune.reports import markup
 
 from ..settings import Settings
+from . import links
 from .page import Page, Updates, Values, View
 
-TITLE = "Machine"
+TITLE = links.MACHINE
 # Each costs a read of its runs. The sidebar offers them all.
 _MOST_RECORDED = 20
 

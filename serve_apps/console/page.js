@@ -1,4 +1,4 @@
-// What holds for the whole page: that it is busy, that it has lost its server, and that plots fit.
+// What holds for the whole page: that it is busy, that it has lost its server, what Enter does, and that plots fit.
 (() => {
   const send = window.fetch;
   let waiting = 0;
@@ -35,6 +35,27 @@
       count(-1);
     }
   };
+
+  // The controls that a person has set, and that therefore stand in the address. See address.py.
+  window.atChosen = new Set();
+
+  // On Enter, Gradio takes the first choice that holds the typed text: `size=204` would give `size=2048`.
+  // Leaving the field takes the text as it is. After an arrow key, Enter takes the choice that it marked.
+  let isTyped = false;
+  document.addEventListener("input", () => (isTyped = true), true);
+  document.addEventListener("focusin", () => (isTyped = false), true);
+  document.addEventListener(
+    "keydown",
+    (event) => {
+      if (!event.target.matches?.(".secondary-wrap input")) return;
+      if (event.key === "ArrowUp" || event.key === "ArrowDown") isTyped = false;
+      if (event.key !== "Enter" || !isTyped) return;
+      event.stopPropagation();
+      event.preventDefault();
+      event.target.blur();
+    },
+    true,
+  );
 
   // Plotly follows only the window's size, not that of a plot whose neighbour or sidebar came or went.
   const fit = new ResizeObserver((entries) => {

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import gradio as gr
@@ -25,7 +26,8 @@ Updates = dict[Any, Any]
 # Sends what a clicked element holds in its data- attributes to the handlers of `click`.
 _SEND_CLICKS = """element.addEventListener("click", (event) => {
   const button = event.target.closest("button[data-id]");
-  if (!button || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
+  // The second click of a double click could land on the next move's button.
+  if (!button || event.detail > 1 || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
   trigger("click", { ...button.dataset });
 });"""
 
@@ -58,6 +60,17 @@ def button(label: str, item: str, action: str = "", style: str = "", confirm: st
     return template.format(style, item, action, confirm, label)
 
 
+@dataclass(frozen=True)
+class Kept:
+    """A component whose value stands in the address of its view."""
+
+    tab: str
+    key: str
+    box: Any
+    # A selection, such as a session, is empty unless the address has it. A control keeps its value.
+    is_selection: bool
+
+
 class Page:
     def __init__(self, service: Service, picker: Picker, name: gr.Textbox) -> None:
         self.service, self.picker, self.name = service, picker, name
@@ -66,7 +79,20 @@ class Page:
         self.revision = hidden_text()
         # Changes when a sweep or an import begins or ends. Redrawing at each run would disturb the timings.
         self.milestone = hidden_text()
-        self.tabs: dict[str, gr.Tab] = {}
+        # The query of the last link that was followed, as JSON.
+        self.linked = hidden_text("{}")
+        self.titles: list[str] = []
+        self.kept: list[Kept] = []
+
+    def selection(self, key: str) -> gr.Textbox:
+        """Makes a hidden text that links set, for the view that is being built."""
+        box = hidden_text()
+        self.kept.append(Kept(self.titles[-1], key, box, is_selection=True))
+        return box
+
+    def keep_in_address(self, **controls: Any) -> None:
+        """For the view that is being built."""
+        self.kept += [Kept(self.titles[-1], key, box, is_selection=False) for key, box in controls.items()]
 
     def actor(self, values: Values, request: gr.Request) -> Actor:
         token_name = request.request.user if request.request else None
@@ -76,9 +102,9 @@ class Page:
 
     @contextmanager
     def tab(self, title: str) -> Iterator[None]:
-        with gr.Tab(title, id=title, render_children=True) as self.tabs[title]:
+        self.titles.append(title)
+        with gr.Tab(title, id=title, render_children=True):
             yield
-        in_browser(self.tabs[title].select, f"() => {title!r}", outputs=[self.open_tab])
 
     def fill(
         self,
@@ -159,7 +185,7 @@ class View:
 
         # A text field's `input` can come before its value. Others' `change` would also follow each draw.
         edits = (box.change if isinstance(box, gr.Textbox | gr.Number) else box.input for box in controls)
-        triggers = [page.open_tab.change, *follows, *edits]
+        triggers = [page.open_tab.change, page.linked.change, *follows, *edits]
         is_due = f"tab === {self._title!r}" + " && (workload ?? '') === settled" * of_job
         in_browser(
             [*triggers, *(picker.changes if of_job else ())],

@@ -1,14 +1,15 @@
-"""The sidebar: which job the tabs show."""
+"""The sidebar: which job the views show."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import gradio as gr
+from pydantic import ValidationError
 
 from autotune.core.errors import AutotuneError, InputError
 from autotune.core.job import Job
-from autotune.core.values import format_value
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.names import find_workload, known_names
 from autotune.measure.machine import this_machine
@@ -18,12 +19,9 @@ from autotune.session.request import DEMO
 from ..schemas import JobBody
 from ..service import Service
 from .events import hidden_text, listen
+from .links import pairs_text
 
 _MOST_CHOICES = 200
-
-
-def pairs_text(values: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={shlex.quote(format_value(value))}" for name, value in values.items())
 
 
 def parse_pairs(text: str | None) -> dict[str, str]:
@@ -36,11 +34,6 @@ def parse_pairs(text: str | None) -> dict[str, str]:
     if len(pairs := dict(word.split("=", 1) for word in words)) < len(words):
         raise InputError("--input names one input twice")
     return pairs
-
-
-def address_of(job: Job, tab: str) -> dict[str, str]:
-    """The query of a link to this tab and job."""
-    return {"tab": tab, "workload": job.workload, "inputs": pairs_text(job.inputs), "machine": job.machine}
 
 
 class Picker:
@@ -67,6 +60,14 @@ class Picker:
     def open(self, values: Mapping[Any, Any]) -> OpenJob:
         return self._service.open(JobBody(**self.job(values)))
 
+    def matcher(self, values: Mapping[Any, Any]) -> Callable[[Job], bool]:
+        """Gives a test for whether a job is the chosen one. It works even if the spec cannot be read."""
+        chosen = {(values[self.workload], values[self.inputs] or "", values[self.machine])}
+        with suppress(AutotuneError, ValidationError):
+            opened = self.open(values).job
+            chosen.add((opened.workload, pairs_text(opened.inputs), opened.machine))
+        return lambda job: (job.workload, pairs_text(job.inputs), job.machine) in chosen
+
     def _follow(self, values: Mapping[Any, Any]) -> Any:
         if (name := str(values[self.workload] or "")) == values[self.settled]:
             return gr.skip()
@@ -84,6 +85,9 @@ class Picker:
             return self.show(job) if (job := self._first_job()) else self.choose(self._recorded_names()[0])
         jobs, (description, declared) = self._jobs(name), self._declared(name)
         fitting = [job for job in jobs if machine in (None, job.machine)]
+        # An address that names a machine is a whole one, so it may be of a job that has no inputs.
+        if inputs is None and machine is not None and any(not job.inputs for job in fitting):
+            inputs = ""
         if inputs is None:
             inputs = pairs_text(next(iter([*(job.inputs for job in fitting[:1] or jobs[:1]), *declared]), {}))
         if machine is None:
@@ -93,7 +97,7 @@ class Picker:
         updates = {
             box: update | {"value": chosen[box]} for box, update in self._choices(jobs, declared).items()
         }
-        updates[self.inputs]["visible"] = bool(inputs or any(declared) or any(job.inputs for job in jobs))
+        updates[self.inputs]["visible"] = bool(inputs or declared or any(job.inputs for job in jobs))
         return {**updates, self.about: markup.hint(description), self.settled: name}
 
     def refresh(self, values: Mapping[Any, Any]) -> Any:
@@ -103,7 +107,7 @@ class Picker:
         return self._choices(self._jobs(name), self._declared(name)[1])
 
     def _choices(self, jobs: list[Job], declared: list[dict[str, Any]]) -> dict[Any, Any]:
-        listed = [*declared, *(job.inputs for job in jobs[:_MOST_CHOICES])]
+        listed = [*filter(None, declared), *(job.inputs for job in jobs[:_MOST_CHOICES])]
         texts = sorted(set(map(pairs_text, listed)), key=lambda text: (len(text), text))
         offered = (
             "Choose" if len(jobs) <= _MOST_CHOICES else f"Choose from {len(texts)} of {len(jobs):,} jobs"
@@ -135,11 +139,13 @@ class Picker:
         return None if names else Job(str(DEMO.target), dict(DEMO.inputs), this_machine().name)
 
     def _declared(self, name: str) -> tuple[str, list[dict[str, Any]]]:
-        """The spec's description, and its default and example inputs."""
+        """The spec's description, and its default and example inputs if it has any."""
         try:
             spec = find_workload(name, self._service.store, trusted=False).spec
         except AutotuneError:
             return "Known only from its recorded runs." if self._service.store.workload(name) else "", []
         defaults = {key: item.default for key, item in spec.inputs.items()}
         examples = [{**defaults, key: value} for key, item in spec.inputs.items() for value in item.examples]
-        return spec.description, [defaults, *examples]
+        # An input that must be given has no value to offer.
+        rows = [defaults, *examples] if spec.inputs else []
+        return spec.description, [{k: v for k, v in row.items() if v is not None} for row in rows]

@@ -8,9 +8,8 @@ from markupsafe import Markup
 
 from autotune.core.decision import Decision
 from autotune.core.errors import InputError
-from autotune.core.values import Config
+from autotune.core.values import Config, key_of
 from autotune.facility.policy import ApprovalPolicy, Level
-from autotune.facility.wording import expectation
 from autotune.jobs.answers import prediction
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup
@@ -18,12 +17,14 @@ from autotune.reports.card import what_to_run
 from autotune.reports.commands import shell_command
 
 from ..schemas import AskBody
+from . import links
+from .estimates import estimate_tiles, result_text
 from .events import in_browser, show_meanwhile
 from .knobs import KnobForm
 from .page import Page, Updates, Values, View
 from .refusals import problem
 
-TITLE = "Playground"
+TITLE = links.PLAYGROUND
 _MOST_OPTIONS = 8
 _BEFORE_ASKING = markup.hint("Questions start from the configuration above. Asking runs nothing.")
 _IN_A_SESSION = {
@@ -34,34 +35,43 @@ _IN_A_SESSION = {
 
 
 def _pick(job: OpenJob, pick: Decision, policy: ApprovalPolicy) -> Markup:
+    measured = {key_of(run.config): run for run in job.runs()}
     figures = {
-        "Chance within 5% of best": f"{pick.confidence:.0%}",
-        "Expected": expectation(pick.expected),
-        "Failure risk": None if pick.failure_risk is None else f"{pick.failure_risk:.0%}",
+        "Chance within 5% of best": f"{pick.confidence:.0%}" if pick.expected else markup.muted("unknown"),
+        **estimate_tiles(pick.expected, pick.failure_risk, measured.get(key_of(pick.config))),
         "In a session": _IN_A_SESSION[policy.judge(pick)[0]],
     }
     rows = [
-        [markup.changes(other["config"], pick.config), markup.unbroken(expectation(other.get("expected")))]
+        [
+            markup.changes(other["config"], pick.config),
+            result_text(other.get("expected"), measured.get(key_of(other["config"]))),
+        ]
         for other in pick.runners_up[:_MOST_OPTIONS]
     ]
     return markup.card(
         markup.heading(
             markup.join("System 1's pick ", markup.badge("familiar" if pick.familiar else "unfamiliar"))
         ),
+        markup.hint(f"The likeliest best configuration of {job.job}, for the {job.objective}."),
         job.objective.several
-        and markup.hint(f"This tab looks at {job.objective.metric} alone. Results has the frontier."),
+        and markup.hint(f"This view looks at {job.objective.metric} alone. Results has the frontier."),
         markup.chips(pick.config),
         markup.tiles(figures),
         markup.bullets(pick.reasons),
         what_to_run(pick.config, shell_command(job, pick.config)),
-        rows and markup.table(["Runners-up differ in", "Expected"], rows),
+        rows and markup.table(["Runners-up differ in", "Result"], rows),
     )
 
 
 def _moves(decision: Decision, origin: Config) -> Markup:
     options = sorted(decision.options, key=lambda option: -option["probability"])
+    # Where nothing is known, every option has the same share, and that is no chance of being right.
+    is_guess = decision.expected is None and len({round(o["probability"], 6) for o in options}) == 1
     rows = [
-        [markup.changes(o["config"], origin, "Stop here"), markup.bar(o["probability"])]
+        [
+            markup.changes(o["config"], origin, "Stop here"),
+            markup.muted("unknown") if is_guess else markup.bar(o["probability"]),
+        ]
         for o in options[:_MOST_OPTIONS]
     ]
     return markup.join(
@@ -92,7 +102,10 @@ def build(page: Page) -> None:
                 pick = gr.HTML()
                 again = gr.Button("Predict again", size="sm", elem_classes="at-fit")
             with gr.Column(min_width=400), gr.Column(elem_classes="at-card"):
-                gr.HTML(markup.heading("System 2's next move") + markup.hint("From this configuration:"))
+                gr.HTML(
+                    markup.heading("System 2's next move")
+                    + markup.hint("The best single change from this configuration:")
+                )
                 knobs = KnobForm()
                 moves = gr.HTML()
         with gr.Column(elem_classes="at-card"):
@@ -125,7 +138,9 @@ def build(page: Page) -> None:
         asked = AskBody(**picker.job(values), question=(values[question] or "").strip(), config=config)
         return _answer(service.ask(asked), asked)
 
-    view.draw_with(draw, [pick, moves], controls=[knobs.box], follows=[again.click], of_job=True)
+    view.draw_with(
+        draw, [pick, moves], controls=[knobs.box], follows=[again.click, page.milestone.change], of_job=True
+    )
     in_browser([knobs.box.input, *picker.changes], f"() => {json.dumps(_BEFORE_ASKING)}", outputs=[answer])
     asking = [question.submit, send.click]
     show_meanwhile(asking, answer, "Thinking. The first question takes longer: it loads a model.")

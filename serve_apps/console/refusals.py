@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-from urllib.parse import urlencode
 
 from markupsafe import Markup
 from pydantic import ValidationError
@@ -11,14 +11,15 @@ from pydantic import ValidationError
 from autotune.core.errors import AutotuneError
 from autotune.jobs.jobs import OpenJob
 from autotune.reports import markup
+from autotune.stats.verdict import Verdict
 
-from .picker import address_of
+from . import links
 
 # Each field's label, by its name in a request. That is also its option's name on the command line.
 LABELS = {
     "workload": "Workload",
     "input": "Inputs",
-    "inputs": "Inputs",
+    "inputs": "Many inputs",
     "machine": "Machine",
     "question": "Question",
     "budget": "Most configurations",
@@ -27,7 +28,10 @@ LABELS = {
     "maximize": "Maximise",
     "limit": "Limits",
     "limits": "Limits",
-    "fresh": "Measure afresh",
+    "fresh": "Leave them out",
+    "resume": "Count them as measured",
+    "one_config": "One setting for all",
+    "worst_case": "One setting, judged by its worst input",
 }
 _COMPLAINTS = {
     "string_too_short": "is empty",
@@ -52,8 +56,15 @@ def reworded(text: str, labels: Mapping[str, str] = LABELS) -> str:
     return re.sub(r"(?<![\w'\"=-])--([a-z][a-z-]*)", field, text)
 
 
+def reworded_verdict(verdict: Verdict) -> Verdict:
+    """Its warnings name the form's fields, where the form has one for an option."""
+    return replace(verdict, doubts=[replace(doubt, text=reworded(doubt.text)) for doubt in verdict.doubts])
+
+
 def _complaint(error: Any) -> str:
     name = str(error["loc"][0]) if error["loc"] else "The request"
+    if name == "inputs" and "rows" not in error["loc"]:
+        name = "input"
     words = _COMPLAINTS.get(error["type"], "cannot have this value").format(**error.get("ctx", {}))
     return f"“{LABELS.get(name, name)}” {words}."
 
@@ -75,12 +86,12 @@ def no_runs(job: OpenJob, tab: str) -> Nothing:
     elif others := sorted(recorded, key=lambda other: other.machine != job.job.machine):
         lead, names = "It ran with other inputs: ", list(map(str, others[:_MOST_OFFERED]))
     else:
+        start = links.link("Start a session", links.SESSIONS)
         return Nothing(
-            title, "Start a session for it on the Sessions tab, or import a file on the Results tab."
+            title, markup.join(start, " for it, or ", links.link("import a file", links.RESULTS), ".")
         )
-    links = (
-        Markup('<a href="?{}">{}</a>').format(urlencode(address_of(other, tab)), name)
-        for other, name in zip(others[:_MOST_OFFERED], names, strict=False)
+    offered = (
+        links.link(name, tab, other) for other, name in zip(others[:_MOST_OFFERED], names, strict=False)
     )
     rest = len(others) - _MOST_OFFERED
-    return Nothing(title, markup.join(lead, Markup(", ").join(links), rest > 0 and f", and {rest:,} more"))
+    return Nothing(title, markup.join(lead, Markup(", ").join(offered), rest > 0 and f", and {rest:,} more"))

@@ -1,5 +1,6 @@
 """Serving: the curves of a ramp, the frontier of two metrics under a limit, and power traces side by side."""
 
+import json
 import math
 from dataclasses import replace
 from typing import Any
@@ -9,25 +10,27 @@ from markupsafe import Markup
 
 from autotune.core.errors import InputError
 from autotune.core.values import format_config
-from autotune.jobs.answers import swept_objectives
 from autotune.reports import markup, plots
 from autotune.reports.card import point_tiles, what_to_run
 from autotune.reports.commands import shell_command
 from autotune.reports.curves import curve_plot
 from autotune.reports.results import Results
-from autotune.reports.tradeoff import TradeOff, metrics_of
+from autotune.reports.tradeoff import TradeOff, metrics_of, stated_limit
 from autotune.stats.capacity import at_its_level
 from autotune.stats.points import Point
 
+from . import links
 from .events import hidden_text
 from .page import Page, Updates, Values, View, new_plot, plot_or_hide
-from .refusals import Nothing, no_runs, problem
+from .refusals import Nothing, no_runs, problem, reworded_verdict
+from .typed import value_of_metric
 
-TITLE = "Serving"
+TITLE = links.SERVING
 _TRACES_AT_FIRST = 6
+_LIMIT = "Limit on it"
 _HOW_TO_FILL = (
-    "This tab needs runs with several metrics, such as latency, throughput and energy. Sweep vllm or "
-    "llama-server, or import an ML.ENERGY file on the Results tab, and choose it on the left."
+    "This view needs runs with several metrics, such as latency, throughput and energy. Sweep vllm or "
+    "llama-server, or import an ML.ENERGY file under Results."
 )
 
 
@@ -49,31 +52,73 @@ def _choice(results: Results, trade_off: TradeOff) -> Markup:
     )
 
 
-def _limit(text: str | None) -> float | None:
-    try:
-        limit = float(text) if text and text.strip() else None
-    except ValueError:
-        limit = math.nan
-    if limit is not None and not math.isfinite(limit):
-        raise InputError("“Limit on it” must be a number, like 50.")
-    return limit
+def _swept(results: Results, trade_off: TradeOff) -> Results | None:
+    """The job's results for what is asked, if a sweep has decided that."""
+    if trade_off.objective.key != results.objective.key:
+        results = Results(replace(results.job, objective=trade_off.objective))
+    return None if results.verdict.provisional or results.verdict.best is None else results
+
+
+class _Fields:
+    """The two metrics and the limit. Each metric has its own limit, so that none is taken for another's."""
+
+    def __init__(self, page: Page) -> None:
+        self._linked = page.linked
+        self.metric = gr.Dropdown([], label="Optimise", allow_custom_value=True)
+        self.limited = gr.Dropdown([], label="Against", allow_custom_value=True)
+        self.limit = gr.Textbox(label=_LIMIT, placeholder="none, or like 50", max_lines=1)
+        # As JSON: the workload and the limited metric when it was last drawn, and each metric's limit.
+        self.memory = hidden_text("[null, null, {}]")
+        page.keep_in_address(metric=self.metric, against=self.limited, limit=self.limit)
+
+    def settled(self, values: Values, results: Results, suggested: TradeOff) -> tuple[list[str], Updates]:
+        """Gives the three texts, and the updates that show them."""
+        names = metrics_of(results.runs)
+        workload = results.job.job.workload
+        last_workload, last_limited, limits = json.loads(values[self.memory])
+        link = json.loads(values[self._linked])
+        if link.get("tab") != TITLE or link.get("workload") != workload:
+            link = {}
+        metric = values[self.metric]
+        limited = values[self.limited]
+        if last_workload != workload:
+            metric = link.get("metric")
+            limited = link.get("against")
+            last_limited = None
+            limits = {}
+        metric = metric if metric in names else suggested.metric
+        limited = limited if limited in names else suggested.limited
+
+        if limited == last_limited:
+            limits[limited] = values[self.limit] or ""
+        elif "limit" in link and link.get("against", suggested.limited) == limited:
+            limits.setdefault(limited, link["limit"])
+        stated = stated_limit(results.objective, limited)
+        limit = limits.setdefault(limited, "" if stated is None else f"{stated:.12g}")
+
+        # A value that stays is not sent back, since by then it may be old.
+        updates: Updates = {self.memory: json.dumps([workload, limited, limits])}
+        for box, value in ((self.metric, metric), (self.limited, limited)):
+            updates[box] = gr.update(choices=names) | ({} if values[box] == value else {"value": value})
+        if limit != (values[self.limit] or ""):
+            updates[self.limit] = limit
+        return [metric, limited, limit], updates
 
 
 def build(page: Page) -> None:
-    # The workload that the metrics and the limit were chosen for, and the job that the traces were.
-    limit_for, traces_for = hidden_text(), hidden_text()
+    # The job that the traces were chosen for.
+    traces_for = hidden_text()
     view = View(page, TITLE)
     with view.body:
         curve = new_plot()
         with gr.Row():
-            metric = gr.Dropdown([], label="Optimise", allow_custom_value=True)
-            limited = gr.Dropdown([], label="Against", allow_custom_value=True)
-            limit = gr.Textbox(label="Limit on it", placeholder="none, or like 50", max_lines=1)
+            fields = _Fields(page)
         choice = gr.HTML()
         frontier = new_plot()
         table = gr.HTML()
         traced = gr.Dropdown([], label="Power traces", multiselect=True, allow_custom_value=True)
         power = new_plot(wide=True)
+    page.keep_in_address(traces=traced)
 
     def draw_traces(values: Values, results: Results) -> Updates:
         traces = {format_config(run.config): run for run in results.runs if run.power_trace}
@@ -90,39 +135,37 @@ def build(page: Page) -> None:
 
     def draw(values: Values) -> Updates:
         job = page.picker.open(values)
-        results = Results(job := replace(job, objective=swept_objectives(job)[0]))
+        results = Results(job)
         if not results.runs:
             raise no_runs(job, TITLE)
         if (suggested := TradeOff.suggested(results.runs, job.objective)) is None:
             raise Nothing(f"{job.job.workload} has no trade-off to show", _HOW_TO_FILL)
-        names, updates = metrics_of(results.runs), draw_traces(values, results)
+        (metric, limited, limit), updates = fields.settled(values, results, suggested)
+        updates |= draw_traces(values, results)
         updates[curve] = plot_or_hide(curve_plot(results.verdict))
-        shown = {metric: values[metric], limited: values[limited], limit: values[limit]}
-        if values[limit_for] != job.job.workload or not {shown[metric], shown[limited]} <= set(names):
-            stated = "" if suggested.limit is None else f"{suggested.limit:.12g}"
-            shown = {metric: suggested.metric, limited: suggested.limited, limit: stated}
-            updates |= {limit: stated, limit_for: job.job.workload}
-        for box in (metric, limited):
-            updates[box] = gr.update(
-                choices=names, **({} if values[box] == shown[box] else {"value": shown[box]})
-            )
         try:
-            trade_off = TradeOff(shown[metric], shown[limited], _limit(shown[limit]), job.objective)
+            trade_off = TradeOff(metric, limited, value_of_metric(limit, limited, _LIMIT), job.objective)
         except InputError as error:
             return {**updates, choice: problem(error), frontier: plot_or_hide(None), table: ""}
+        swept = _swept(results, trade_off)
+        if swept:
+            card = swept.summary(f"For the {trade_off.objective}, of {job.job}", reworded_verdict)
+            drawn = trade_off.plot(results.runs, swept.verdict.points[0].run)
+        else:
+            card = _choice(results, trade_off)
+            drawn = trade_off.plot(results.runs)
         return {
             **updates,
-            choice: _choice(results, trade_off),
-            frontier: plot_or_hide(trade_off.plot(results.runs)),
-            table: markup.heading("The frontier's points") + trade_off.table(results),
+            choice: card,
+            frontier: plot_or_hide(drawn),
+            table: markup.heading("The frontier of the stored runs") + trade_off.table(results),
         }
 
-    notes = [limit_for, traces_for]
     view.draw_with(
         draw,
-        [*notes, curve, choice, frontier, table, power],
-        controls=[metric, limited, limit, traced],
-        inputs=notes,
+        [fields.memory, traces_for, curve, choice, frontier, table, power],
+        controls=[fields.metric, fields.limited, fields.limit, traced],
+        inputs=[fields.memory, traces_for, page.linked],
         follows=[page.milestone.change],
         of_job=True,
     )

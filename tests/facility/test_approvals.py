@@ -17,8 +17,9 @@ from autotune.facility.audit import SERVER, Actor
 from autotune.facility.facility import Conflict, Facility
 from autotune.facility.policy import ApprovalPolicy
 from autotune.facility.state import Event, SessionOptions
-from autotune.facility.supervisor import Supervisor
+from autotune.facility.supervisor import Supervisor, run_to_end
 from autotune.jobs.jobs import open_job
+from autotune.runners.time_limit import TimeLimit
 from autotune.store.files import StoreError
 
 ALICE = Actor("alice", "api")
@@ -166,3 +167,39 @@ def test_the_command_line_lists_decides_and_audits(facility):
     printed = autotune("audit", "--session", first.session).stdout
     assert "bob" in printed and "fine" in printed
     assert "\x1b" not in printed and second.id not in printed
+
+
+def test_an_approved_move_runs_although_the_time_is_used_up(facility, home, monkeypatch):
+    limit = TimeLimit(600)
+    monkeypatch.setattr("autotune.api.sessions.TimeLimit", lambda _: limit)
+    session = submit(facility, auto=1.0)
+
+    def approve_at_the_last_moment():
+        approval = until(lambda: facility.approvals("pending"))[0]
+        limit.hold_back(600)
+        return facility.decide(approval.id, True, ALICE)
+
+    with ThreadPoolExecutor() as threads:
+        approved = threads.submit(approve_at_the_last_moment)
+        run_to_end(home, session.id)
+    session = facility.session(session.id)
+    assert session.result["stop_reason"] == "the time is used up"
+    assert [run["config"] for run in session.runs] == [{"x": 1, "y": 1}, approved.result().config]
+
+
+def test_a_session_in_which_every_run_crashed_has_failed(facility, home):
+    (home / "plugins" / "valley.sh").write_text("echo no licence >&2; exit 3")
+    session = submit(facility, approved=True)
+    run_to_end(home, session.id)
+    session = facility.session(session.id)
+    assert session.state == "failed"
+    assert "no run worked" in session_card(session)
+
+
+def test_secrets_are_masked_before_they_reach_the_log(facility, home, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_0123456789abcdefXYZ")
+    note = "with hf_0123456789abcdefXYZ at postgres://app:hunter2-9x@db/"
+    facility.decide(waiting(facility).id, True, ALICE, note=note)
+    written = (home / "facility" / "audit.jsonl").read_text()
+    assert "with [secret:HF_TOKEN] at postgres://app:[secret]@db/" in written
+    assert "hunter2" not in written

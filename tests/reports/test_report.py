@@ -13,11 +13,15 @@ from autotune.formats.exporting import export_runs
 from autotune.formats.importing import import_file
 from autotune.jobs.jobs import open_job
 from autotune.reports import plots
-from autotune.reports.labels import figures
+from autotune.reports.card import verdict_parts
+from autotune.reports.labels import figures, times
 from autotune.reports.report import default_path
 from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff
 from autotune.stats.objective import Objective
+from autotune.stats.pairs import Speedup
+from autotune.stats.points import Point
+from autotune.stats.verdict import Verdict
 from autotune.store.store import Store
 
 HOSTILE = '</script><a href="x">a</a><img src=x onerror=alert(1)>'
@@ -133,3 +137,22 @@ def test_a_sweep_over_many_inputs_says_for_each_why_it_stopped(tmp_path):
     swept, other = (Results(open_job(spec, {"centre": centre})).verdict.search for centre in (4, 2))
     assert swept.stop_reason == "the budget of 4 is used up"
     assert not other.stop_reason
+
+
+def test_figures_have_their_units_and_small_ratios_their_digits():
+    assert figures("energy_per_token_joules", [0.03835]) == {0.03835: "0.03835 J"}
+    assert figures("median_itl_ms", [12.5]) == {12.5: "12.5 ms"}
+    assert figures("score", [12.5]) == {12.5: "12.5"}
+    assert [times(ratio) for ratio in (1.0, 1.003, 2.5)] == ["1.00x", "1.003x", "2.50x"]
+
+
+def test_a_gain_that_is_not_the_ratio_of_its_two_figures_says_what_it_is():
+    def card(gain):
+        best, default = Point(run(0.0107, x=2)), Point(run(0.0407, x=1))
+        speedup = Speedup(gain, 3, 6)
+        return verdict_parts(
+            Verdict(Job("w"), Objective(), "better", [best], baseline=default, speedup=speedup)
+        )
+
+    assert "The two medians give 3.80x" in card(5.3)
+    assert "two medians" not in card(3.81)

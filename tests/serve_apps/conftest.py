@@ -1,5 +1,6 @@
 import pytest
-from live_server import LiveServer
+from browser import browser_page
+from live_server import TOKENS, LiveServer
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +13,16 @@ def server(tmp_path_factory):
     finally:
         if live.process and live.process.poll() is None:
             live.stop()
+
+
+@pytest.fixture(scope="module")
+def page(server):
+    """It ends with its module, since Playwright keeps an event loop running in this thread."""
+    with browser_page(http_credentials={"username": "", "password": TOKENS["bob"]}) as opened:
+        opened.goto(server.url)
+        opened.get_by_label("Signed in as").wait_for()
+        opened.locator(".at-groups").wait_for()
+        yield opened
+    # The browser logs each refusal, and some tests provoke one.
+    assert [error for error in opened.errors if "Failed to load resource" not in error] == []
+    assert all(url.startswith((server.url, "data:", "blob:")) for url in opened.urls)

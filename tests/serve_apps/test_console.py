@@ -4,9 +4,19 @@ import re
 import shutil
 
 import pytest
-from browser import browser_page
 from commandline import autotune_json
-from console import HOSTILE, choose, expect, import_files, offered, open_tab, settle
+from console import (
+    HOSTILE,
+    choose,
+    expect,
+    follow,
+    import_files,
+    offered,
+    open_tab,
+    settle,
+    shown,
+    wait_for_address,
+)
 from live_server import TOKENS, until
 
 from autotune.core.job import Job
@@ -15,17 +25,6 @@ from autotune.fleet.placement import Offer
 from autotune.fleet.task_queue import Task, TaskQueue
 from autotune.learning.learn import last_evaluation, learn
 from autotune.store.store import Store
-
-
-@pytest.fixture(scope="module")
-def page(server):
-    with browser_page(http_credentials={"username": "", "password": TOKENS["bob"]}) as opened:
-        opened.goto(server.url)
-        expect(opened.get_by_label("Signed in as")).to_have_value("bob")
-        yield opened
-    # The browser logs each refusal, and some tests provoke one.
-    assert [error for error in opened.errors if "Failed to load resource" not in error] == []
-    assert all(url.startswith((server.url, "data:", "blob:")) for url in opened.urls)
 
 
 def test_with_an_empty_store_no_tab_is_blank_and_one_click_starts_a_demo(page, server):
@@ -42,13 +41,16 @@ def test_with_an_empty_store_no_tab_is_blank_and_one_click_starts_a_demo(page, s
         "Audit": "The audit log is empty",
         "Machine": "named tokens",
         "Playground": "System 1's pick",
+        "Sweeps": "No sweeps yet",
     }
+    expect(page.get_by_label("Signed in as")).to_have_value("bob")
+    expect(page.get_by_text("No sweeps yet")).to_be_visible()
     for name, text in texts.items():
-        tab = open_tab(page, name)
+        tab = follow(page, tab=name)
         expect(tab.get_by_text(text)).to_be_visible()
         assert tab.locator(".at-notice.at-bad").count() == 0
 
-    tab.get_by_role("button", name="Run the demo sweep").click()
+    page.get_by_role("button", name="Run the demo sweep").dblclick()
     expect(page.get_by_role("tab", name="Sessions")).to_have_attribute("aria-selected", "true")
     tab.get_by_role("button", name="Cancel session").click()
     (demo,) = server.get("/v1/sessions")
@@ -75,13 +77,14 @@ def test_predict_start_a_session_approve_a_move_and_find_it_in_the_audit_log(pag
     expect(tab).to_contain_text("“Most configurations” must be at least 1.")
     tab.get_by_label("Most configurations").fill("3")
     tab.get_by_role("button", name="Start session").click()
-    expect(tab).to_contain_text("Waiting on the Approvals tab")
+    expect(tab).to_contain_text("Waiting for approval")
     expect(tab.locator(".js-plotly-plot")).to_contain_text("best so far")
 
-    tab = open_tab(page, "Approvals (1)")
+    expect(page.get_by_role("tab", name="Approvals (1)")).to_be_visible()
+    tab = open_tab(page, "Approvals")
     pending = server.get("/v1/approvals")[0]
     tab.get_by_label("Note for the audit log").fill(HOSTILE)
-    tab.get_by_role("button", name="Approve", exact=True).click()
+    tab.get_by_role("button", name="Approve", exact=True).dblclick()
     expect(tab).to_contain_text("You approved")
 
     row = open_tab(page, "Audit").get_by_role("row").filter(has_text=HOSTILE)
@@ -115,9 +118,19 @@ def test_upload_runs_see_their_frontier_and_download_them(page, tmp_path):
 
     tab = open_tab(page, "Serving")
     expect(tab).to_contain_text("For the least joules")
-    tab.get_by_label("Limit on it").fill("20")
+    limit = tab.get_by_label("Limit on it")
+    limit.fill("20,000 ms")
     expect(tab.locator(".js-plotly-plot").first).to_contain_text("limit: 20 s")
     expect(tab.locator(".at-card").first).to_contain_text("batch=16")
+
+    # The limit is in the address, and belongs to its metric.
+    wait_for_address(page, limit="20,000 ms")
+    page.reload()
+    expect(tab.locator(".at-card").first).to_contain_text("seconds <= 20")
+    choose(page, "Against", "joules")
+    expect(limit).to_have_value("")
+    choose(page, "Against", "seconds")
+    expect(limit).to_have_value("20,000 ms")
 
 
 def test_the_fleet_shows_a_task_that_was_submitted(page, server, monkeypatch):
@@ -320,13 +333,13 @@ def test_a_manifest_is_imported_with_its_traces(page, tmp_path):
     expect(tab).to_contain_text("Import it again, with them under “Files that they refer to”")
     import_files(tab, [manifest], traces)
     expect(tab).to_contain_text("Imported 2 new runs of power")
-    expect(tab.locator(".at-card").first).to_contain_text("1,000")
+    expect(tab.locator(".at-card").first).to_contain_text("1,000 J")
     plot = open_tab(page, "Serving").locator(".at-wide .js-plotly-plot")
     expect(plot).to_contain_text("2 of 2 traces")
     assert plot.evaluate("plot => plot.layout.xaxis.range[1] === plot.layout.xaxis2.range[1]")
 
 
-def test_a_revoked_token_signs_the_page_out(page, server):
+def test_a_revoked_token_signs_the_page_out_and_works_once_it_is_given_again(page, server):
     kept = server.tokens.read_text()
     try:
         server.tokens.write_text(f'alice = "{TOKENS["alice"]}"\n')
@@ -335,3 +348,7 @@ def test_a_revoked_token_signs_the_page_out(page, server):
     finally:
         server.tokens.write_text(kept)
         until(lambda: server.client("bob").get("/v1/sessions").is_success)
+    page.reload()
+    expect(page.get_by_label("Signed in as")).to_have_value("bob")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(shown(page)).to_contain_text("2 of 2 traces")

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from commandline import autotune, autotune_json
-from live_server import until
+from live_server import install_held, until
 
 from autotune.core.job import Job
 from autotune.core.run import Run
@@ -95,6 +95,7 @@ def test_plan_and_tune_sessions_end_with_a_confirmed_gain(server, mode, centre, 
 
 def test_a_sweep_on_the_command_line_shares_the_store_with_the_server(server, monkeypatch):
     monkeypatch.setenv("AUTOTUNE_HOME", str(server.home))
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     job = {"workload": "valley", "inputs": {"centre": 5}}
     server.post("/v1/predict", **job)
     swept = autotune_json("sweep", "valley", "-i", "centre=5", "--exhaustive", "--runner", "local")
@@ -102,6 +103,10 @@ def test_a_sweep_on_the_command_line_shares_the_store_with_the_server(server, mo
     assert pick["config"] == swept["best"]["config"] == {"x": 4, "y": 1}
     assert "it is the best of the 8 measured for this job" in pick["reasons"]
     assert len(server.get("/v1/runs", workload="valley", input="centre=5")) == len(server.ran(5))
+
+    # Ray's own $OMP_NUM_THREADS is no change to the job.
+    resumed = server.session_when(server.start_session(5, resume=True, approved=True), "done")
+    assert (resumed["measured"], resumed["reused"]) == (0, 8), resumed["notes"]
 
 
 def test_every_process_listens_and_connects_on_loopback_only(server):
@@ -150,3 +155,28 @@ def test_a_session_sweeps_many_inputs_and_its_sweep_is_listed_compared_and_delet
     assert server.api.get(f"/v1/sweeps/{listed[0]}").status_code == 404
     refused = server.api.post("/v1/sessions", json={"workload": "valley", "one_config": True})
     assert refused.status_code == 400 and "several inputs" in refused.text
+
+
+def test_a_spec_that_is_edited_while_its_session_is_queued(server):
+    for name in ("ahead", "edited", "broken"):
+        folder = install_held(server.home, name)
+    (folder / "hold-1").touch()
+    ahead, edited, broken = (
+        server.post("/v1/sessions", workload=name, approved=True)["id"]
+        for name in ("ahead", "edited", "broken")
+    )
+    server.session_when(ahead, "running")
+    spec = folder / "edited.toml"
+    spec.write_text(
+        spec.read_text().replace("[1, 2]", "[3, 4]").replace("minimize", "maximize").replace("{x}", "{x} 0")
+    )
+    (folder / "broken.toml").write_text("run = ")
+    server.post(f"/v1/sessions/{ahead}/cancel")
+
+    # It runs the spec as it is now, for the objective that it was asked for, and says so.
+    session = server.session_when(edited, "done")
+    assert (session["best"]["config"], session["objective"]["maximize"]) == ({"x": 4}, False)
+    assert any("changed after this was asked for" in note for note in session["notes"])
+    assert "broken" in server.session_when(broken, "failed")["error"]
+    (folder / "broken.toml").unlink()
+    (folder / "hold-1").unlink()

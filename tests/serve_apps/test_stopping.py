@@ -9,6 +9,7 @@ import httpx
 import pytest
 from commandline import autotune_json
 from hosts import can_make_hosts, two_hosts
+from live_server import install_held, until
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,11 @@ def test_a_kill_loses_no_session_approval_or_name_and_the_next_server_resumes(se
     first = server.session_when(session_id, "waiting")["approval"]
     server.client("bob").post(f"/v1/approvals/{first}", json={"decision": "approve"}).raise_for_status()
     second = server.session_when(session_id, "waiting")["approval"]
+    # Another session is in the middle of a run.
+    folder = install_held(server.home, "midway")
+    (folder / "hold-2").touch()
+    midway = server.post("/v1/sessions", workload="midway", approved=True)["id"]
+    until(lambda: "2" in (folder / "midway.log").read_text())
     before, ran_before = server.get("/v1/audit", limit=10_000), server.ran(700)
 
     server.stop(signal.SIGKILL)
@@ -57,6 +63,7 @@ def test_a_kill_loses_no_session_approval_or_name_and_the_next_server_resumes(se
     approved = autotune_json("approve", second, "--by", "carol", "--whole-session")
     assert approved["config"] not in ran_before
 
+    (folder / "hold-2").unlink()
     restart()
     session = server.session_when(session_id, "done")
     assert server.get("/v1/audit", limit=10_000)[: len(before)] == before
@@ -70,6 +77,11 @@ def test_a_kill_loses_no_session_approval_or_name_and_the_next_server_resumes(se
         if run["phase"] == "search"
     ]
     assert len(searched) == 3
+
+    ended = server.session_when(midway, "done")
+    assert (ended["verdict"], ended["best"]["config"], ended["measured"]) == ("better", {"x": 2}, 2)
+    assert [sweep["id"] for sweep in server.get("/v1/sweeps", workload="midway")] == [ended["sweep"]]
+    assert any("going on with the unfinished sweep" in note for note in ended["notes"])
 
 
 def test_a_client_on_another_host_needs_tls_and_a_token(restarted):

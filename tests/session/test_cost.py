@@ -39,3 +39,9 @@ def test_a_queue_counts_against_a_faster_machine():
         ("a", "it would finish in 11 s (10 s of that in its queue), against 5 s"),
         ("c", "no GPU"),
     ]
+
+
+def test_a_time_that_is_only_assumed_is_marked():
+    winner, loser = rank([Offer("a", "small"), Offer("b", "big", 10.0, seconds=5.0)])
+    assert (winner.assumed, loser.assumed) == (True, False)
+    assert loser.reason.endswith("the time on small is only assumed")
