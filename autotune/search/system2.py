@@ -168,6 +168,11 @@ def _has_evidence(beliefs: Beliefs, start: Config, move: Config) -> bool:
     return bool(varied[changed].any() if changed.any() else varied.all())
 
 
+def _named_value(metric: str, value: float) -> str:
+    """A time shows its unit. Any other figure would be a bare number without its metric's name."""
+    return ("" if metric == "seconds" else f"{metric} ") + format_metric(metric, value)
+
+
 def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> list[str]:
     run, row, prediction = beliefs.run_of(start), options.rows[chosen], options.prediction
     if len(options.rows) == 1:
@@ -181,13 +186,13 @@ def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> 
         move = options.configs[chosen]
         change, value = describe_change(start, move), estimate_at(beliefs, move, prediction, row).value
         if prediction.measured[row] and value is not None:
-            reasons = [f"{change} was measured, and gave {format_metric(beliefs.metric.name, value)}"]
+            reasons = [f"{change} was measured, and gave {_named_value(beliefs.metric.name, value)}"]
         elif value is None or not _has_evidence(beliefs, start, move):
             reasons = [f"{change} is untried, and nothing speaks for it or against it"]
         else:
             chance = options.feature("chance_of_gain")[chosen]
             reasons = [
-                f"{change} is expected to give {format_metric(beliefs.metric.name, value)}, "
+                f"{change} is expected to give {_named_value(beliefs.metric.name, value)}, "
                 f"with a {chance:.0%} chance of gaining more than 5%"
             ]
     if run is None:
