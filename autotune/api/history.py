@@ -10,6 +10,7 @@ from autotune.core.values import format_config, key_of
 from autotune.jobs.names import find_target
 from autotune.jobs.projects import stored_name
 from autotune.session.result import Result
+from autotune.stats.capacity import at_its_level
 from autotune.stats.unconfirmed import unconfirmed_verdict
 from autotune.stats.verdict import SearchSummary, Verdict, tally_of
 from autotune.store.store import Store
@@ -68,7 +69,7 @@ def result_of(sweep: Sweep, store: Store) -> Result:
     if not verdict.search.tally or sweep.verdict is None:
         stop_reason = verdict.search.stop_reason or sweep.search_stop
         verdict = replace(verdict, search=SearchSummary(tally_of(results), stop_reason=stop_reason))
-    return Result(replace(sweep, verdict=verdict), results, reused)
+    return Result(replace(sweep, verdict=verdict), list(map(at_its_level, results)), reused)
 
 
 def changes_between(first: Sweep, second: Sweep) -> list[str]:

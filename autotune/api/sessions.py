@@ -128,11 +128,11 @@ def job_and_runner(
 
 
 def _needs_no_ray(job: RunnableJob) -> bool:
-    """A user's own job, on this machine's CPUs; or any job, where Ray is not installed."""
+    """A job on this machine's CPUs, unless it is a built-in kernel; or any job, without Ray installed."""
     if not is_installed("ray"):
         return True
     need, _ = largest_need(job)
-    return not (need.gpus or need.neuron_cores or job.workload.folder.is_relative_to(SEARCH_SPACES))
+    return not (need.gpus or need.neuron_cores or job.workload.folder == SEARCH_SPACES)
 
 
 def _say_what_is_left_out(job: RunnableJob, watcher: Watcher) -> None:

@@ -24,6 +24,7 @@ from autotune.core.values import (
 from autotune.jobs.jobs import OpenJob
 from autotune.runners.watcher import Watcher
 from autotune.space.space import MOST_LISTED
+from autotune.stats.capacity import at_its_level
 
 
 def input_is_waiting() -> bool:
@@ -131,7 +132,7 @@ class Progress(Watcher):
             self._reused = 0
 
     def measured(self, run: Run, reused: bool) -> None:
-        name = describe_config(run.config, self._default)
+        name = describe_config(at_its_level(run).config, self._default)
         if self._is_over_many:
             name = f"{format_config(run.job.inputs)}: {name}"
         if run.phase == "confirm" and not reused:

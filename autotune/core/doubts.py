@@ -33,6 +33,8 @@ class DoubtKind(StrEnum):
     UNIT_OF_LIMIT_UNKNOWN = auto()
     METRIC_MISSING = auto()
     SPEC_PROBLEM = auto()
+    SLOW_LOAD = auto()
+    SLOW_LOAD_HIDES_GAIN = auto()
 
     # Raised by a sweep, from all its runs.
     NOISE_HIDES_GAIN = auto()
@@ -46,6 +48,7 @@ class DoubtKind(StrEnum):
     FLAKY = auto()
     BUSY_MACHINE = auto()
     NODE_LEFT_OUT = auto()
+    HIGHEST_LEVEL = auto()
 
     # A text that came without a kind, as from an imported file.
     OTHER = auto()
@@ -60,6 +63,7 @@ _CONSEQUENCES = {
     DoubtKind.BAD_DEFAULT: Consequence.REFUSED_SWEEP,
     DoubtKind.ENDLESS_PATTERN: Consequence.REFUSED_SWEEP,
     DoubtKind.WORK_MAY_BE_UNTIMED: Consequence.UNDECIDED,
+    DoubtKind.SLOW_LOAD_HIDES_GAIN: Consequence.UNDECIDED,
     DoubtKind.NOISE_HIDES_GAIN: Consequence.UNDECIDED,
     DoubtKind.FAILURES_HIDE_GAIN: Consequence.UNDECIDED,
 }

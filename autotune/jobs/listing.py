@@ -9,6 +9,7 @@ from autotune.core.values import format_value, key_of, parse_value
 from autotune.jobs.names import find_target
 from autotune.jobs.projects import stored_name
 from autotune.jobs.recorded import recorded_knobs
+from autotune.stats.capacity import at_its_level
 from autotune.store.store import Store
 from autotune.workloads import catalog
 from autotune.workloads.workload import Workload
@@ -74,7 +75,8 @@ def list_runs(
         jobs = [job for job in jobs if key_of(job.inputs.get(name)) in spellings]
     jobs = [job for job in jobs if machine in (None, job.machine)]
     found = [run for name in names for run in store.runs(name, [job for job in jobs if job.workload == name])]
-    return sorted((run for run in found if repeats or run.phase == "search"), key=lambda run: run.timestamp)
+    wanted = (at_its_level(run) for run in found if repeats or run.phase == "search")
+    return sorted(wanted, key=lambda run: run.timestamp)
 
 
 def describe_store(store: Store | None = None) -> dict[str, Any]:

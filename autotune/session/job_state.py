@@ -82,7 +82,7 @@ class JobState:
             self._log.save_document("units", units_name(self.job), self._units)
         if OWN_LOAD_IS_SLOW in outcome.doubts and key_of(config) in self._spared:
             # Where the load cannot even keep the baseline busy, no gain could show.
-            hiding = replace(OWN_LOAD_IS_SLOW, kind=DoubtKind.NOISE_HIDES_GAIN)
+            hiding = replace(OWN_LOAD_IS_SLOW, kind=DoubtKind.SLOW_LOAD_HIDES_GAIN)
             doubts = tuple(hiding if doubt == OWN_LOAD_IS_SLOW else doubt for doubt in outcome.doubts)
             outcome = replace(outcome, doubts=doubts)
         if outcome.curve:

@@ -63,4 +63,4 @@ def ramp_doubts(job: OpenJob, verdict: Verdict) -> list[Doubt]:
         f"{curve.knob}={format_value(curve.level)} is the highest level that the spec allows, "
         "so the server may carry more. Raise that bound to find its capacity."
     )
-    return [Doubt(DoubtKind.NOT_MEASURED, text)]
+    return [Doubt(DoubtKind.HIGHEST_LEVEL, text)]

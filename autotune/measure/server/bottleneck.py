@@ -12,12 +12,12 @@ _LEAST_SECONDS = 0.5
 _LEAST_SECONDS_OF_A_TOOL = 2.0
 
 OWN_LOAD_IS_SLOW = Doubt(
-    DoubtKind.NOT_MEASURED,
+    DoubtKind.SLOW_LOAD,
     "The load generator was the bottleneck: it was busy all the time, so these figures are not the server's "
     "capacity. Use a load tool with more processes, as `command` in [load].",
 )
 _TOOL_IS_SLOW = Doubt(
-    DoubtKind.NOT_MEASURED,
+    DoubtKind.SLOW_LOAD,
     "The load generator seems to be the bottleneck: its command kept a core busy, and used more CPU than the "
     "server. These figures may not be the server's capacity. Give the command more threads.",
 )
