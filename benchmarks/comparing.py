@@ -29,9 +29,9 @@ from .simulation import FormulaRunner, simulated_job
 
 _TOLERANCE = 0.05
 _GATES = 200
-_REAL_GATES = 20
+_REAL_GATES = 40
 
-# A job of 40 ms under a load that swings by a quarter, each 7 s. It sleeps, so that it can share a machine.
+# A job of 40 ms under a load that swings by a quarter, each minute. It sleeps, to share a machine.
 _DRIFTING_JOB = """
 #include <math.h>
 #include <stdlib.h>
@@ -40,7 +40,7 @@ _DRIFTING_JOB = """
 int main(int argc, char **argv) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    double load = 1 + 0.25 * sin((now.tv_sec + now.tv_nsec * 1e-9) * 2 * M_PI / 7);
+    double load = 1 + 0.25 * sin((now.tv_sec + now.tv_nsec * 1e-9) * 2 * M_PI / 60);
     return usleep(40000 * atof(argv[1]) * load);
 }
 """
@@ -116,29 +116,24 @@ def _hyperfine_fails(commands: list[str], seconds: float, folder: Path) -> bool:
 
 def drift(count: int = _REAL_GATES) -> Iterator[str]:
     """hyperfine gets as much wall time as our whole command took. An exit status of 3 counts against us."""
-    rng = random.Random(0)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "job.c").write_text(_DRIFTING_JOB)
         subprocess.run(["cc", "-O2", "job.c", "-o", "job", "-lm"], cwd=folder, check=True)
-        for factor in (1.1, 1.0):
+        wrong: Counter[str] = Counter()
+        for done, factor in enumerate([1.1, 1.0] * (count // 2), 1):
             commands = [f"{folder}/job 1.0", f"{folder}/job {factor}"]
-            wrong: Counter[str] = Counter()
-            spent = []
-            for _ in range(count):
-                began = time.monotonic()
-                ours = [sys.executable, "-m", "autotune", "compare", *commands, "--fail-if-slower", "5%"]
-                ours += ["--cpus", "1"]
-                done = subprocess.run(
-                    ours, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False
-                )
-                spent.append(time.monotonic() - began)
-                wrong["autotune"] += done.returncode != (factor > 1)
-                time.sleep(rng.uniform(0, 1))
-                wrong["hyperfine"] += _hyperfine_fails(commands, spent[-1], folder) != (factor > 1)
+            ours = [sys.executable, "-m", "autotune", "compare", "--fail-if-slower", "5%", "--cpus", "1"]
+            began = time.monotonic()
+            ended = subprocess.run(
+                [*ours, *commands], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False
+            )
+            seconds = time.monotonic() - began
+            wrong["autotune"] += ended.returncode != (factor > 1)
+            wrong["hyperfine"] += _hyperfine_fails(commands, seconds, folder) != (factor > 1)
             yield (
-                f"{factor - 1:.0%} slower: wrong calls of {count}: autotune {wrong['autotune']}, "
-                f"hyperfine {wrong['hyperfine']}, in {statistics.fmean(spent):.1f} s each"
+                f"{factor - 1:.0%} slower, {seconds:.0f} s each. Wrong calls of {done} so far: "
+                f"autotune {wrong['autotune']}, hyperfine {wrong['hyperfine']}"
             )
 
 

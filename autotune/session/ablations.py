@@ -12,7 +12,7 @@ from autotune.core.evidence import Evidence
 from autotune.core.run import Status
 from autotune.core.values import Config, key_of
 from autotune.session.retiming import Refused, Retiming
-from autotune.stats.effects import Difference, difference, runs_to_outlast_stalls
+from autotune.stats.effects import Difference, difference, runs_to_outlast_stalls, smallest_stall
 from autotune.stats.gains import LEAST_REAL, MATTERS, WORTH_RUNS
 from autotune.stats.noise import Noise, loss_function, noise_of
 from autotune.stats.panel import Panel
@@ -35,6 +35,8 @@ _MOST_RUNS_APART = 5
 _ERRORS_OF_NO_LOSS = 1.25
 _ERRORS_OF_A_LOSS = 2.5
 _ERRORS_TO_RULE_OUT = 2.5
+# Stalls that so few runs outlast are too rare to mislead the model.
+_RARE_STALLS = 3
 # A version is not cut short until it takes this many times as long as the baseline.
 _TIMES_THE_BASELINE = 3
 
@@ -58,8 +60,6 @@ class Ablations:
         # The keys of the configurations, in the order of their runs.
         self._order: list[str] = []
         self._refused: set[str] = set()
-        # The keys of those that were as fast as another's floor, and so have had a run without a stall.
-        self._matched: set[str] = set()
         searched = sum(run.phase == "search" for each in self._measuring.results for run in each.observations)
         self._allowance = max(searched / 2, _LEAST_ALLOWANCE * min(len(panel), _INPUTS_COUNTED))
         self._noise: Noise | None = None
@@ -121,11 +121,8 @@ class Ablations:
         return self._values.get(case, [])
 
     def enough_runs(self, wanted: int) -> int:
-        """The runs that stand for so many on one input, under the noise that has been seen."""
-        return max(self._per_input(wanted), runs_to_outlast_stalls(self.noise))
-
-    def _per_input(self, runs: int) -> int:
-        return 1 if self.noise.is_exact else math.ceil(runs / len(self._panel))
+        """The runs that stand for so many on one input. A metric that never varies needs one."""
+        return 1 if self.noise.is_exact else math.ceil(wanted / len(self._panel))
 
     def run(self, config: Config, beside: Config) -> bool:
         """Gives the one with fewer runs another, and the other too if it has none of late. False if not."""
@@ -184,15 +181,29 @@ class Ablations:
         return min(self._all_values()) > 0
 
     def losses(self) -> list[list[tuple[Config, float]]]:
-        """For each input, all that has run there and its loss. A run that was cut short gives its bound."""
+        """For each input, all that has run there and its loss. A run that was cut short gives its bound.
+
+        Where runs stall, each counts by its best run, and a single run that may have stalled is left out.
+        """
         metric = self._objective.metric
         found = []
         for inputs in self._panel.inputs:
-            results = self._measuring.on(inputs).observations
+            results = list(self._measuring.on(inputs).observations)
             found.append([each for each in results if not each.failed and metric in each.metrics])
         values = [each.metrics[metric] for results in found for each in results]
-        loss_of = loss_function(values, maximize=self._objective.maximize)
-        return [[(each.config, loss_of(each.metrics[metric])) for each in results] for results in found]
+        loss_of = loss_function([*values, *self._all_values()], maximize=self._objective.maximize)
+        stall = smallest_stall(self.noise) if runs_to_outlast_stalls(self.noise) > _RARE_STALLS else math.inf
+
+        def loss(result: Evidence) -> float:
+            median = loss_of(result.metrics[metric])
+            return median if stall == math.inf else min([median, *map(loss_of, result.values(metric))])
+
+        losses = []
+        for results in found:
+            best = min(map(loss, results), default=0.0)
+            usable = [each for each in results if len(each.worked) > 1 or loss(each) - best < stall]
+            losses.append([(each.config, loss(each)) for each in usable])
+        return losses
 
     def loss(self, config: Config, against: Config) -> Difference | None:
         """How much worse it is than the other. None until both have run."""
@@ -214,8 +225,6 @@ class Ablations:
         """Whether it is valid, and not measurably worse than the other. It runs until that is clear."""
         while not self.problem(config):
             standing = self._standing(config, against, fewest)
-            if standing == "as_good":
-                self._matched.add(key_of(config))
             if standing != "unsure":
                 return standing == "as_good"
             may_run = self._deserves_a_run(config, against, fewest)
@@ -231,11 +240,11 @@ class Ablations:
     def _deserves_a_run(self, config: Config, against: Config, fewest: int) -> bool:
         count = min(self.count(config), self.count(against))
         found = self.loss(config, against)
-        if found is None or count < self._per_input(fewest) or not self._has_floor(against):
+        if found is None or count < self.enough_runs(fewest) or not self._has_floor(against):
             return True
         if self._seems_as_good(config, against):
             return count < _RUNS_FOR_A_SMALL_LOSS and self.has_allowance
-        if self.count(config) < self.enough_runs(fewest):
+        if self.may_have_stalled(config, against):
             return True
         is_small = found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
         return count < (_RUNS_FOR_A_SMALL_LOSS if is_small else MOST_RUNS) and self.may_try_more
@@ -246,9 +255,23 @@ class Ablations:
         is_beyond = found is not None and found.loss - found.error > WORTH_RUNS
         return is_beyond or bool(self.problem(config))
 
+    def may_have_stalled(self, config: Config, against: Config) -> bool:
+        """Whether on some input its runs are few, and all as far behind the other's best as a stall is."""
+        goal = self._objective
+        stall = smallest_stall(self.noise)
+        if stall == math.inf or self.count(config) >= runs_to_outlast_stalls(self.noise):
+            return False
+        loss_of = loss_function(self._all_values(), maximize=goal.maximize)
+        for case, other in zip(self.cases(config), self.cases(against), strict=True):
+            result = self._measuring.result(other)
+            floor = min(map(loss_of, result.values(goal.metric) if result else ()), default=math.inf)
+            if min(map(loss_of, self._values_of(case)), default=math.inf) - floor > stall:
+                return True
+        return False
+
     def _has_floor(self, config: Config) -> bool:
-        """Whether some run of it is all but sure not to have stalled."""
-        return key_of(config) in self._matched or self.count(config) >= self.enough_runs(1)
+        """Whether it has a run here that did not stall."""
+        return self.count(config) > 0 and not self.may_have_stalled(config, config)
 
     def _standing(self, config: Config, against: Config, fewest: int) -> Standing:
         found = self.loss(config, against)
@@ -256,11 +279,15 @@ class Ablations:
             return "unsure"
         is_a_loss = found.loss > max(self.least_loss, _ERRORS_OF_A_LOSS * found.error)
         # One slow run may be the first stall that is seen.
-        if is_a_loss and self.count(config) >= self.enough_runs(2):
+        if (
+            is_a_loss
+            and self.count(config) >= self.enough_runs(2)
+            and not self.may_have_stalled(config, against)
+        ):
             return "worse"
         passes = max(self.least_loss, min(_ERRORS_OF_NO_LOSS * found.error, WORTH_RUNS))
         is_ruled_out = found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
-        has_enough = min(self.count(config), self.count(against)) >= self._per_input(fewest)
+        has_enough = min(self.count(config), self.count(against)) >= self.enough_runs(fewest)
         return "as_good" if found.loss <= passes and is_ruled_out and has_enough else "unsure"
 
     def _seems_as_good(self, config: Config, against: Config) -> bool:

@@ -168,9 +168,11 @@ class Trimming:
         count = min(ablations.count(version), ablations.count(kept))
         if ablations.problem(version) or ablations.problem(kept):
             return False
+        if count and ablations.may_have_stalled(version, kept):
+            return True
         if count < ablations.enough_runs(_RUNS_OF_AN_EFFECT):
             # However many runs the trimming took, each change that stays gets its figure.
-            return ablations.may_try_more or count < ablations.enough_runs(1)
+            return ablations.may_try_more or not count
         found = ablations.loss(version, kept)
         is_open = found is not None and abs(found.loss) < found.margin
         return is_open and count < MOST_RUNS and ablations.has_allowance
@@ -190,8 +192,7 @@ class Trimming:
             return Effect(*change, whole.speedup, whole.helps, whole.problem)
         problem = ablations.problem(version)
         found = ablations.loss(version, kept)
-        count = min(ablations.count(version), ablations.count(kept))
-        if found is None or count < ablations.enough_runs(1):
+        if found is None or ablations.may_have_stalled(version, kept):
             return Effect(*change, problem=problem)
         speedup = found.as_speedup() if ablations.is_ratio else None
         return Effect(*change, speedup, found.loss > found.margin, problem)

@@ -11,8 +11,10 @@ from autotune.stats.pairs import COVERAGE, LARGEST_GAIN, Speedup
 from autotune.stats.panel import Panel
 
 # A configuration has run often enough once it is less likely than this that all its runs stalled.
-_ALL_STALLED = 0.01
-_MOST_RUNS_FOR_STALLS = 5
+_ALL_STALLED = 0.003
+_MOST_RUNS_FOR_STALLS = 6
+# A stall may be smaller than any that was seen, down to this share of the smallest.
+_SHARE_OF_A_STALL = 0.6
 # It takes this many runs to write off the best one as luck.
 _RUNS_TO_SHOW_LUCK = 4
 # A slow run counts as no more than this many standard deviations above the median.
@@ -68,6 +70,12 @@ def runs_to_outlast_stalls(noise: Noise) -> int:
     # A stall shows only beside a run that did not stall, so they are more common than they look.
     share = min((stalls + 1) / (len(noise.excesses) + 1), 0.9)
     return min(math.ceil(math.log(_ALL_STALLED) / math.log(share)), _MOST_RUNS_FOR_STALLS)
+
+
+def smallest_stall(noise: Noise) -> float:
+    """A run that is less far behind has not stalled. Infinite if none has."""
+    stalls = (excess for excess in noise.excesses if excess > noise.least_stall)
+    return max(_SHARE_OF_A_STALL * min(stalls, default=math.inf), noise.least_stall)
 
 
 def _steady(losses: Sequence[float], noise: Noise) -> list[float]:
