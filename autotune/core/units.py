@@ -156,6 +156,9 @@ def unit_of_name(name: str) -> Unit | None:
     if bracketed := re.search(r"[(\[](?:in )?([^()\[\]]+)[)\]]\s*$", name):
         return unit_named(bracketed[1])
     words = re.findall(r"[^\W_]+|/", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))
+    if len(words) == 2 and words[0].lower() in ("per", "/"):
+        # `per_second` is a rate of something that it does not name, and no time.
+        return None
     if len(words) > 2 and words[-2].lower() in ("per", "/"):
         # Names are often all in lower case, so `mb` is taken for bytes here.
         above = _in_bytes(words[-3])

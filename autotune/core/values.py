@@ -83,7 +83,7 @@ def format_seconds(seconds: float, extra_digits: int = 0) -> str:
 
 
 def format_metric(name: str, value: float, extra_digits: int = 0) -> str:
-    if name == "seconds" or name.endswith("_seconds"):
+    if name == "seconds" or (name.endswith("_seconds") and not name.endswith("per_seconds")):
         return format_seconds(value, extra_digits)
     return f"{value:,.{extra_digits}f}" if abs(value) >= 1000 else f"{value:.{4 + extra_digits}g}"
 

@@ -68,7 +68,8 @@ def metric_axis(metric: str, values: Sequence[float]) -> dict[str, Any]:
         # Plotly pads a range on both sides, even where that gives a negative time.
         axis["rangemode"] = "nonnegative" if low >= 0 else "normal"
         if is_seconds(metric):
-            return axis | {"tickformat": "~s", "ticksuffix": "s"}
+            # Prefixes suit `500ms`, but nobody reads `1.2ks`.
+            return axis | {"tickformat": "~s" if high < 900 else ",~r", "ticksuffix": "s"}
         return axis | {"tickformat": ",~r", "ticksuffix": f" {unit_symbol(metric)}".rstrip()}
     # Plotly's own ticks on a log axis lose their unit between the powers of ten.
     powers = range(math.floor(math.log10(low)), min(math.ceil(math.log10(high)), 307) + 1)

@@ -142,7 +142,7 @@ def test_a_sweep_over_many_inputs_says_for_each_why_it_stopped(tmp_path):
 def test_figures_have_their_units_and_small_ratios_their_digits():
     assert figures("energy_per_token_joules", [0.03835]) == {0.03835: "0.03835 J"}
     assert figures("median_itl_ms", [12.5]) == {12.5: "12.5 ms"}
-    assert figures("score", [12.5]) == {12.5: "12.5"}
+    assert figures("score", [12.5]) == figures("per_second", [12.5]) == {12.5: "12.5"}
     assert [times(ratio) for ratio in (1.0, 1.003, 2.5)] == ["1.00x", "1.003x", "2.50x"]
 
 

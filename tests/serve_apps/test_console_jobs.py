@@ -7,12 +7,19 @@ from commandline import autotune_json
 from console import choose, expect, follow, offered, open_tab, query_of, settle, shown, wait_for_address
 from live_server import until
 
+from autotune.core.curve import Curve, Load
 from autotune.core.job import Job
+from autotune.core.proxy import Agreement
 from autotune.core.run import Run
 from autotune.facility.audit import SERVER, Actor
 from autotune.facility.facility import Facility
 from autotune.facility.state import Event
+from autotune.stats.objective import Objective
+from autotune.stats.points import Point
+from autotune.stats.verdict import SearchSummary, Verdict
 from autotune.store.store import Store
+from autotune.store.sweep_record import Sweep
+from autotune.store.sweeps import Sweeps
 
 _PACK = """
 repeats = 1
@@ -64,6 +71,26 @@ def test_sweeps_are_listed_have_addresses_and_stand_side_by_side(page, packed):
     page.go_back()
     expect(tab).to_contain_text("Choose a sweep to compare with")
     expect(follow(page, tab="Sweeps", sweep="nope")).to_contain_text("there is no sweep 'nope'")
+
+
+def test_a_sweep_shows_its_curve_and_its_proxy_even_when_its_spec_is_gone(page, server):
+    job = Job("gone", {"model": "big"}, "rack")
+    objective = Objective("per_second", True, ("p99_ms <= 20",))
+    loads = tuple(Load(level, {"per_second": 90.0 * level, "p99_ms": 3.0 * level}) for level in (1, 4, 16))
+    verdict = Verdict(
+        job,
+        objective,
+        "no_difference",
+        [Point(Run(job, {"clients": 4}, metrics=loads[1].metrics))],
+        search=SearchSummary({"ok": 1}, proxy=Agreement({"model": "small"}, 12, 4, 0.9, 0.95, 0.05)),
+        curves={"best": Curve("clients", loads, 4, objective.key)},
+    )
+    asked = ("gone", "rack", [job.inputs], [1.0], objective, objective.key)
+    Sweeps(Store(server.home)).save(Sweep("0a1b2c3d", *asked, finished=True, verdict=verdict))
+    tab = follow(page, tab="Sweeps", sweep="0a1b2c3d")
+    expect(tab.locator(".at-card")).to_contain_text("a 90% chance that the two agree")
+    expect(tab.locator(".at-card")).to_contain_text("its answer may no longer hold")
+    expect(tab.locator(".js-plotly-plot").first).to_contain_text("limit: 20 ms")
 
 
 def test_a_swept_file_can_be_read_in_every_view_but_not_run(page, server, packed):
