@@ -8,6 +8,8 @@ EFFECT_HEADINGS = ("knob", "default", "best", "gives", "95% interval", "")
 
 
 def effects_title(verdict: Verdict) -> str:
+    if not any(effect.speedup or effect.helps or effect.problem for effect in verdict.effects):
+        return "Its changes, whose effects the noise or the time did not allow to be measured:"
     if len(verdict.effects) == 1:
         return "One change gives all of it:" if verdict.effects[0].helps else "It has one change:"
     return "What each change gives, as measured by undoing it alone:"

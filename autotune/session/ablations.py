@@ -86,6 +86,18 @@ class Ablations:
         return self.runs < _MOST_ALLOWANCES * self._allowance
 
     @property
+    def may_outlast_stalls(self) -> bool:
+        return self.runs < (_MOST_ALLOWANCES + 1) * self._allowance
+
+    @property
+    def is_too_noisy(self) -> bool:
+        """Whether even the most runs could hardly rule out a loss that matters."""
+        return self.noise.ordinary > MATTERS * math.sqrt(len(self._panel))
+
+    def can_afford(self, runs: int) -> bool:
+        return self.runs + runs * len(self._panel) <= self._allowance
+
+    @property
     def least_loss(self) -> float:
         """A smaller loss does not count. In a metric that never varies, any does."""
         return 0.0 if self.noise.is_exact else LEAST_REAL
@@ -245,7 +257,7 @@ class Ablations:
         if self._seems_as_good(config, against):
             return count < _RUNS_FOR_A_SMALL_LOSS and self.has_allowance
         if self.may_have_stalled(config, against):
-            return True
+            return self.may_outlast_stalls
         is_small = found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
         return count < (_RUNS_FOR_A_SMALL_LOSS if is_small else MOST_RUNS) and self.may_try_more
 

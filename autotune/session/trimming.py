@@ -49,6 +49,10 @@ class Trimming:
         """Gives the winner with only the changes that help, or that a limit or a constraint needs."""
         if len(self.changes.of(winner)) < 2:
             return winner
+        if self.ablations.is_too_noisy:
+            if self.ablations.can_afford(_RUNS_OF_AN_EFFECT * (len(self.changes.of(winner)) + 1)):
+                self._measure_effects(winner)
+            return winner
         self._refuted.clear()
         self._screen(winner)
         self._held = [winner]
@@ -169,7 +173,7 @@ class Trimming:
         if ablations.problem(version) or ablations.problem(kept):
             return False
         if count and ablations.may_have_stalled(version, kept):
-            return True
+            return ablations.may_outlast_stalls
         if count < ablations.enough_runs(_RUNS_OF_AN_EFFECT):
             # However many runs the trimming took, each change that stays gets its figure.
             return ablations.may_try_more or not count

@@ -135,3 +135,9 @@ def test_a_version_that_is_not_approved_is_not_run_and_the_winner_stands(job):
 
     result, _ = swept(job(knobs=SWITCHES), two_count, watcher=Approver())
     assert (result.verdict, result.config) == ("better", ALL_ON)
+
+
+def test_noise_that_would_hide_any_loss_costs_no_runs(job):
+    rng = random.Random(0)
+    result, _ = swept(job(knobs=SWITCHES), lambda c: 5 ** -c["b"] * rng.lognormvariate(0, 0.3), budget=12)
+    assert result.config["b"] and result["trimming_runs"] <= 12
