@@ -18,6 +18,7 @@ from autotune.workloads.spec import Spec
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 INDEX = ROOT / "docs" / "README.md"
+SORT = ROOT / "configs" / "examples" / "sort"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -87,11 +88,15 @@ def test_the_python_examples_run_and_print_what_they_say(tmp_path):
     assert promised and set(promised) <= set(done.stdout.splitlines())
 
 
+def test_the_tutorial_shows_its_spec_as_it_is():
+    assert blocks("tutorial.md", "toml") == [(SORT / "sort.toml").read_text()]
+
+
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_the_tutorial(tmp_path):
-    folder = shutil.copytree(ROOT / "configs" / "examples" / "sort", tmp_path / "sort")
-    assert blocks("tutorial.md", "toml") == [(folder / "sort.toml").read_text()]
-    steps = console_steps("tutorial.md")
+@pytest.mark.parametrize(("page", "ending"), [("tutorial.md", "wrong:"), ("../README.md", "was verified")])
+def test_the_commands_print_what_the_page_shows(page, ending, tmp_path):
+    folder = shutil.copytree(SORT, tmp_path / "sort")
+    steps = console_steps(page)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     # What no timing can change.
     facts = re.compile(
@@ -104,4 +109,4 @@ def test_the_tutorial(tmp_path):
         assert facts.findall(done.stdout) == facts.findall(shown), f"{command}\n{done.stdout}{done.stderr}"
         # The gate may rightly say `slower` when other tests begin to load the machine.
         assert done.returncode == done.stdout.startswith(("wrong:", "slower:")), done.stderr
-    assert steps[-1][1].startswith("wrong:")
+    assert ending in steps[-1][1]
