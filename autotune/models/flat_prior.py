@@ -41,6 +41,7 @@ class FlatPrior:
         self._guide = guide
         self._is_objective = isinstance(quantity, Metric)
         self._traits_help = isinstance(quantity, Metric) and quantity.is_first
+        self._is_one_of_several = isinstance(quantity, Metric) and quantity.is_one_of_several
         self.weights = np.ones(1)
         self.uses_history = guide is not None
         # A limit is read where it bites, and not at its best, so it is not warped.
@@ -60,7 +61,9 @@ class FlatPrior:
         are_names = [group.kind == "name" for group in encoding.groups]
         slopes = self._pool.points(self._pool.codes[:0]).trends.shape[1] - 1
         slope_variance = SETTINGS.trend_variance if self._is_objective else SETTINGS.limit_trend_variance
-        trends = [1.0, *[slope_variance] * slopes, *[SETTINGS.trait_variance] * len(SETTINGS.trait_effects)]
+        # Trends that all knobs share made the search for a frontier worse.
+        trait_variance = 1e-6 if self._is_one_of_several else SETTINGS.trait_variance
+        trends = [1.0, *[slope_variance] * slopes, *[trait_variance] * len(SETTINGS.trait_effects)]
         if self._guide is not None:
             shares = self._guide.weights + 1e-6
             are_names += [False] * len(shares)

@@ -21,6 +21,7 @@ class Metric:
     maximize: bool = False
     # A further objective pulls against the first, so what tends to help that one says nothing of it.
     is_first: bool = field(default=True, compare=False)
+    is_one_of_several: bool = field(default=False, compare=False)
 
     def of(self, run: Run) -> float:
         """NaN for a run that failed or lacks the metric."""

@@ -29,7 +29,10 @@ class ObservationTable:
         self, encoding: Encoding, objective: Objective, limits: Sequence[LimitUse], *, noisy: bool
     ) -> None:
         self._encoding, self._objective, self.noisy = encoding, objective, noisy
-        self.metrics = [Metric(goal.metric, goal.maximize, not n) for n, goal in enumerate(objective.goals)]
+        self.metrics = [
+            Metric(goal.metric, goal.maximize, not n, objective.several)
+            for n, goal in enumerate(objective.goals)
+        ]
         self.metric = self.metrics[0]
         self.evidence: list[Evidence] = []
         self.codes = encoding.codes([])
