@@ -61,7 +61,7 @@ def test_expected_hypervolume_improvement_agrees_with_sampling():
     for metric in beliefs.metrics:
         model, scores = beliefs.model(metric), beliefs.scores_in(metric)
         frontier.append(np.exp(scores[beliefs.frontier] - scores.max()))
-        drawn = model.warp.inverse(rng.normal(*model.predict(best, widened=False), 2000))
+        drawn = model.warp.inverse(rng.normal(*model.predict(best, widened=False), 20_000))
         # Beyond the best, a gain counts in log units, as it does for one objective.
         draws.append(np.where(drawn > scores.max(), 1 + drawn - scores.max(), np.exp(drawn - scores.max())))
     points = np.transpose(frontier)
