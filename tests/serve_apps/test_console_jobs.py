@@ -88,7 +88,7 @@ def test_a_sweep_shows_its_curve_and_its_proxy_even_when_its_spec_is_gone(page, 
     asked = ("gone", "rack", [job.inputs], [1.0], objective, objective.key)
     Sweeps(Store(server.home)).save(Sweep("0a1b2c3d", *asked, finished=True, verdict=verdict))
     tab = follow(page, tab="Sweeps", sweep="0a1b2c3d")
-    expect(tab.locator(".at-card")).to_contain_text("a 90% chance that the two agree")
+    expect(tab.locator(".at-card")).to_contain_text(str(verdict.search.proxy))
     expect(tab.locator(".at-card")).to_contain_text("its answer may no longer hold")
     expect(tab.locator(".js-plotly-plot").first).to_contain_text("limit: 20 ms")
 
