@@ -27,6 +27,8 @@ from autotune.stats.verdict import Scope
 MOST_COMPARED = 12
 # A rival that is surely further than this behind the baseline is not worth timing against it.
 _CHALLENGER_MARGIN = math.log(1.25)
+# The rounds are reserved this many times their usual time, since some of their runs may stall.
+_SPARE = 1.5
 # How often the race may put up new winners: of a lone answer, and in all, if they keep falling.
 _MOST_WINNERS = 3
 _MOST_ATTEMPTS = 10
@@ -210,7 +212,7 @@ class Confirmation:
         for number, candidate in enumerate(challengers):
             if candidate not in self.timed and not self.winners():
                 cases = {*candidate, *self.rounds.baseline} if number == 0 else candidate
-                rounds = self._fewest_rounds(challengers) + 1 if number == 0 else 1
+                rounds = _SPARE * self._fewest_rounds(challengers) if number == 0 else 1
                 reserved += rounds * sum(map(self._retiming.seconds_of, cases))
         self._retiming.plan(reserved, is_frontier=len(challengers) > 1)
 

@@ -204,10 +204,9 @@ class Judge:
             cause = "The time ran out before the runs could settle everything"
             advice = "More --time would help." if is_better else _TIME_ADVICE
         name = self._measuring.describe(rival.config) if rival else ""
-        if len(kept) > 1 and is_better:
-            return [
-                Doubt(DoubtKind.NOISE_HIDES_RIVAL, f"{cause}, so {name} may belong on the frontier. {advice}")
-            ]
+        if len(kept) > 1:
+            kind = DoubtKind.NOISE_HIDES_RIVAL if is_better else DoubtKind.NOISE_HIDES_GAIN
+            return [Doubt(kind, f"{cause}, so {name} may belong on the frontier. {advice}")]
         if is_better:
             return [Doubt(DoubtKind.NOISE_HIDES_RIVAL, f"{cause}, so {name} may be better still. {advice}")]
         size = f"up to {math.exp(gain):.2f}x" if gain < _LARGEST_GAIN_STATED else "any size"
@@ -234,7 +233,9 @@ class Judge:
                 continue
             if list(kept) != [self._rounds.baseline]:
                 # Nothing is claimed to be ruled out here, so only a lead that is fairly likely is named.
-                gains[rival] = min(max(s.possible_lead(rival, p) for s in standings.scores) for p in points)
+                unbeaten = [p for p in points if not (self._objective.several and standings.beats(rival, p))]
+                leads = (max(s.possible_lead(rival, point) for s in standings.scores) for point in unbeaten)
+                gains[rival] = min(leads, default=math.inf)
             else:
                 gains[rival] = max(standings.hidden_lead(rival, points), self._possible_gain(candidate))
         hardest = max(gains, key=gains.__getitem__, default=None)

@@ -27,6 +27,8 @@ _LOOKS = (4, 6, 8, 12, 16, 24, 32, 48)
 FEWEST_ROUNDS = _LOOKS[0]
 # Only a gain that matters, and seems to be there, gets more rounds than this.
 _USUALLY_MOST_ROUNDS = 24
+# A point of a frontier is not given up before this many, since a stall or two would hide its gain.
+_ROUNDS_OF_A_POINT = 8
 # With nothing to compare it with, a case runs only to show that it works and meets the limits.
 _LONE_RUNS = 2
 
@@ -76,7 +78,9 @@ class Rounds:
     def _run_round(self, candidates: Sequence[Candidate]) -> bool:
         """False if there is no time for it."""
         cases_by_input = [self._cases_to_run(candidates, place) for place in range(len(self.panel))]
-        if not self._retiming.has_time_for(*(case for cases in cases_by_input for case in cases)):
+        # Without the fewest rounds there is no verdict, so they are tried even if they seem not to fit.
+        is_optional = min(map(self.rounds_of, candidates)) >= FEWEST_ROUNDS
+        if is_optional and not self._retiming.has_time_for(*(c for cases in cases_by_input for c in cases)):
             return False
         self._count += 1
         self._noises.clear()
@@ -166,6 +170,8 @@ class Rounds:
         if any(each.gain > MATTERS for each in undecided):
             return done < _LOOKS[-1]
         may_matter = any(each.possible_gain > MATTERS for each in undecided)
+        if may_matter and self._objective.several and done < _ROUNDS_OF_A_POINT:
+            return True
         seems_to_gain = any(each.gain > LEAST_REAL and each.possible_gain > WORTH_RUNS for each in undecided)
         return (
             (may_matter or (seems_to_gain and not is_beaten))

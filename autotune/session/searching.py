@@ -302,7 +302,7 @@ class Search:
         sample = states[:MOST_COMPARED]
         one_round = sum(map(_seconds_of_a_pair, sample)) / len(sample) * timed_inputs
         usual = min(1.0 + _USUAL_ROUNDS * one_round, seconds * _USUAL_SHARE)
-        fewest = (FEWEST_ROUNDS + 1) * one_round
+        fewest = (FEWEST_ROUNDS + 2) * one_round
         if measuring.objective.several:
             # Every point of the frontier has to run again.
             points = measuring.objective.frontier(sample[0].observations)
