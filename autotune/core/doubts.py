@@ -40,6 +40,7 @@ class DoubtKind(StrEnum):
     NOISE_HIDES_GAIN = auto()
     NOISE_HIDES_RIVAL = auto()
     FAILURES_HIDE_GAIN = auto()
+    NO_RIVAL_MEASURED = auto()
     NOTHING_VALID_ON_AN_INPUT = auto()
     NOT_MEASURED = auto()
     UNVERIFIED_GAIN = auto()
@@ -64,6 +65,7 @@ _CONSEQUENCES = {
     DoubtKind.ENDLESS_PATTERN: Consequence.REFUSED_SWEEP,
     DoubtKind.WORK_MAY_BE_UNTIMED: Consequence.UNDECIDED,
     DoubtKind.SLOW_LOAD_HIDES_GAIN: Consequence.UNDECIDED,
+    DoubtKind.NO_RIVAL_MEASURED: Consequence.UNDECIDED,
     DoubtKind.NOISE_HIDES_GAIN: Consequence.UNDECIDED,
     DoubtKind.FAILURES_HIDE_GAIN: Consequence.UNDECIDED,
 }

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from autotune.core.case import Case
+from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.errors import AutotuneError
 from autotune.core.run import Run
 from autotune.session.confirm import Confirmation
@@ -10,6 +11,7 @@ from autotune.session.doubts import doubts_of
 from autotune.session.judging import Judge
 from autotune.session.measuring import Measuring
 from autotune.session.ramps import ramp_doubts
+from autotune.session.searching import OUT_OF_TIME
 from autotune.session.strategies import Strategy
 from autotune.stats.capacity import with_levels
 from autotune.stats.panel import Panel
@@ -36,6 +38,10 @@ class Conclusion:
         if verdict.provisional and confirmation and not confirmation.was_cut_short:
             # It ran to its end, and nothing was left standing.
             verdict = replace(verdict, kind="no_valid_config", points=(), provisional=False, rejected=())
+
+        if verdict.kind == "no_difference" and stop_reason == OUT_OF_TIME and self._measuring.has_no_rival:
+            text = "The time ran out before any other configuration had a result. More --time would help."
+            verdict = replace(verdict, kind="undecided", doubts=[Doubt(DoubtKind.NO_RIVAL_MEASURED, text)])
 
         default = self._job.space.default
         verified, verification = self._measuring.verification(self._cases_of(verdict))

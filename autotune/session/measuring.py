@@ -118,6 +118,13 @@ class Measuring:
         """What the runs of each case add up to."""
         return [result for state in self.visited for result in state.observations]
 
+    @property
+    def has_no_rival(self) -> bool:
+        """Whether only one configuration has run on each input, although there are others."""
+        sizes = [state.job.space.listed for state in self.visited]
+        has_others = any(listed is None or len(listed) > 1 for listed in sizes)
+        return has_others and all(len(state.observations) == 1 for state in self.visited)
+
     def result(self, case: Case) -> Evidence | None:
         return self.on(case.inputs).observations.of(case.config)
 

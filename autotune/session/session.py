@@ -219,7 +219,8 @@ class Session:
                 raise _JobChanged(changed)
             # Under a time limit the search would never end, and the sweep would never be confirmed.
             has_new_guess = not all(map(self._measuring.result, self._guesses))
-            if self._sweep.search_stop and self._request.seconds and not has_new_guess:
+            must_search = has_new_guess or self._measuring.has_no_rival
+            if self._sweep.search_stop and self._request.seconds and not must_search:
                 return self._sweep.search_stop
         return self._search.run()
 

@@ -17,7 +17,7 @@ from autotune.stats.noise import Noise, critical_t, loss_function
 # The pairs are looked at several times, so each look asks for more than the verdict's 99% and the
 # interval's 95%. benchmarks/noise.py checks that these two levels meet those.
 _DECISIVE = 0.998
-COVERAGE = 0.98
+COVERAGE = 0.988
 _BISECTIONS = 14
 # The exponential of a larger gain overflows. A wide interval from two or three pairs can reach it.
 LARGEST_GAIN = 700

@@ -79,10 +79,20 @@ def test_a_sweep_that_ran_out_of_time_confirms_before_it_searches_further(job, c
         return seconds
 
     many = job(knobs={"x": list(range(100))})
-    first = run_on(FormulaRunner(formula), many, seconds=100)
+    first = run_on(FormulaRunner(formula), many, seconds=80)
     assert not first.confirmed and first.verdict == "undecided"
     again = run_on(FormulaRunner(formula), many, seconds=400)
     assert again.confirmed and again.id == first.id and len(again.runs) == len(first.runs)
+
+
+def test_a_sweep_that_had_time_for_the_default_alone_is_undecided(job, clock):
+    def formula(config):
+        clock.now += (seconds := SECONDS[config["x"]])
+        return seconds
+
+    hurried = run_on(FormulaRunner(formula), job(), seconds=24)
+    assert (len(hurried.runs), hurried.verdict, hurried.config) == (1, "undecided", {"x": 0})
+    assert run_on(FormulaRunner(formula), job(), seconds=400).config == {"x": 3}
 
 
 def test_the_first_run_of_the_default_is_kept_although_the_second_is_interrupted(job):
