@@ -86,7 +86,7 @@ def test_each_configuration_is_judged_at_its_own_capacity_and_every_look_up_has_
     assert "now breaks p99_ms <= 100" in autotune("check", path, status=1).stdout
 
 
-@pytest.mark.parametrize("hazard", ["exit 1", "kill -9 $pid", "sleep 60"])
+@pytest.mark.parametrize("hazard", ["exit 1", "kill -9 $pid; sleep 0.2", "sleep 60"])
 def test_a_level_may_fail_or_hang_or_end_the_server(tmp_path, hazard):
     (tmp_path / "hazard").write_text(f'if [ "$1" -gt 16 ]; then {hazard}; fi')
     spec = SPEC.replace("[20, 40]", "[40]").replace("low = 1, high = 512", "values = [2, 4, 8, 16, 32]")
