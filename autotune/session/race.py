@@ -31,8 +31,11 @@ _BLOCKS = 8
 _MOST_LOOKS = 7
 # The runs that the race may take after those, for each point of the front and each input, up to a few.
 # benchmarks/noise.py has what that buys.
-_RACE_RUNS = 24
+_RACE_RUNS = 21
 _MOST_MULTIPLES = 4
+# The rounds often show that the leader was lucky. So a race that reopens has these further runs, for rivals
+# that could then have a lead that matters.
+_RUNS_ON_REOPENING = 12
 # Past the allowance, a rival gets this many runs in all, unless it seems to have a lead that matters.
 _RUNS_PAST_THE_ALLOWANCE = 4
 
@@ -51,6 +54,7 @@ class Race:
         self.left_out: set[Case] = set()
         self._looks: Counter[Case] = Counter()
         self._runs = 0
+        self._times_run = 0
 
     def standings(self) -> Standings:
         wrong = self._wrong_elsewhere()
@@ -67,6 +71,7 @@ class Race:
         return {key for state in others for key in state.wrong}
 
     def run(self) -> None:
+        self._times_run += 1
         while True:
             standings = self.standings()
             in_doubt = (case for case in self.in_doubt(standings) if case not in self.left_out)
@@ -101,10 +106,11 @@ class Race:
     def _least_sure(self, standings: Standings) -> Case | None:
         if not standings.front:
             return None
-        if self._runs >= _RACE_RUNS * min(len(standings.front) * len(self.panel), _MOST_MULTIPLES):
+        runs_left = _RACE_RUNS * min(len(standings.front) * len(self.panel), _MOST_MULTIPLES) - self._runs
+        if runs_left + (_RUNS_ON_REOPENING if self._times_run > 1 else 0) <= 0:
             return None
         has_allowance = self._retiming.has_allowance
-        for pair in standings.unsure_pairs(WORTH_RUNS if has_allowance else MATTERS):
+        for pair in standings.unsure_pairs(WORTH_RUNS if has_allowance and runs_left > 0 else MATTERS):
             seems_there = pair.scores.lead(pair.rival, pair.point) > MATTERS
             if has_allowance or seems_there or pair.scores.fewest_runs(pair.rival) < _RUNS_PAST_THE_ALLOWANCE:
                 return self._less_known(pair.rival, pair.point, pair.scores)
