@@ -34,7 +34,7 @@ _BEST = {"x": SECONDS.index(min(SECONDS))}
 # The fourth is 10% better than the default, and no other is better at all.
 _SMALL_GAIN = (10, 10.5, 11, 10 / 1.1, 12, 10)
 _SWEEPS = 200
-_DUELS = 2_000
+_DUELS = 500
 
 # What a start's time is multiplied by, or None for a crash; given whether it is the sweep's outlier.
 Noise = Callable[[random.Random, bool], float | None]

@@ -4,6 +4,7 @@ As in LUCB, a rival stays in while noise could be hiding a lead of its own, and 
 point of the front that it would have to pass.
 """
 
+import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 
@@ -36,8 +37,10 @@ _MOST_MULTIPLES = 4
 # The rounds often show that the leader was lucky. So a race that reopens has these further runs, for rivals
 # that could then have a lead that matters.
 _RUNS_ON_REOPENING = 12
-# Past the allowance, a rival gets this many runs in all, unless it seems to have a lead that matters.
+# Past the allowance, a rival runs if it seems to have a lead that matters. It also gets so many runs in all
+# while noise could hide a lead this large.
 _RUNS_PAST_THE_ALLOWANCE = 4
+_LARGE_LEAD = math.log(1.3)
 
 
 class Race:
@@ -112,7 +115,8 @@ class Race:
         has_allowance = self._retiming.has_allowance
         for pair in standings.unsure_pairs(WORTH_RUNS if has_allowance and runs_left > 0 else MATTERS):
             seems_there = pair.scores.lead(pair.rival, pair.point) > MATTERS
-            if has_allowance or seems_there or pair.scores.fewest_runs(pair.rival) < _RUNS_PAST_THE_ALLOWANCE:
+            is_little_known = pair.scores.fewest_runs(pair.rival) < _RUNS_PAST_THE_ALLOWANCE
+            if has_allowance or seems_there or (is_little_known and pair.lead > _LARGE_LEAD):
                 return self._less_known(pair.rival, pair.point, pair.scores)
         if has_allowance and self._leader_may_have_crashed(standings):
             return Case.of(standings.front[0].results[0])
