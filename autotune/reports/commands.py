@@ -2,21 +2,15 @@
 
 from dataclasses import replace
 
-from autotune.core.values import Config
 from autotune.jobs.jobs import OpenJob
 from autotune.jobs.suggestions import portable_command
 from autotune.stats.verdict import Verdict
-
-
-def shell_command(job: OpenJob, config: Config) -> str | None:
-    """It works from any folder. None for a function, or for a workload that is known only from its runs."""
-    return portable_command(job, config)
 
 
 def with_commands(verdict: Verdict, job: OpenJob) -> Verdict:
     """A verdict over many inputs gets none, unless it has been narrowed to this job's."""
     if verdict.job != job.job:
         return verdict
-    commands = [shell_command(job, point.run.config) for point in verdict.points]
+    commands = [portable_command(job, point.run.config) for point in verdict.points]
     best = (commands[0] or job.launch_line(verdict.best.run.config)) if verdict.best else None
     return replace(verdict, command=best, commands=commands)

@@ -10,9 +10,9 @@ from plotly.graph_objects import Figure
 
 from autotune.core.run import USAGE_METRICS, Run
 from autotune.formats.vocabulary import more_is_better
+from autotune.jobs.suggestions import portable_command
 from autotune.reports import plots
 from autotune.reports.card import MOST_POINTS, frontier_table
-from autotune.reports.commands import shell_command
 from autotune.reports.results import Results
 from autotune.space.expressions import expression
 from autotune.stats.objective import AnyRun, Objective, comparison_sides
@@ -108,5 +108,5 @@ class TradeOff:
 
     def table(self, results: Results) -> Markup:
         points = [Point.of(run, self.both.metrics) for run in self.both.frontier(results.runs)]
-        commands = [shell_command(results.job, point.run.config) for point in points[:MOST_POINTS]]
+        commands = [portable_command(results.job, point.run.config) for point in points[:MOST_POINTS]]
         return frontier_table(points, commands, replace(self.both, limits=self.objective.limits))

@@ -26,19 +26,20 @@ _NEIGHBOURS = 4
 _OVER_THE_LIMIT = 3
 # An outlier on an input with less than this share of the score cannot do much harm.
 _LEAST_SHARE = 1 / 12
-# Each block that is linked costs runs, so the slowest-looking come first, and this many at most.
+# A block is the runs of another node or day, which may all have been slower. To learn by how much, the best
+# configuration of a block runs again here. That is done for this many blocks at most, the slowest first.
 _BLOCKS = 8
 # The further runs that one case may get for a doubt about its own result.
 _MOST_LOOKS = 7
-# The runs that the race may take after those, for each point of the front and each input, up to a few.
-# benchmarks/noise.py has what that buys.
+# The runs that the race may spend on the order of its rivals. They are multiplied by the number of points on
+# the front and of inputs, but by no more than `_MOST_MULTIPLES`. benchmarks/noise.py shows what they buy.
 _RACE_RUNS = 21
 _MOST_MULTIPLES = 4
 # The rounds often show that the leader was lucky. So a race that reopens has these further runs, for rivals
 # that could then have a lead that matters.
 _RUNS_ON_REOPENING = 12
-# Past the allowance, a rival runs if it seems to have a lead that matters. It also gets so many runs in all
-# while noise could hide a lead this large.
+# Once the confirmation has used its allowance of time, a rival runs again in only two cases. Either it seems
+# to lead by a margin that matters, or it has had fewer runs than this and noise could hide a `_LARGE_LEAD`.
 _RUNS_PAST_THE_ALLOWANCE = 4
 _LARGE_LEAD = math.log(1.3)
 

@@ -12,9 +12,9 @@ from autotune.core.values import Config, key_of
 from autotune.facility.policy import ApprovalPolicy, Level
 from autotune.jobs.answers import prediction
 from autotune.jobs.jobs import OpenJob
+from autotune.jobs.suggestions import portable_command
 from autotune.reports import markup
 from autotune.reports.card import what_to_run
-from autotune.reports.commands import shell_command
 
 from ..schemas import AskBody
 from . import links
@@ -58,7 +58,7 @@ def _pick(job: OpenJob, pick: Decision, policy: ApprovalPolicy) -> Markup:
         markup.chips(pick.config),
         markup.tiles(figures),
         markup.bullets(pick.reasons),
-        what_to_run(pick.config, shell_command(job, pick.config)),
+        what_to_run(pick.config, portable_command(job, pick.config)),
         rows and markup.table(["Runners-up differ in", "Result"], rows),
     )
 

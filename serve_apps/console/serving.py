@@ -10,9 +10,9 @@ from markupsafe import Markup
 
 from autotune.core.errors import InputError
 from autotune.core.values import format_config
+from autotune.jobs.suggestions import portable_command
 from autotune.reports import markup, plots
 from autotune.reports.card import point_tiles, what_to_run
-from autotune.reports.commands import shell_command
 from autotune.reports.curves import curve_plot
 from autotune.reports.results import Results
 from autotune.reports.tradeoff import TradeOff, metrics_of, stated_limit
@@ -48,7 +48,7 @@ def _choice(results: Results, trade_off: TradeOff) -> Markup:
         and markup.notice("No recorded configuration meets the limit. This one is closest.", "warn"),
         markup.chips(run.config),
         point_tiles({"": Point.of(run, metrics)}, metrics),
-        what_to_run(run.config, shell_command(results.job, run.config)),
+        what_to_run(run.config, portable_command(results.job, run.config)),
     )
 
 
