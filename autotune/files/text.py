@@ -24,6 +24,8 @@ _OTHER_FORMATS = {
     b"\x28\xb5\x2f\xfd": "packed with zstd; unpack it, or use gzip",
     b"BZh91AY": "packed with bzip2; unpack it, or use gzip",
 }
+# A table has too few words to tell these from Windows-1252, which is far more common: `año` came as `ańo`.
+_LIKE_WINDOWS_1252 = ("cp1250", "cp1257", "big5", "cp874", "tis-620")
 
 
 class CutShortError(InputError):
@@ -120,7 +122,11 @@ def _first_foreign_word(text: str) -> str:
 def _note_code_page(path: Path, encoding: str, word: str) -> None:
     """No file states its code page, and a few letters fit several, so only the user can check the reading."""
     logger.warning(
-        "%s is read as %s, which gives %r; if that is wrong, save it as UTF-8", path, encoding, word
+        "%s is not UTF-8, and its letters fit several code pages. It is read as %s, which gives %r; "
+        "if that is wrong, save it as UTF-8",
+        path,
+        encoding,
+        word,
     )
 
 
@@ -130,6 +136,11 @@ def _encoding_of(content: bytes | bytearray) -> str:
         return "utf-8"
     import chardet
 
-    era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(content, encoding_era=era, prefer_superset=True, max_bytes=len(content))
+    found = chardet.detect(
+        content,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=_LIKE_WINDOWS_1252,
+        prefer_superset=True,
+        max_bytes=len(content),
+    )
     return found["encoding"] or "utf-8"

@@ -81,6 +81,13 @@ def test_text_comes_back_from_any_code_page(save, caplog, encoding, modes):
     assert (f"which gives {modes[0]!r}" in caplog.text) == (encoding != "utf-8")
 
 
+@pytest.mark.parametrize("word", ["año", "très", "città", "blå", "m²", "naïve"])
+def test_one_western_word_is_not_taken_for_another_code_page(save, word):
+    for rows in (f"plain,1,2.5\n{word},2,1.5\n", "-O2,8,13.7\n" * 20 + f"{word},8,12.5\n"):
+        recorded = read_file(save(f"mode,threads,seconds\n{rows}".encode("cp1252")))
+        assert recorded.runs[-1].config["mode"] == word
+
+
 def test_a_machine_is_one_however_its_accents_are_composed(save):
     recorded = read_file(save("host,tile,seconds\ncaf\u00e9,8,1\ncafe\u0301,16,2\n"))
     assert {run.job.machine for run in recorded.runs} == {"caf\u00e9"}
