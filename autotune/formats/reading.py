@@ -108,6 +108,7 @@ def _read_document(document: Any, recorded: Recorded) -> None:
     if isinstance(document, list):
         rows = {number: expect(row, dict, f"item {number}") for number, row in enumerate(document, 1)}
         return _read_objects(rows, recorded)
+    expect(document, dict, "its JSON")
     if hyperfine.is_export(document):
         recorded.format = _HYPERFINE
         return hyperfine.read_export(document, recorded)

@@ -76,7 +76,7 @@ def loads(text: str) -> Table:
         if not rules:
             raise ValueError("it has no machine")
         return Table(data["workload"], inputs, dict(data["defaults"]), rules)
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"the table is damaged ({cause}); write it again") from None
 

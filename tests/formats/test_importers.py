@@ -193,6 +193,12 @@ def test_a_renamed_or_grown_file_adds_only_its_new_rows_and_repeats_are_kept(sav
     assert added == [2, 0, 2]
 
 
+@pytest.mark.parametrize("content", ["null", "5", '"runs"'])
+def test_json_that_is_a_single_value_is_refused(save, content):
+    with pytest.raises(InputError, match="must be an object"):
+        read_file(save(content))
+
+
 def test_one_bad_file_stores_nothing(save, home):
     with pytest.raises(InputError, match=r"bad\.csv"):
         import_files(
