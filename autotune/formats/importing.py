@@ -96,9 +96,6 @@ def delete_imported(jobs: Collection[Job], store: Store) -> int:
     for job in jobs:
         if store.document(_SUBJECTS, job.key):
             store.save_document(_SUBJECTS, job.key, "")
-    # Readers keep a workload's runs in memory until its record is written again.
-    for record in filter(None, map(store.workload, {job.workload for job in jobs})):
-        store.save_workload(record)
     return removed
 
 

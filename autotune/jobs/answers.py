@@ -57,8 +57,8 @@ def sweeps_of(job: OpenJob) -> list[Sweep]:
         return own
     for_all = [
         sweep
-        for sweep in stored.of_workload(job.job.workload)
-        if (sweep.scope, sweep.machine, sweep.fingerprint) == ("one_config", job.job.machine, job.fingerprint)
+        for sweep in stored.over_many_inputs(job.job.workload, job.job.machine)
+        if sweep.scope == "one_config" and sweep.fingerprint == job.fingerprint
     ]
     distinct = {sweep.id: sweep for sweep in (*own, *for_all)}
     return sorted(distinct.values(), key=lambda sweep: -sweep.started)
@@ -80,11 +80,9 @@ def as_last_swept(
     sweeps = sweeps_of(job)
     if not sweeps:
         # Inputs that never ran are answered by a table, which is for the objective of its sweep.
-        others = (each for each in Sweeps(job.store).of_workload(job.job.workload) if each.scope != "input")
-        here = (
-            each for each in others if (each.machine, each.fingerprint) == (job.job.machine, job.fingerprint)
-        )
-        sweeps = list(itertools.islice(here, 1))
+        over_many = Sweeps(job.store).over_many_inputs(job.job.workload, job.job.machine)
+        current = (sweep for sweep in over_many if sweep.fingerprint == job.fingerprint)
+        sweeps = list(itertools.islice(current, 1))
     return replace(job, objective=swept_objectives(job, sweeps)[0].changed(minimize, maximize, limits))
 
 

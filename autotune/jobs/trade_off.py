@@ -1,18 +1,15 @@
 """The trade-off between a job's objective and a second metric, from its stored runs."""
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.run import USAGE_METRICS, Run
+from autotune.formats.vocabulary import more_is_better
 from autotune.jobs.answers import recorded_results
 from autotune.jobs.jobs import OpenJob
 from autotune.space.expressions import expression
 from autotune.stats.objective import Objective, comparison_sides
-
-# More is better of a metric with such a name, unless a limit says otherwise.
-_RATE = re.compile(r"throughput|per_s(ec(ond)?)?$|flops|bandwidth|accuracy|score|fom", re.IGNORECASE)
 
 
 def frontier(runs: Iterable[Run], objective: Objective, against: Objective) -> list[Run]:
@@ -46,4 +43,5 @@ def second_objective(objective: Objective, metrics: Collection[str], name: str |
             f"--pareto needs a second metric, named by --against; recorded: {', '.join(metrics)}"
         )
     name = name or others[0]
-    return Objective(name, maximize=bool(_RATE.search(name)))
+    stated = {goal.metric: goal.maximize for goal in objective.goals}
+    return Objective(name, maximize=stated.get(name, bool(more_is_better(name))))

@@ -69,6 +69,14 @@ class Sweeps:
         yield from self._read((self._root / file_name(workload)).glob("*.json"))
         yield from earlier_releases.sweeps_of(self._store, workload)
 
+    def over_many_inputs(self, workload: str, machine: str) -> Iterator[Sweep]:
+        """Yields the workload's sweeps over many inputs on that machine. The others are not read."""
+        stored = self._read((self._root / file_name(workload)).glob(f"*-{_MANY}.json"))
+        yield from (sweep for sweep in stored if sweep.machine == machine)
+        for sweep in earlier_releases.sweeps_of(self._store, workload):
+            if sweep.machine == machine and sweep.scope != "input":
+                yield sweep
+
     def of_job(self, job: Job) -> Iterator[Sweep]:
         """Those for this job alone, and those over many inputs of which it is one."""
         paths = (self._root / file_name(job.workload)).glob("*.json")
@@ -101,9 +109,8 @@ class Sweeps:
     def input_set(self, workload: str, machine: str) -> list[tuple[Inputs, float]]:
         """The inputs that sweeps over many were given, also those that never ran, with their last weights."""
         rows = earlier_releases.input_set(self._store, workload, machine)
-        for sweep in reversed(list(self.of_workload(workload))):
-            if sweep.machine == machine and sweep.scope != "input":
-                rows += zip(sweep.inputs, sweep.weights, strict=True)
+        for sweep in reversed(list(self.over_many_inputs(workload, machine))):
+            rows += zip(sweep.inputs, sweep.weights, strict=True)
         return list({key_of(inputs): (inputs, weight) for inputs, weight in rows}.values())
 
     def paid_for(self, sweep: Sweep, run: Run) -> bool:

@@ -11,10 +11,11 @@ from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import Inputs, format_value, key_of
 from autotune.jobs.answers import check_current, standing_verdict, swept_objectives
+from autotune.jobs.input_sets import joint_tuner
 from autotune.jobs.jobs import OpenJob, job_on, open_recorded
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import stored_name
-from autotune.jobs.staleness import Stale
+from autotune.jobs.staleness import Stale, changes_for_a_look_up
 from autotune.measure.machine import this_machine
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
@@ -156,7 +157,9 @@ class _StoredRuns:
         settled = Settled(picks)
         if latest and latest.scope != "input" and latest.verdict and self._stands(latest, goal, jobs, picks):
             if latest.table and most_configs == MOST_CONFIGS:
-                return as_json.loads(latest.table)
+                timed = as_json.loads(latest.table)
+                if first.workload is None or _spec_allows(timed, list(jobs.values())):
+                    return timed
             settled = Settled.by(latest.verdict, list(jobs.values()))
 
         if len({key_of(case.config) for case in settled.picks}) > most_configs:
@@ -175,6 +178,22 @@ class _StoredRuns:
         if sweep.scope == "one_config":
             return wanted_rows <= set(picks)
         return set(jobs) == set(sweep.jobs) and rows == set(picks)
+
+
+def _spec_allows(table: Table, jobs: Sequence[OpenJob]) -> bool:
+    """Whether the table can give only what the jobs' spec allows now.
+
+    A new constraint, or a knob with fewer values, leaves a sweep's runs current. But the table that the sweep
+    made knows nothing of the change.
+    """
+    grid = joint_tuner(jobs, [1.0] * len(jobs)).grid
+    [rule] = table.rules.values()
+    for entry in rule.entries:
+        if not any(entry.config in grid.space_on(inputs) for inputs in grid.inputs):
+            return False
+        if not set(grid.requirements(entry.config)) <= set(entry.requires):
+            return False
+    return True
 
 
 def _opener(
@@ -218,12 +237,20 @@ def _opener(
 
 
 def kept_table(job: OpenJob) -> Table:
-    """That of the job's machine, for its objective. It is made again only when there are new runs."""
+    """Gives the table of the job's machine, for its objective. It is stored until its basis changes."""
     store = job.store
     workload = job.job.workload
     name = f"{workload} {job.job.machine}"
-    mark = [Sweeps(store).revision(workload), job.fingerprint, job.objective.key, *job.space.constraints]
-    mark.append(key_of(job.workload.spec.knobs if job.workload else None))
+    sweeps = Sweeps(store)
+    latest = next((sweep for sweep in sweeps.of_workload(workload) if sweep.machine == job.job.machine), None)
+    mark = [
+        sweeps.revision(workload),
+        job.fingerprint,
+        job.objective.key,
+        *job.space.constraints,
+        key_of(job.workload.spec.knobs if job.workload else None),
+        *(changes_for_a_look_up(job, latest) if latest else ()),
+    ]
     if (kept := store.document(_KIND, name)) and kept["mark"] == mark:
         return as_json.loads(kept["table"])
     options: dict[str, Any] = {"objective": lambda _: job.objective, "forecast": False, "store": store}
