@@ -8,7 +8,8 @@ import hashlib
 import itertools
 import re
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -58,31 +59,54 @@ def row_count(name: str) -> int:
     return int(named[3]) if named else 0
 
 
+def _column(kind: Any, length: int, buffers: list[Any], children: list[Any] | None = None) -> Any:
+    """Makes an Arrow array with no nulls. `pyarrow.array` would import pandas, which takes 0.25 s."""
+    import pyarrow as pa
+
+    return pa.Array.from_buffers(kind, length, [None, *map(pa.py_buffer, buffers)], children=children)
+
+
+def _texts(values: Iterable[str]) -> Any:
+    import pyarrow as pa
+
+    encoded = [value.encode(errors="backslashreplace") for value in values]
+    offsets = array("q", itertools.accumulate(map(len, encoded), initial=0))
+    return _column(pa.large_string(), len(encoded), [offsets, b"".join(encoded)])
+
+
+def _numbers(values: Sequence[Any], depth: int = 0) -> Any:
+    """Makes a column of floats, or of lists of them that nest to this depth."""
+    import pyarrow as pa
+
+    if depth == 0:
+        return _column(pa.float64(), len(values), [array("d", values)])
+    items = _numbers([item for value in values for item in value], depth - 1)
+    offsets = array("i", itertools.accumulate(map(len, values), initial=0))
+    return _column(pa.list_(items.type), len(values), [offsets], [items])
+
+
 def write_part(path: Path, runs: Sequence[Run]) -> None:
     """`runs` are of one workload, sorted by job key."""
     import pyarrow as pa
     import pyarrow.parquet as pq
-
-    def text(values: Any) -> Any:
-        return pa.array([value.encode(errors="backslashreplace") for value in values], pa.large_string())
 
     groups = [list(group) for _, group in itertools.groupby(runs, key=lambda run: run.job.key)]
     jobs = {id(run.job): run.job for run in runs}
     inputs = {identity: to_json_text(tagged(job.inputs)) for identity, job in jobs.items()}
     table = pa.table(
         {
-            "workload": text(run.job.workload for run in runs),
-            "inputs": text(inputs[id(run.job)] for run in runs),
-            "machine": text(run.job.machine for run in runs),
-            "config": text(to_json_text(tagged(run.config)) for run in runs),
-            **{name: text(to_json_text(getattr(run, name)) for run in runs) for name in _JSON_FIELDS},
-            **{name: text(getattr(run, name) for run in runs) for name in _TEXT_FIELDS},
-            "samples": pa.array([run.samples for run in runs], pa.list_(pa.float64())),
-            "power_trace": pa.array([run.power_trace for run in runs], pa.list_(pa.list_(pa.float64()))),
-            "warnings": text(to_json_text([doubt.to_json() for doubt in run.doubts]) for run in runs),
-            "curve": text(to_json_text(run.curve.to_json()) if run.curve else "" for run in runs),
-            "series": pa.array([run.series for run in runs], pa.int64()),
-            "timestamp": pa.array([float(run.timestamp) for run in runs], pa.float64()),
+            "workload": _texts(run.job.workload for run in runs),
+            "inputs": _texts(inputs[id(run.job)] for run in runs),
+            "machine": _texts(run.job.machine for run in runs),
+            "config": _texts(to_json_text(tagged(run.config)) for run in runs),
+            **{name: _texts(to_json_text(getattr(run, name)) for run in runs) for name in _JSON_FIELDS},
+            **{name: _texts(getattr(run, name) for run in runs) for name in _TEXT_FIELDS},
+            "samples": _numbers([run.samples for run in runs], depth=1),
+            "power_trace": _numbers([run.power_trace for run in runs], depth=2),
+            "warnings": _texts(to_json_text([doubt.to_json() for doubt in run.doubts]) for run in runs),
+            "curve": _texts(to_json_text(run.curve.to_json()) if run.curve else "" for run in runs),
+            "series": _column(pa.int64(), len(runs), [array("q", (run.series for run in runs))]),
+            "timestamp": _numbers([run.timestamp for run in runs]),
         }
     )
     index = to_json_text(

@@ -162,10 +162,13 @@ def test_a_newer_format_is_refused_wherever_it_stands(home, monkeypatch):
             read()
 
 
-def test_reading_imports_no_heavy_library():
-    Store().add_all(make_runs(3))
+def test_writing_and_reading_parts_import_no_heavy_library():
+    for run in make_runs(3):
+        Store().add(run)
     script = (
-        "import sys; from autotune.store.store import Store; assert len(Store().runs('w')) == 3;"
+        "import sys; from dataclasses import replace; from autotune.store.store import Store;"
+        "Store().add_all(replace(run, id=f'{run.id} again') for run in Store().runs('w'));"
+        "assert len(Store().runs('w')) == 6;"
         "print(*{'pandas', 'pyarrow.dataset', 'pyarrow.compute', 'ray'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
