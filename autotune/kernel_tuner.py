@@ -75,7 +75,7 @@ def _value(result: Mapping[str, Any], metric: str) -> float | None:
 def strategy(
     workload: str | None = None, inputs: Mapping[str, Any] | None = None, seed: int = 0
 ) -> _Strategy:
-    """It runs 50 configurations, unless `strategy_options` has `max_fevals` or `time_limit`.
+    """Makes the strategy. It runs 50 configurations, unless `max_fevals` or `time_limit` is given.
 
     With a `workload` name, runs are stored, and earlier ones, on any `inputs` and device, guide the search.
     """

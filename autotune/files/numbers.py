@@ -66,7 +66,7 @@ class NumberStyle:
         return _read(text, self.decimal)
 
     def read(self, text: str) -> int | float | None:
-        """None for text that is no number in this style."""
+        """Reads a number. None for text that is no number in this style."""
         if _PLAIN_INTEGER.fullmatch(text):
             return int(text)
         if self.decimal == "." and _PLAIN_FRACTION.fullmatch(text):

@@ -73,7 +73,8 @@ def _unpacked_chunks(path: Path) -> Iterator[bytes]:
 
 
 def _unpack(path: Path, most_bytes: int) -> str:
-    size, content = 0, bytearray()
+    size = 0
+    content = bytearray()
     try:
         # Measured before it is kept, so that a small file cannot fill the memory on its way to a refusal.
         for chunk in _unpacked_chunks(path):
@@ -120,7 +121,7 @@ def _first_foreign_word(text: str) -> str:
 # Cached, since a command may read one file several times.
 @lru_cache(maxsize=64)
 def _note_code_page(path: Path, encoding: str, word: str) -> None:
-    """No file states its code page, and a few letters fit several, so only the user can check the reading."""
+    """Shows a word as it was read. A few letters fit several code pages, so only the user can check it."""
     logger.warning(
         "%s is not UTF-8, and its letters fit several code pages. It is read as %s, which gives %r; "
         "if that is wrong, save it as UTF-8",

@@ -10,6 +10,7 @@ from autotune.core.errors import InputError
 from autotune.core.job import Job
 from autotune.core.run import Run
 from autotune.core.values import format_metric, format_value, key_of
+from autotune.formats.objectives import medians_by_job
 from autotune.formats.recorded import Recorded
 
 # The nearest two units, seconds and minutes, are 60 apart, and no noise comes near that.
@@ -19,7 +20,7 @@ _ANOTHER_UNIT_UNPAIRED = 300
 
 
 def adopt_known_values(file: Recorded, known: list[Run]) -> None:
-    """Formats differ in what they can say, so one file's "8" is the 8 of the runs before it."""
+    """Gives the file's values the types of the known runs', so that its "8" becomes their 8."""
     inputs = _twins({run.job for run in file.runs}, {run.job for run in known}, "inputs")
     knobs = _twins(file.runs, known, "config")
 
@@ -50,7 +51,7 @@ def _twins(new: Iterable[Any], known: Iterable[Any], field: str) -> dict[tuple[s
 
 
 def check_same_unit(file: Recorded, known: list[Run]) -> None:
-    """A median of 40 s and 40 ms would be neither."""
+    """Refuses a file whose results seem to be in another unit than the known runs'."""
     if not known:
         return
     ids = {run.id for run in known}
@@ -76,8 +77,5 @@ def check_same_unit(file: Recorded, known: list[Run]) -> None:
 
 
 def _medians(runs: list[Run], metric: str) -> dict[Job, dict[str, float]]:
-    values: dict[Job, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        if run.ok and run.metrics.get(metric, 0) > 0:
-            values[run.job][key_of(run.config)].append(run.metrics[metric])
-    return {job: {key: statistics.median(v) for key, v in found.items()} for job, found in values.items()}
+    """Leaves out values of 0 and less, which have no ratio."""
+    return medians_by_job((run for run in runs if run.metrics.get(metric, 0) > 0), metric)

@@ -49,7 +49,7 @@ def varies(table: DataTable, column: str) -> bool:
 
 
 def convert(table: DataTable, column: str, read: Callable[[Any], T]) -> list[T]:
-    """`read` of each cell. An error names the cell's place."""
+    """Applies `read` to each cell of the column. An error names the cell's place."""
     known: dict[str, T] = {}
     values: list[T] = []
     try:
@@ -135,7 +135,7 @@ def values(table: DataTable, column: str, *, exported: bool = False) -> list[Any
 
 
 def restore_integers(table: DataTable, column: str) -> None:
-    """pandas makes floats of a column of integers that has a gap."""
+    """Turns 8.0 back into 8 in a column with a gap, whose integers pandas has made floats."""
     present = [str(cell) for cell in table.columns[column] if not is_empty(cell)]
     if len(present) < len(table.lines) and all(re.fullmatch(r"-?\d+\.0", text) for text in present):
         table.columns[column] = [c if is_empty(c) else int(str(c)[:-2]) for c in table.columns[column]]
@@ -163,7 +163,7 @@ def _quantity(text: str, table: DataTable) -> tuple[float, Unit | None] | None:
 
 
 def stated_unit(table: DataTable, column: str) -> Unit | None:
-    """That of the first cell that has one."""
+    """Finds the unit of the first cell that has one."""
     texts = (c for c in table.columns[column] if isinstance(c, str) and (c[-1:].isalpha() or ":" in c))
     with suppress(InputError):
         return next((found[1] for text in texts if (found := _quantity(text, table)) and found[1]), None)
@@ -222,7 +222,7 @@ def holds_numbers(table: DataTable, column: str) -> bool:
 
 
 def numbers(table: DataTable, column: str) -> list[float]:
-    """A column that must be all numbers."""
+    """Reads a column that must be all numbers."""
     found = measurements(table, column)
     for row, number in enumerate(found):
         if isinstance(number, str):

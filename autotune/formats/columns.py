@@ -145,7 +145,7 @@ def _take_single_roles(free: list[str], found: Columns, table: DataTable) -> lis
 
 
 def likely_inputs(columns: list[str], varying: Collection[str], has_other_knob: bool) -> list[str]:
-    """Were a problem's size taken for a knob, the smallest problem would be called the best setting."""
+    """Picks the columns that name the work. Taken for a knob, the smallest problem would be the best."""
     names = {normal_name(column) for column in columns}
     matrix_sides = ("m", "k") if {"m", "n"} <= names else ()
     inputs = [c for c in columns if _INPUTS.fullmatch(normal_name(c)) or normal_name(c) in matrix_sides]
@@ -198,7 +198,7 @@ def _starts_with_digits(table: DataTable, column: str) -> bool:
 
 
 def _check_is_knob(table: DataTable, column: str, found: Columns) -> None:
-    """Settings repeat from row to row, or are round; measurements are neither."""
+    """Refuses a column that looks measured. Settings repeat from row to row, or are round."""
     if is_setting(column):
         return
     values = [value for value in cells.values(table, column) if not cells.is_empty(value)]
@@ -216,7 +216,7 @@ def _check_is_knob(table: DataTable, column: str, found: Columns) -> None:
 
 
 def _looks_chosen(table: DataTable, column: str) -> bool:
-    """As an encoder's `speed` is: a few whole numbers, each in several rows."""
+    """Whether a metric's column looks set, as an encoder's `speed` is: a few whole numbers that repeat."""
     if is_whole_time(column) or is_statistic(column) or is_throughput(column):
         return False
     texts = [str(cell) for cell in table.columns[column]]

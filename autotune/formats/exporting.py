@@ -47,11 +47,12 @@ def export_runs(
     *,
     objectives: Mapping[str, Objective] | None = None,
 ) -> int:
-    """Returns how many runs were written. With no `format`, the file's suffix decides.
+    """Writes the runs, and returns how many. With no `format`, the file's suffix decides.
 
     For the format `traces`, `path` is a folder or the manifest. `objectives` are by workload.
     """
-    path, runs = Path(path), list(runs)
+    path = Path(path)
+    runs = list(runs)
     format = choose_format(path, format)
     if format == "traces":
         return write_traces(runs, path if path.suffix.lower() == ".csv" else path / MANIFEST_NAME)

@@ -43,7 +43,7 @@ def as_plain_csv(text: str) -> str:
 
 
 def is_report(document: dict[str, Any]) -> bool:
-    """Other tools, such as pytest-benchmark, list their `benchmarks` too."""
+    """Whether it is Google Benchmark's. Other tools, such as pytest-benchmark, list `benchmarks` too."""
     rows = document["benchmarks"]
     if "context" in document or not isinstance(rows, list):
         return True
@@ -76,7 +76,8 @@ def read_table(table: DataTable, recorded: Recorded) -> None:
 
 
 def read_report(document: dict[str, Any], recorded: Recorded) -> None:
-    options, context = recorded.options, expect(document.get("context", {}), dict, "context")
+    options = recorded.options
+    context = expect(document.get("context", {}), dict, "context")
     families = defaultdict(list)
     # Those whose `threads` is the harness's own, and not an argument of that name.
     threaded = set()
@@ -114,7 +115,7 @@ def read_report(document: dict[str, Any], recorded: Recorded) -> None:
 
 
 def _knobs(timings: list[Timing], options: ReadOptions, *, is_threaded: bool) -> list[str]:
-    """The harness's threads each run the whole benchmark, so their number is a load, and so an input."""
+    """Lists the knobs. The harness's threads each run the whole benchmark, so their number is an input."""
     names = [name for name in setting_names(timings) if name != _FAMILY]
     knobs, _ = roles(names, timings, options, has_other_knob=True)
     return [name for name in knobs if name != "threads" or not is_threaded or name in options.knobs]

@@ -48,7 +48,8 @@ def read_table(table: DataTable, recorded: Recorded) -> None:
 
 
 def read_export(document: dict[str, Any], recorded: Recorded) -> None:
-    timings, commands = [], []
+    timings = []
+    commands = []
     for number, result in enumerate(document["results"], 1):
         with naming(f"result {number}"):
             timings.append(_timing(expect(result, dict, "it"), recorded.options.ok_status or "0"))
@@ -90,7 +91,10 @@ def _timing(result: dict[str, Any], ok_code: str) -> Timing:
 
 
 def _add_memory(timings: list[Timing], results: list[dict[str, Any]], recorded: Recorded) -> None:
-    """hyperfine reports the peak of all its commands so far, which is a command's own only where it rose."""
+    """Adds each command's peak memory, if the file shows it.
+
+    hyperfine reports the peak of all its commands so far, which is a command's own only where it rose.
+    """
     peaks = [max(scaled_samples(result.get("memory_usage_byte"), 2**-30), default=0) for result in results]
     steps = [later - earlier for earlier, later in pairwise(peaks)]
     # Where a peak falls, this is a release that measures each command alone.
@@ -107,7 +111,7 @@ def _add_memory(timings: list[Timing], results: list[dict[str, Any]], recorded: 
 def _templates(timings: list[Timing], commands: list[str]) -> list[str]:
     """Each command with `{name}` for its parameters, which hyperfine has filled in.
 
-    Every set of parameters is run with each command in turn, so the nth time that a set appears is the nth.
+    Every set of parameters is run with each command in turn, so its nth row is of the nth command.
     """
     turns: Counter[str] = Counter()
     rows_by_turn = defaultdict(list)

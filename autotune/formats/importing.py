@@ -60,14 +60,14 @@ class ImportReport:
 
 
 def import_file(path: str | os.PathLike[str], store: Store, **options: Any) -> ImportReport:
-    """`options` are the fields of `ReadOptions`, such as `workload` and `machine`."""
+    """Imports one file. `options` are the fields of `ReadOptions`, such as `workload` and `machine`."""
     return import_files([path], store, **options)
 
 
 def import_files(
     paths: Iterable[str | os.PathLike[str]], store: Store, *, replace_earlier: bool = False, **options: Any
 ) -> ImportReport:
-    """Every file is read before any is stored, so one that fails leaves the store as it was.
+    """Imports the files. All are read before any is stored, so one that fails leaves the store as it was.
 
     With `replace_earlier`, other runs that were imported for the same workloads and machines are deleted.
     """
@@ -91,7 +91,7 @@ def import_files(
 
 
 def delete_imported(jobs: Collection[Job], store: Store) -> int:
-    """Runs that were measured here stay. Returns how many went."""
+    """Deletes the jobs' imported runs, and returns how many. Those that were measured here stay."""
     removed = store.remove_imported(jobs, keep=())
     for job in jobs:
         if store.document(_SUBJECTS, job.key):
@@ -149,7 +149,10 @@ def _merged_records(files: list[Recorded], store: Store, afresh: bool) -> list[W
 
 
 def _merge(old: WorkloadRecord, new: WorkloadRecord, file: Recorded, afresh: bool) -> WorkloadRecord:
-    """What a spec declared stands. So does an earlier objective, if the new runs can be judged by it."""
+    """Merges what a file says of a workload into its record.
+
+    What a spec declared stands. So does an earlier objective, if the new runs can be judged by it.
+    """
     implied = {
         name: old.implied_inputs.get(name, {}) | new.implied_inputs.get(name, {})
         for name in old.implied_inputs | new.implied_inputs

@@ -27,7 +27,7 @@ Rows = list[dict[str, Any]]
 
 
 def read_inputs(path: Path, names: Collection[str] | None) -> Rows:
-    """`names` are the job's inputs, if it declares them. Text stays text: the job knows each one's type."""
+    """Reads the rows. `names` are the job's inputs, if it declares them; the job then gives each its type."""
     with naming(path):
         text = read_text(path)
         is_json = text.lstrip()[:1] in ("[", "{")

@@ -33,7 +33,9 @@ def recover_cache(text: str, recorded: Recorded) -> dict[str, Any] | None:
     if start is None or "tune_params" not in text[: start.start()]:
         return None
     document = expect(parse_json(text[: start.end()] + "}}"), dict, "the cache's header")
-    entries, position, decoder = {}, start.end(), json.JSONDecoder()
+    entries = {}
+    position = start.end()
+    decoder = json.JSONDecoder()
     while entry := _ENTRY_START.match(text, position):
         try:
             entries[entry[1]], position = decoder.raw_decode(text, entry.end())
@@ -103,7 +105,7 @@ def objective_name(written: Any) -> str:
 
 
 def named_objective(name: str, recorded: Recorded, unit: Unit | None = None) -> Objective:
-    """Kernel Tuner and T4 files name their objective, but not its direction."""
+    """Works out the direction of an objective, which Kernel Tuner's and T4 files only name."""
     maximize = more_is_better(name, unit)
     if maximize is None and not recorded.options.goal:
         raise InputError(

@@ -22,7 +22,8 @@ def read_output(document: dict[str, Any], recorded: Recorded) -> None:
     metadata = expect(document.get("Metadata", {}), dict, "Metadata")
     if not (stated := recorded.unit(metadata.get("TimeUnit"))):
         raise InputError("its Metadata names no TimeUnit; give --unit")
-    unit, machine = time_unit(stated), str(metadata.get("Device") or UNKNOWN_MACHINE)
+    unit = time_unit(stated)
+    machine = str(metadata.get("Device") or UNKNOWN_MACHINE)
     results = [expect(result, dict, "a result") for result in expect(document["Results"], list, "Results")]
     kernels = [str(result.get("KernelName") or recorded.file_stem) for result in results]
     workloads = {
@@ -46,7 +47,8 @@ def _add_result(result: dict[str, Any], workload: str, machine: str, unit: Unit,
         if "Value" not in pair:
             raise InputError(f"the parameter {name!r} has no Value")
         config[name] = pair["Value"]
-    duration, overhead = result.get("TotalDuration", 0), result.get("TotalOverhead", 0)
+    duration = result.get("TotalDuration", 0)
+    overhead = result.get("TotalOverhead", 0)
     timed = is_finite(duration) and duration > 0
     if word == "Ok" and not timed:
         raise InputError("it is Ok, but its TotalDuration is not a number above 0")

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from autotune.core.errors import InputError
 from autotune.core.job import Job
@@ -60,8 +60,16 @@ def _option(name: str, objective: Objective) -> str:
 def _losses(objective: Objective, runs: Sequence[Run]) -> dict[Job, dict[str, float]]:
     """Gives each job's median for each configuration, signed so that less is better."""
     sign = -1 if objective.maximize else 1
+    return {
+        job: {key: sign * median for key, median in medians.items()}
+        for job, medians in medians_by_job(runs, objective.metric).items()
+    }
+
+
+def medians_by_job(runs: Iterable[Run], metric: str) -> dict[Job, dict[str, float]]:
+    """Gives each job's median of the metric for each configuration, over the runs that worked."""
     values: dict[Job, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        if run.ok and objective.metric in run.metrics:
-            values[run.job][key_of(run.config)].append(sign * run.metrics[objective.metric])
+        if run.ok and metric in run.metrics:
+            values[run.job][key_of(run.config)].append(run.metrics[metric])
     return {job: {key: statistics.median(v) for key, v in found.items()} for job, found in values.items()}

@@ -33,9 +33,15 @@ logger = logging.getLogger(__name__)
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*[\[{\]])')
 _JSON_LINES_START = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
-_TABLE, _OPTUNA, _TUNE = _TABLES = ("table", "Optuna trials", "Ray Tune trials")
-_HYPERFINE, _GOOGLE_BENCHMARK, _KTT = "hyperfine results", "Google Benchmark results", "KTT output"
-_EXPORT, _MANIFEST = "autotune export", "trace manifest"
+_TABLE = "table"
+_OPTUNA = "Optuna trials"
+_TUNE = "Ray Tune trials"
+_TABLES = (_TABLE, _OPTUNA, _TUNE)
+_HYPERFINE = "hyperfine results"
+_GOOGLE_BENCHMARK = "Google Benchmark results"
+_KTT = "KTT output"
+_EXPORT = "autotune export"
+_MANIFEST = "trace manifest"
 # The key that gives each JSON format away.
 _JSON_FORMATS = {
     "cache": ("Kernel Tuner cache", kernel_tuner.read_cache),
@@ -202,7 +208,7 @@ def _warn_of_no_result(recorded: Recorded) -> None:
 
 
 def _apply_goal(recorded: Recorded) -> None:
-    """A table's reader has applied --minimize or --maximize already, since it bears on the columns."""
+    """Applies --minimize or --maximize. A table's reader has done so already, to find its columns."""
     goal = recorded.options.goal
     if not goal or recorded.format in _TABLES:
         return

@@ -116,7 +116,7 @@ class Recorded:
         return given or (str(stated) if stated else None)
 
     def warn(self, warning: str) -> None:
-        """For what shows only once the file has been read."""
+        """Adds and logs a warning that comes after `read_file` has logged the others."""
         self.warnings.append(warning)
         logger.warning("%s: %s", self.path, warning)
 
@@ -222,7 +222,7 @@ def finite_numbers(values: Mapping[str, Any]) -> dict[str, float]:
 
 
 def as_written(number: float) -> float:
-    """0.5803, where converting a unit left 0.5802999999999999. A number that needs its digits keeps them."""
+    """Undoes the rounding error of a unit's conversion: 0.5802999999999999 becomes 0.5803."""
     short = float(f"{number:.12g}")
     return short if abs(short - number) <= 2 * math.ulp(number) else number
 

@@ -19,7 +19,8 @@ from autotune.stats.objective import Objective
 
 # Values that some tools write as the time of a failure start here.
 _FAILED_SECONDS = 1e9
-_YES, _NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
+_YES = ("true", "yes", "y", "1", "1.0")
+_NO = ("false", "no", "n", "0", "0.0")
 _WORKED_WHEN = {
     **dict.fromkeys(("ok", "success", "passed", "valid"), _YES),
     **dict.fromkeys(("failed", "exit_code", "returncode"), _NO),
@@ -27,7 +28,7 @@ _WORKED_WHEN = {
 
 
 def read_runs(table: DataTable, recorded: Recorded, *, is_plain: bool) -> None:
-    """A table that `is_plain` is of no known tool, so nothing is known of its columns."""
+    """Adds a run for each row. A table that `is_plain` is of no known tool, and is checked more."""
     options = recorded.options
     move_units_into_cells(table, options)
     columns = find_columns(table, options)
@@ -39,7 +40,8 @@ def read_runs(table: DataTable, recorded: Recorded, *, is_plain: bool) -> None:
     measured, timed_by = _read_metrics(table, columns, recorded)
     candidates = _objectives(table, timed_by, columns, recorded)
     objective = next(iter(candidates.values()))
-    knobs, inputs = _configs_of(table, columns.knobs, recorded), _inputs_of(table, columns.inputs)
+    configs = _configs_of(table, columns.knobs, recorded)
+    inputs = _inputs_of(table, columns.inputs)
     text = {role: cells.texts(table, column) for role, column in columns.single.items()}
     blank = [""] * len(table.lines)
     for role in ("machine", "workload"):
@@ -50,10 +52,11 @@ def read_runs(table: DataTable, recorded: Recorded, *, is_plain: bool) -> None:
             text[role] = [unicodedata.normalize("NFC", name) for name in text[role]]
     several = len(set(text.get("workload", ()))) > 1
 
-    for row, config in enumerate(knobs):
+    for row, config in enumerate(configs):
         values = {name: column[row] for name, column in measured.items()}
         metrics = {name: value for name, value in values.items() if not isinstance(value, str)}
-        word, reason = text.get("status", blank)[row], text.get("reason", blank)[row]
+        word = text.get("status", blank)[row]
+        reason = text.get("reason", blank)[row]
         try:
             status, reason = _outcome(word, reason, values[objective.metric], columns, recorded)
         except InputError as error:
@@ -110,7 +113,10 @@ def _inputs_of(table: DataTable, columns: dict[str, str]) -> list[Inputs]:
 
 
 def _configs_of(table: DataTable, columns: dict[str, str], recorded: Recorded) -> list[Config]:
-    """An empty cell is an inactive knob. Among text that no other knob switches off, it is the empty text."""
+    """Reads each row's configuration.
+
+    An empty cell is an inactive knob. But among text that no other knob switches off, it is the empty text.
+    """
     for column in columns.values():
         cells.restore_integers(table, column)
     read = {name: _values_of(table, column) for name, column in columns.items()}
@@ -143,7 +149,7 @@ def _configs_of(table: DataTable, columns: dict[str, str], recorded: Recorded) -
 
 
 def _may_be_the_time(table: DataTable, name: str, column: str) -> bool:
-    """A part's time that is the same in every row is a setting of the benchmark, as `measurementTime` is."""
+    """Whether a column of times can be the result. One that never varies may be a setting of the harness."""
     if vocabulary.is_whole_time(name) or len(table.lines) == 1:
         return True
     return (
@@ -183,7 +189,9 @@ def _time_metric(table: DataTable, columns: Columns, recorded: Recorded) -> str 
 def _read_metrics(
     table: DataTable, columns: Columns, recorded: Recorded
 ) -> tuple[dict[str, list[float | str]], str | None]:
-    timed_by, stated = _time_metric(table, columns, recorded), recorded.options.unit
+    """Gives each metric's column of values, and the name of the metric that became `seconds`."""
+    timed_by = _time_metric(table, columns, recorded)
+    stated = recorded.options.unit
     measured = {}
     if timed_by is not None:
         column = columns.metrics[timed_by]

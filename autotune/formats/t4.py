@@ -13,6 +13,7 @@ from autotune.files.json_files import expect
 from autotune.formats.kernel_tuner import named_objective, objective_name
 from autotune.formats.recorded import (
     PROVENANCE,
+    UNKNOWN_MACHINE,
     Recorded,
     as_written,
     finite_numbers,
@@ -46,7 +47,7 @@ _OVERHEADS = ("compilation", "compilation_time", "benchmark", "framework", "sear
 
 
 def is_t4(document: dict[str, Any]) -> bool:
-    """Many programs list their `results`."""
+    """Whether it is T4. Many other programs list their `results` too."""
     results = document["results"]
     if "schema_version" in document or not isinstance(results, list):
         return True
@@ -69,7 +70,9 @@ def read_t4(document: dict[str, Any], recorded: Recorded) -> None:
         written = Job(
             str(own.get("workload") or metadata.get("kernel_name") or recorded.file_stem),
             expect(exported_value(own.get("inputs", {})), dict, f"the inputs of result {number}"),
-            str(own.get("machine") or metadata.get("device_name") or metadata.get("device") or "unknown"),
+            str(
+                own.get("machine") or metadata.get("device_name") or metadata.get("device") or UNKNOWN_MACHINE
+            ),
         )
         workload = recorded.workload_name(written.workload, one_of_many=several)
         job = recorded.job(workload, written.inputs, written.machine)
@@ -171,7 +174,8 @@ def _measurements(
     result: dict[str, Any], scale: float, units: dict[str, str], recorded: Recorded
 ) -> tuple[dict[str, float], str]:
     """The metrics, and what stands in the place of the time if that is no number."""
-    metrics, complaint = {}, ""
+    metrics = {}
+    complaint = ""
     # An export of autotune's names its time `time`, and keeps each other metric as it was.
     time_name = "time" if _OWN_KEY in result else _time_name(result)
     for measurement in expect(result.get("measurements", []), list, "measurements"):

@@ -50,7 +50,7 @@ def roles(
 def add_timings(
     timings: Sequence[Timing], workload: str, machine: str, knobs: list[str], recorded: Recorded
 ) -> None:
-    """A setting that is neither among `knobs` nor ignored is an input."""
+    """Adds a run for each timing. A setting that is neither among `knobs` nor ignored is an input."""
     if not knobs:
         raise InputError("none of its parameters is left to be a knob; give --knob with one")
     names = [name for name in setting_names(timings) if name not in recorded.options.ignore]

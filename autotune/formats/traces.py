@@ -26,7 +26,8 @@ MANIFEST_NAME = "traces_summary.csv"
 # Exported traces look just like recorded ones, so this hidden file lists those that an export may replace.
 _WRITTEN_LIST = ".autotune-export"
 _LIST_MARK = "These files were written by autotune export."
-_LABEL, _FILE = "model_label", "trace_file"
+_LABEL = "model_label"
+_FILE = "trace_file"
 _COUNTS = ("num_gpus", "max_num_seqs")
 _TRACE_HEADER = ("relative_time_s", "power_total_W")
 _WATTS = {"mw": 1e-3, "kw": 1e3}
@@ -43,7 +44,8 @@ def is_manifest(table: DataTable) -> bool:
 
 
 def read_manifest(table: DataTable, recorded: Recorded) -> None:
-    label_column, file_column = table.require(_LABEL), table.require(_FILE)
+    label_column = table.require(_LABEL)
+    file_column = table.require(_FILE)
     others = [c for c in table.columns if c not in (label_column, file_column)]
     recorded.ignored_columns = list(filter(is_bookkeeping, others))
     recorded.ignored_columns += map(table.require, recorded.options.ignore)
@@ -59,12 +61,12 @@ def read_manifest(table: DataTable, recorded: Recorded) -> None:
     configs = [
         {k: v[row] for k, v in knobs.items() if not cells.is_empty(v[row])} for row in range(len(labels))
     ]
-    unexplained, missing = [knob for knob in knobs if inferred_condition(knob, configs) is None], []
+    # A knob may be empty only where another knob switches it off.
+    required = [knob for knob in knobs if inferred_condition(knob, configs) is None]
+    missing = []
     for row, (label, name) in enumerate(zip(labels, cells.texts(table, file_column), strict=True)):
-        if empty := [
-            *([] if label else [_LABEL]),
-            *(knob for knob in unexplained if knob not in configs[row]),
-        ]:
+        empty = [knob for knob in required if knob not in configs[row]] if label else [_LABEL]
+        if empty:
             raise InputError(f"{table.place(row)} has no {empty[0]}")
         if (path := recorded.beside(name)) is None:
             missing.append(name or f"(none named on {table.place(row)})")

@@ -19,7 +19,8 @@ from autotune.formats.vocabulary import is_throughput, is_time, more_is_better, 
 _OPTUNA_VALUE = re.compile(r"values?(_.+)?")
 # One column for each `set_constraint`, or one with the list that a sampler's `constraints_func` gave.
 _OPTUNA_CONSTRAINT = re.compile(r"system_attrs_constraints(:.*)?|constraints_.+", re.DOTALL)
-_TUNE_ITERATION, _TUNE_CLOCK = "training_iteration", "time_total_s"
+_TUNE_ITERATION = "training_iteration"
+_TUNE_CLOCK = "time_total_s"
 _TUNE_BOOKKEEPING = re.compile(
     r"Unnamed: \d+|timestamp|checkpoint_dir_name|should_checkpoint|done|training_iteration|trial_id|date|pid|"
     r"time_(this_iter_s|total_s)|\w+_since_restore|(timesteps|episodes)_total|node_ip|logdir|warmup_time|"
@@ -86,7 +87,8 @@ def _is_above_zero(cell: Any, place: str) -> bool:
 
 
 def prepare_tune(table: DataTable, recorded: Recorded) -> None:
-    options, knobs = recorded.options, [name for name in table.columns if name.startswith("config/")]
+    options = recorded.options
+    knobs = [name for name in table.columns if name.startswith("config/")]
     if "trial_id" in table.columns:
         trials = cells.texts(table, "trial_id")
         last = {trial: row for row, trial in enumerate(trials)}
@@ -130,7 +132,7 @@ def _with_goal(options: ReadOptions, metrics: list[str]) -> ReadOptions:
 
 
 def _leave_out_unset(table: DataTable, knobs: list[str], complete: list[bool]) -> None:
-    """A trial can end before it has asked for all its parameters."""
+    """Drops the trials that ended before they had asked for all their parameters."""
     empty = [
         list(map(cells.is_empty, table.columns[name])) for name in knobs if cells.holds_numbers(table, name)
     ]
@@ -140,7 +142,7 @@ def _leave_out_unset(table: DataTable, knobs: list[str], complete: list[bool]) -
 
 
 def _mark_stopped(table: DataTable, knobs: list[str]) -> None:
-    """The table has no status. A trial that a scheduler or an error stopped has reported fewer times."""
+    """Marks as pruned the trials that reported fewer times, since Tune's table has no status."""
     counts = cells.measurements(table, _TUNE_ITERATION)
     most = max((count for count in counts if not isinstance(count, str)), default=0)
     stopped = [not isinstance(count, str) and count < most for count in counts]
@@ -155,7 +157,7 @@ def _mark_stopped(table: DataTable, knobs: list[str]) -> None:
 def _set_roles(
     table: DataTable, recorded: Recorded, knobs: list[str], metrics: list[str], unread: list[str]
 ) -> None:
-    """Columns that the user has named keep the role that the user gave them."""
+    """Names the metrics and the ignored columns in the options. What the user has named keeps its role."""
     options = recorded.options
     given = (*options.knobs, *options.input_columns, *options.metrics, *options.ignore, options.goal)
     named = {table.find(name) for name in (*given, options.machine_column, options.status_column) if name}
@@ -171,7 +173,7 @@ def _set_roles(
 
 
 def _python_value(cell: Any) -> Any:
-    """pandas writes a tuple or a list as Python prints it."""
+    """Parses a tuple or a list, which pandas writes as Python prints it."""
     if isinstance(cell, str) and cell[:1] in ("(", "[") and len(cell) < 1_000:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if isinstance(value := ast.literal_eval(cell), list | tuple):

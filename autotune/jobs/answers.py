@@ -106,12 +106,13 @@ def standing_verdict(job: OpenJob, sweeps: Sequence[Sweep], runs: Sequence[Run])
 
 
 def _is_stricter(objective: Objective, swept_for: Objective) -> bool:
-    """Whether it is the same but for further limits. A winner that meets those wins under them too."""
+    """Whether `objective` only adds limits to `swept_for`. A winner that meets them is still the winner."""
     all_limits = replace(swept_for, limits=(*swept_for.limits, *objective.limits))
     return all_limits.key == objective.key
 
 
 def _still_standing(job: OpenJob, verdict: Verdict, later_runs: Sequence[Run]) -> Verdict | None:
+    """Gives the verdict under the job's limits. None if those, or runs since its sweep, rule it out."""
     objective = job.objective
     if not verdict.points:
         return None if later_runs else replace(verdict, objective=objective)
@@ -130,9 +131,9 @@ def _still_standing(job: OpenJob, verdict: Verdict, later_runs: Sequence[Run]) -
             return True
         rivals = (each for each in standings.front if standings.dominates(each, entrant))
         return any(
-            s.beats(each, entrant) and s.lead(each, entrant) > MATTERS
+            score.beats(each, entrant) and score.lead(each, entrant) > MATTERS
             for each in rivals
-            for s in standings.scores
+            for score in standings.scores
         )
 
     if any(map(is_refuted, verdict.points)):
@@ -208,7 +209,7 @@ def answer(job: OpenJob) -> Verdict:
 
 
 def best_run(job: OpenJob) -> Run:
-    """With several metrics, it is the frontier's best point in the first."""
+    """The run that is the job's answer. With several metrics, it is the frontier's best in the first."""
     return answer(job).points[0].run
 
 

@@ -61,7 +61,7 @@ class Repository:
             ) from None
 
     def copy_commit(self, commit: str, target: Path) -> None:
-        """With those of its submodules that are checked out."""
+        """Copies the commit's files, with those of its submodules that are checked out."""
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as folder:
             own_index = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
@@ -74,7 +74,7 @@ class Repository:
                 Repository(self.root / name).copy_commit(submodule_commit, target / name)
 
     def copy_working_tree(self, target: Path) -> None:
-        """All that git does not ignore. Tracked files are made the newest, so that a build takes them all."""
+        """Copies all that git does not ignore. Tracked files are made the newest, so that all are built."""
         target.mkdir(parents=True, exist_ok=True)
         for name in _listed(self.root, "--others", "--exclude-standard"):
             self._copy(name, target, is_new=False)
@@ -101,7 +101,7 @@ class Repository:
                 yield path
 
     def refuse_own_paths(self, text: str) -> None:
-        """An absolute path to the checkout's code would give both sides the same."""
+        """Refuses an absolute path to the checkout's code, which both sides would then run."""
         for word in _words(text):
             path = Path(word)
             if not (path.is_absolute() and os.path.lexists(path) and path.is_relative_to(self.root)):

@@ -30,7 +30,7 @@ class Ranked:
 
 
 def price_of(name: str, machine: Machine | None, prices: Mapping[str, float]) -> float | None:
-    """By the machine's name or its instance type, in any letter case."""
+    """Finds a machine's price by its name or its instance type, in any letter case."""
     folded = {key.lower(): price for key, price in prices.items()}
     return folded.get(name.lower(), folded.get(machine.instance_type) if machine else None)
 
@@ -57,7 +57,8 @@ def rank_machines(
     if prices is None:
         return ranking
     for index, entry in enumerate(ranking):
-        name, value = entry.run.job.machine, entry.run.metrics[objective.metric]
+        name = entry.run.job.machine
+        value = entry.run.metrics[objective.metric]
         if price := price_of(name, job.store.machine(name), prices):
             ranking[index] = Ranked(
                 entry.run, price, (value if objective.maximize else _SECONDS_AN_HOUR / value) / price

@@ -21,7 +21,7 @@ _SIGNS = {"values": "in", "low": ">=", "high": "<="}
 
 
 def joint_tuner(jobs: Sequence[OpenJob], weights: Sequence[float], **options: Any) -> "TableTuner":
-    """It knows no run yet, and stores none."""
+    """Makes one tuner over the inputs of all these jobs. It knows no run yet, and stores none."""
     from autotune.search.inputs.table_tuner import TableTuner
 
     if WEIGHT in jobs[0].job.inputs:
@@ -37,9 +37,14 @@ def joint_tuner(jobs: Sequence[OpenJob], weights: Sequence[float], **options: An
 
 
 def _joint_space(jobs: Sequence[OpenJob]) -> Space:
-    """A knob's values may follow from the inputs. It gets them all, and a constraint for its bounds."""
-    spaces, workload = list({id(job.space): job.space for job in jobs}.values()), jobs[0].workload
-    first, inputs = spaces[0], jobs[0].job.inputs
+    """Makes one space for all the jobs.
+
+    A knob whose values follow from the inputs gets those of every job, and a constraint for its bounds.
+    """
+    spaces = list({id(job.space): job.space for job in jobs}.values())
+    first = spaces[0]
+    workload = jobs[0].workload
+    inputs = jobs[0].job.inputs
     for name in {name for text in first.constraints for name in expression(text).names} - inputs.keys():
         if any(space.constants.get(name) != first.constants.get(name) for space in spaces):
             raise InputError(
@@ -64,11 +69,12 @@ def _union(knobs: Sequence[Knob]) -> Knob:
 
 
 def _bounds(workload: Workload, inputs: Inputs) -> list[str]:
+    """Restates as constraints the knobs' bounds and values that read an input."""
     found = []
     for name, description in workload.spec.knobs.items():
-        for key, text in (
-            description.items() if isinstance(description, dict) and not is_ramp(description) else ()
-        ):
+        if not isinstance(description, dict) or is_ramp(description):
+            continue
+        for key, text in description.items():
             if key not in _SIGNS or not isinstance(text, str) or not expression(text).names & inputs.keys():
                 continue
             match key, expression(text).tree:

@@ -36,6 +36,8 @@ _FINGERPRINTS = "fingerprints"
 
 @dataclass(frozen=True)
 class OpenJob:
+    """A job with all that it takes to answer for it: its space, its objective and its store."""
+
     job: Job
     space: Space
     objective: Objective
@@ -51,7 +53,7 @@ class OpenJob:
 
     @property
     def version(self) -> str:
-        """Names what is noted about the job for as long as its workload stays as it is."""
+        """A name for documents about the job. It changes with the workload's fingerprint."""
         return f"{self.job.key}-{self.fingerprint}"
 
     def observations(self, stored: list[Run] | None = None) -> list[Run]:
@@ -99,17 +101,29 @@ class OpenJob:
             folder=self.workload.folder if self.workload else None,
         )
 
-    def launch_line(self, config: Config) -> str | None:
+    def launch_line(
+        self, config: Config, *, from_anywhere: bool = False, beside_others: bool = False
+    ) -> str | None:
+        """Gives what a user types to run the configuration. None for a job known only from its runs."""
         if self.workload is None:
             return None
-        inputs, machine = self.job.inputs, self.machine or this_machine()
+        inputs = self.job.inputs
+        machine = self.machine or this_machine()
         env = pasted_variables(self.workload, self.workload.resources(config, inputs, machine), machine)
-        return launch_line(self.workload, config, inputs, machine, env)
+        return launch_line(
+            self.workload,
+            config,
+            inputs,
+            machine,
+            env,
+            from_anywhere=from_anywhere,
+            beside_others=beside_others,
+        )
 
 
 @dataclass(frozen=True)
 class RunnableJob(OpenJob):
-    """Its `space` is the part of the `declared` one that fits so many `nodes` of this machine."""
+    """A job that can be run. Its `space` is the part of the `declared` one that fits its `nodes`."""
 
     workload: Workload
     machine: Machine
@@ -132,7 +146,7 @@ def open_job(
     store: Store | None = None,
     trusted: bool = True,
 ) -> OpenJob:
-    """Input values may be text, as typed. With no machine named, it is this one."""
+    """Finds the job of a name, a file or a function; by default, on this machine. Inputs may be text."""
     store = store or Store()
     if (workload := workload_to_open(target, store, trusted=trusted)) is None:
         return open_recorded(stored_name(str(target), store, trusted=trusted), inputs or {}, machine, store)
@@ -179,8 +193,9 @@ def job_on(
 
 
 def remember(job: RunnableJob) -> RunnableJob:
-    """So that look-ups can later answer for it by name. Gives the job under the name that it got."""
-    store, workload = job.store, claim_name(job.workload, job.store)
+    """Stores the job's workload, so that look-ups can find it by name. Gives the job under that name."""
+    store = job.store
+    workload = claim_name(job.workload, store)
     known = store.workload(workload.name) or WorkloadRecord(workload.name)
     # Without a source to load again, the name would lose its knobs.
     declared = None if workload.source else job.space.to_json()

@@ -24,7 +24,7 @@ def keep_spec(workload: Workload, store: Store) -> None:
 
 
 def kept_workload(target: Target, store: Store) -> Workload | None:
-    """As it was when last tuned. The file is part of its fingerprint, so an edit since still shows."""
+    """Gives a Python file's workload as it was last tuned, or None. An edit still changes its fingerprint."""
     if not isinstance(target, str | os.PathLike) or catalog.find_in_program(name := os.fspath(target)):
         return None
     if catalog.names_a_file(name):

@@ -16,7 +16,7 @@ from autotune.workloads.workload import Workload
 
 
 def list_workloads(store: Store | None = None, *, latest: int | None = None) -> list[dict[str, Any]]:
-    """The user's own come first, those that gained runs last at the top. `latest` keeps only so many."""
+    """Lists the user's workloads, the last run first, and then the installed. `latest` caps the user's."""
     store = store or Store()
     installed = {workload.name: workload for workload in catalog.installed_workloads()}
     records = {record.name: record for record in store.workloads()}
@@ -58,7 +58,7 @@ def list_runs(
     repeats: bool = False,
     store: Store | None = None,
 ) -> list[Run]:
-    """An input or machine that is not given matches any. `repeats` adds the confirmations' runs."""
+    """Lists the stored runs that match what is given. `repeats` adds those of the confirmations."""
     store = store or Store()
     workload = None if target is None else find_target(target, store)
     names = (

@@ -19,7 +19,7 @@ def known_names(store: Store) -> list[str]:
 
 
 def find_target(target: Target, store: Store, trusted: bool = True) -> Workload | None:
-    """None for a workload that is known only from its recorded runs."""
+    """Loads the target's workload. None for one that is known only from its recorded runs."""
     found = _load(target, store, trusted)
     return found and in_its_project(found, store)
 
@@ -53,7 +53,7 @@ def find_workload(target: Target, store: Store, *, trusted: bool = True) -> Work
 
 
 def workload_to_open(target: Target, store: Store, *, trusted: bool = True) -> Workload | None:
-    """None where the name stands for recorded runs, and `open_recorded` applies."""
+    """Like `find_target`, but also None where imported runs have taken the name of a built-in."""
     workload = find_target(target, store, trusted)
     return None if workload is None or _hides_other_runs(workload, target, store) else workload
 

@@ -20,7 +20,7 @@ from autotune.workloads.workload import Workload
 
 
 def project_of(source: Mapping[str, Any] | None, store: Store) -> Path | None:
-    """None for what belongs to no folder: a bundled spec, a plug-in, a program's function or an import."""
+    """Gives a workload's folder. A bundled spec, a plug-in, a program's function and an import have none."""
     if source is None:
         return None
     folder = Path(source["folder"]) if "table" in source else Path(source["file"]).parent
@@ -45,8 +45,9 @@ def exact_name(workload: Workload, store: Store) -> str:
 
 
 def in_its_project(workload: Workload, store: Store) -> Workload:
-    """Under the name that its runs have in the store."""
-    project, owner = project_of(workload.source, store), _owner(workload.name, store)
+    """Gives the workload under the name that its runs have in the store."""
+    project = project_of(workload.source, store)
+    owner = _owner(workload.name, store)
     if project is None or workload.name.endswith(_suffix(project)) or owner in (None, project):
         return workload
     name = exact_name(workload, store)
@@ -57,8 +58,12 @@ def in_its_project(workload: Workload, store: Store) -> Workload:
 
 
 def _has_moved(workload: Workload, store: Store) -> bool:
-    """A command line alone says nothing of what it runs, so it takes a file to recognise a project by."""
-    record, owner = store.workload(workload.name), _owner(workload.name, store)
+    """Whether the stored workload of this name is the same project, whose old folder is gone.
+
+    A command line alone says nothing of what it runs, so it takes a file to recognise a project by.
+    """
+    record = store.workload(workload.name)
+    owner = _owner(workload.name, store)
     if record is None or owner is None or os.path.exists(owner):  # noqa: PTH110 - Path raises without access
         return False
     then, now = ((source or {}).get("file") for source in (record.source, workload.source))
@@ -68,7 +73,7 @@ def _has_moved(workload: Workload, store: Store) -> bool:
 
 
 def claim_name(workload: Workload, store: Store) -> Workload:
-    """Of two projects that begin at once, only one gets the plain name."""
+    """Takes the workload's name in the store. Of two projects that begin at once, only one gets it plain."""
     store.add_workload(WorkloadRecord(workload.name, source=workload.source))
     return in_its_project(workload, store)
 

@@ -16,7 +16,7 @@ DEFAULT_INPUTS = "default-inputs"
 
 
 def recorded_job(record: WorkloadRecord, given: Mapping[str, Any], machine: str | None, store: Store) -> Job:
-    """An input or machine that is left out is filled in when only one was ever recorded.
+    """Finds the job that some inputs and a machine name. What is left out is filled in, if that is clear.
 
     A machine's own jobs come first, so that what others record does not change its answer.
     """

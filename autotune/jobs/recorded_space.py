@@ -32,7 +32,7 @@ def recorded_space(record: WorkloadRecord, job: Job, store: Store) -> Space:
 
 
 def _space_for_other_inputs(stored: dict[str, Any], job: Job, store: Store) -> Space:
-    """Its constants were stored for one job. Those that are inputs take the values of this one."""
+    """Adapts a space that was stored for another job: constants that are inputs take this job's values."""
     conditions = [when for when in map(condition_of, stored["knobs"].values()) if isinstance(when, str)]
     read = {name for text in [*stored["constraints"], *conditions] for name in expression(text).names}
     for name in sorted(read.intersection(stored["constants"]) - job.inputs.keys()):

@@ -53,15 +53,16 @@ class Layout:
     leases_gpus: bool = False
 
     def slots_on(self, machine: Machine) -> int:
-        """Fewer on a node that offers only some of its devices."""
+        """Counts the slots on one node, which may offer only some of its devices."""
         pairs = [(machine.gpus, self.need.gpus), (machine.neuron_cores, self.need.neuron_cores)]
         room = min((has // needed for has, needed in pairs if needed), default=self.slots)
         return self.slots if room and self.leases_gpus else min(self.slots, room)
 
 
 def layout_of(job: RunnableJob, *, pack: bool, lease: bool = True) -> Layout:
-    """Trials on the CPU disturb each other, so they have their node to themselves unless they may `pack`."""
-    (need, cpu_timed), machine = largest_need(job), job.machine
+    """Divides a node into slots. Trials on the CPU disturb each other, so they get one unless they `pack`."""
+    need, cpu_timed = largest_need(job)
+    machine = job.machine
     if (cpu_timed and not pack) or need.nodes > 1:
         return Layout(need, 1)
     cpus = need.cpus or (1 if need.gpus or need.neuron_cores else machine.cores)
@@ -76,8 +77,9 @@ def layout_of(job: RunnableJob, *, pack: bool, lease: bool = True) -> Layout:
 
 
 def _needs(job: RunnableJob) -> list[Resources]:
-    """Of every configuration, or of a sample where they cannot be listed."""
-    workload, space = job.workload, job.space
+    """Gives the needs of every configuration, or of a sample where they cannot be listed."""
+    workload = job.workload
+    space = job.space
     read = workload.knobs_behind_resources()
     configs: list[Config] = space.listed or [space.default, *space.sample(random.Random(0), _SAMPLED)]
     distinct = {repr([config.get(name) for name in read]): config for config in configs}.values()
@@ -86,14 +88,15 @@ def _needs(job: RunnableJob) -> list[Resources]:
 
 def largest_need(job: RunnableJob) -> tuple[Resources, bool]:
     """The most that any configuration needs of each resource, and whether some run on the CPU alone."""
-    space, machine, needs = job.space, job.machine, _needs(job)
+    machine = job.machine
+    needs = _needs(job)
     most = Resources(
         cpus=None if needs[0].cpus is None else max(need.cpus or 1 for need in needs),
         gpus=max(need.gpus for need in needs),
         neuron_cores=max(need.neuron_cores for need in needs),
         nodes=max(need.nodes for need in needs),
     )
-    if space.listed is None and len(set(needs)) > 1:
+    if job.space.listed is None and len(set(needs)) > 1:
         # A sample may have missed the largest.
         most = replace(
             most,

@@ -33,7 +33,7 @@ class Stale(AutotuneError):
 
 
 def _digest(path: Path, *, whole: bool) -> str:
-    """Empty for a file that cannot be read."""
+    """Digests a file's ends and, after a space, its `whole` content. Empty if it cannot be read."""
     try:
         digest = sampled_digest(path)
         if whole:
@@ -83,7 +83,7 @@ def _named_variables(workload: Workload) -> set[str]:
 
 
 def variable_digests(workload: Workload) -> dict[str, str]:
-    """Of the variables that the job may read. Their values may be secrets, so they are not kept."""
+    """Digests the variables that the job may read. Their values may be secrets, so those are not kept."""
     named = _named_variables(workload)
     return {
         name: digest_of(value)
@@ -93,7 +93,7 @@ def variable_digests(workload: Workload) -> dict[str, str]:
 
 
 def _changed_files(workload: Workload, digests: Mapping[str, str], names: Iterable[str]) -> list[str]:
-    """A file that is gone has not changed: the answer may be looked up far from its data."""
+    """Lists the files that differ. One that is gone does not, since a look-up may be far from its data."""
     now = {name: _digest(workload.folder / name, whole=" " in digests[name]) for name in names}
     return [name for name, digest in now.items() if digest not in ("", digests[name])]
 

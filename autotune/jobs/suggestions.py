@@ -17,14 +17,11 @@ from autotune.jobs.jobs import OpenJob, RunnableJob, remember
 from autotune.jobs.names import workload_to_open
 from autotune.jobs.projects import stored_name
 from autotune.jobs.staleness import Stale
-from autotune.jobs.surroundings import pasted_variables
-from autotune.measure.machine import this_machine
 from autotune.search.told import read_told
 from autotune.stats.objective import Objective
 from autotune.store.files import writing
 from autotune.store.store import Store
 from autotune.workloads.catalog import Target
-from autotune.workloads.launch import launch_line
 
 _KIND = "suggestions"
 # A result that comes after its trial expired is still taken, for this long.
@@ -33,7 +30,7 @@ _KEPT_SECONDS = 30 * 86400
 
 @contextmanager
 def _handed_out(store: Store, workload: str) -> Iterator[dict[str, dict[str, Any]]]:
-    """By id. No other process sees them until the block ends, and they are saved unless it raises."""
+    """Locks the open trials, and gives them by id. Changes are saved unless the block raises."""
     lock = store.document_path(_KIND, workload).with_suffix(".lock")
     with writing(lock):
         lock.parent.mkdir(parents=True, exist_ok=True)
@@ -46,15 +43,9 @@ def _handed_out(store: Store, workload: str) -> Iterator[dict[str, dict[str, Any
 
 def portable_command(job: OpenJob, config: Config, *, beside_others: bool = False) -> str | None:
     """A shell command that works from any folder. None for a function, or a job known only from its runs."""
-    workload = job.workload
-    if workload is None or workload.spec.run is None:
+    if job.workload is None or job.workload.spec.run is None:
         return None
-    inputs = job.job.inputs
-    machine = job.machine or this_machine()
-    env = pasted_variables(workload, workload.resources(config, inputs, machine), machine)
-    return launch_line(
-        workload, config, inputs, machine, env, from_anywhere=True, beside_others=beside_others
-    )
+    return job.launch_line(config, from_anywhere=True, beside_others=beside_others)
 
 
 def _command_of(job: OpenJob, config: Config) -> str | None:
@@ -109,7 +100,8 @@ def tell(target: Target, id: str, values: Sequence[float] | None, metrics: Mappi
             raise InputError(
                 f"{name} has no open trial {shorten(id)!r}: it was told already, or never suggested"
             )
-        objective, job = Objective.from_json(trial["objective"]), Job(**trial["job"])
+        objective = Objective.from_json(trial["objective"])
+        job = Job(**trial["job"])
         names = objective.metrics
         if values is not None and not (
             len(values) <= len(names) and metrics.keys() >= {*names[len(values) :]}
@@ -127,5 +119,6 @@ def tell(target: Target, id: str, values: Sequence[float] | None, metrics: Mappi
                 raise InputError(f"the objective's limits read {lacking[0]}; add --metric {lacking[0]}=VALUE")
         reason = "told as failed" if values is None else ""
         kept = {"fingerprint": trial["fingerprint"], "series": trial["series"], "paid_by": objective.key}
-        store.add(run := Run(job, trial["config"], status, measured, reason=reason, **kept))
+        run = Run(job, trial["config"], status, measured, reason=reason, **kept)
+        store.add(run)
         return run

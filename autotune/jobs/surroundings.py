@@ -20,14 +20,14 @@ def platform_variables(machine: Machine) -> dict[str, str]:
 
 
 def device_variables(workload: Workload, gpus: Sequence[str], neuron_cores: Sequence[str]) -> dict[str, str]:
-    """A spec that says nothing of a kind of device sees what any command on the machine would."""
+    """Gives the variables that show a trial its devices. Kinds that the spec omits are left alone."""
     return showing(
         gpus if workload.states("gpus") else None, neuron_cores if workload.states("neuron_cores") else None
     )
 
 
 def pasted_variables(workload: Workload, need: Resources, machine: Machine) -> dict[str, str]:
-    """Without those that would change nothing in the user's shell."""
+    """Gives the variables for a printed command, without those that would change nothing in a shell."""
     if machine.name == this_machine().name:
         gpus, neuron_cores = visible_devices(machine)
     else:

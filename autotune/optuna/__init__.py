@@ -113,7 +113,7 @@ class Sampler(BaseSampler):
     def _tuner_for(
         self, study: Study, search_space: dict[str, BaseDistribution], trials: Sequence[FrozenTrial]
     ) -> Tuner:
-        """With several objectives each trial weighs them anew, so it gets a new one."""
+        """Gives the study's Tuner. With several objectives, each trial weighs them anew in its own."""
         stated = searchable(study)[1]
         conditions = {name: when for name, when in stated.items() if when.keys() <= search_space.keys()}
         is_constrained = any(trial.constraints for trial in trials)
@@ -163,7 +163,7 @@ class Sampler(BaseSampler):
         scores: Mapping[int, float],
         search_space: dict[str, BaseDistribution],
     ) -> None:
-        """The study is the record, so trials that were enqueued, or ran in other processes, count too."""
+        """Tells the Tuner the study's trials, also those that were enqueued or ran in other processes."""
         for config in tuner.pending:
             tuner.release(config)
         for trial in trials:

@@ -21,7 +21,7 @@ _CHUNK = 1000
 def publish(
     study: Study, trial: FrozenTrial, config: Config, distributions: Mapping[str, BaseDistribution]
 ) -> None:
-    """An empty configuration withdraws the trial's claim."""
+    """Stores the trial's claim on a configuration. An empty one withdraws its claim."""
     numbers = {
         name: distributions[name].to_internal_repr(param_value(value, distributions[name]))
         for name, value in config.items()

@@ -27,7 +27,7 @@ def param_value(value: Any, distribution: BaseDistribution) -> Any:
 
 
 def knob_of(distribution: BaseDistribution) -> Knob | None:
-    """None for what no knob can hold, such as a range up to 1e308."""
+    """Makes a knob of a distribution. None for what no knob can hold, such as a range up to 1e308."""
     if isinstance(distribution, CategoricalDistribution):
         description: Any = [knob_value(choice) for choice in distribution.choices]
     else:

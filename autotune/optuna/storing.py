@@ -55,7 +55,7 @@ def store_trial(
 
 
 def _series_of(study: Study, job: Job, store: Store) -> int:
-    """It is kept in the study, so that all its workers share it, also when it is loaded again."""
+    """Gives the study's series. The study keeps it, so that all its workers share it, now and later."""
     name = f"autotune:series:{job.key}"
     storage = study._storage
     if name not in storage.get_study_system_attrs(study._study_id):

@@ -48,7 +48,7 @@ def own_journal(folder: Path) -> Path:
 
 
 def append(path: Path, run: Run) -> int:
-    """Returns the journal's new size in bytes."""
+    """Writes the run's line, and returns the journal's new size in bytes."""
     run = masked(run)
     values = {"config": tagged(run.config), "inputs": tagged(run.job.inputs)}
     line = (to_json_text({"format": FORMAT_VERSION, **run.to_json(), **values}) + "\n").encode()
@@ -103,7 +103,8 @@ class Journal:
 def read_journal(path: Path) -> Journal:
     # What follows the last line end is still being written, or was torn by a crash.
     *lines, _ = path.read_bytes().split(b"\n")
-    runs, damaged = [], []
+    runs = []
+    damaged = []
     jobs: dict[str, Job] = {}
     for number, line in enumerate(lines, 1):
         try:

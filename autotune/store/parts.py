@@ -41,7 +41,7 @@ _STATUSES = {status.value: status for status in Status}
 
 
 def part_name(runs: Sequence[Run]) -> str:
-    """The same runs get the same name, so a seal or import that is done twice leaves one file."""
+    """Names a part by its runs, so that a seal or an import that is done twice leaves one file."""
     digest = hashlib.sha256(to_json_text(sorted(run.id for run in runs)).encode()).hexdigest()[:24]
     return f"{runs[0].job.key}-{runs[-1].job.key}-{len(runs)}-{digest}{SUFFIX}"
 
@@ -86,7 +86,7 @@ def _numbers(values: Sequence[Any], depth: int = 0) -> Any:
 
 
 def write_part(path: Path, runs: Sequence[Run]) -> None:
-    """`runs` are of one workload, sorted by job key."""
+    """Writes runs of one workload, which are sorted by job key."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -127,7 +127,7 @@ def write_part(path: Path, runs: Sequence[Run]) -> None:
 
 @lru_cache(maxsize=256)
 def _read_index(index: bytes) -> dict[str, JobCount]:
-    """Remembered, since a server or a search asks for the same parts' jobs again and again."""
+    """Parses a footer's list of jobs. A server or a search asks for the same ones again and again."""
     listed = from_tagged_text(index)
     return {
         key: JobCount(Job(listed["workload"], inputs, machine), count)
@@ -157,7 +157,8 @@ class Part:
 
     def _rows(self, keys: Collection[str] | None, columns: list[str]) -> Iterator[tuple[Job, Any]]:
         """Each wanted job, with its rows."""
-        spans, start = [], 0
+        spans = []
+        start = 0
         for key, held in self.jobs.items():
             if keys is None or key in keys:
                 spans.append((held.job, start, held.runs))
@@ -179,7 +180,8 @@ class Part:
 
     def _decode(self, job: Job, rows: Any, configs: dict[str, Config] | None = None) -> list[Run]:
         columns = rows.to_pydict()
-        inputs, texts = columns.pop("inputs"), columns["config"]
+        inputs = columns.pop("inputs")
+        texts = columns["config"]
         jobs = {text: replace(job, inputs=from_tagged_text(text)) for text in set(inputs)}
         if configs is not None:
             new = list(set(texts).difference(configs))

@@ -54,14 +54,16 @@ class RunFolder:
     ) -> list[T]:
         """Reads the files that may hold these jobs, until a second listing shows the same files."""
         found: dict[str, T | None] = {}
-        names, tries = self._names(), 0
+        names = self._names()
+        tries = 0
         while True:
             wanted = [name for name in names if parts.may_hold(name, keys)]
             for name in wanted:
                 if name not in found:
                     with self._unless_vanished(name):
                         found[name] = self._read(name, keys, from_part, from_runs)
-            before, names = names, self._names()
+            before = names
+            names = self._names()
             if names != before:
                 continue
             missing = [name for name in wanted if name not in found]
@@ -247,7 +249,10 @@ def _count_jobs(runs: list[Run]) -> dict[str, JobCount]:
 
 @contextmanager
 def _turn_to_tidy(folder: Path, *, wait: bool = False) -> Iterator[bool]:
-    """False while another process tidies. This only saves work, so a file system without locks is fine."""
+    """Takes the folder's lock, and gives False if another process has it.
+
+    The lock only saves work, so a file system without locks is fine.
+    """
     with (folder / ".lock").open("a") as lock:
         ours = True
         try:

@@ -15,8 +15,10 @@ class Snapshot(Store):
 
     def __init__(self, store: Store, workload: str) -> None:
         super().__init__(store.home)
-        self._store, self._workload = store, workload
-        self._revision, self._jobs = store.revision(workload), store.jobs(workload)
+        self._store = store
+        self._workload = workload
+        self._revision = store.revision(workload)
+        self._jobs = store.jobs(workload)
         self._documents = lru_cache(_MOST_DOCUMENTS)(store.document)
 
     def is_current(self) -> bool:

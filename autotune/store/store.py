@@ -31,7 +31,7 @@ _MOST_FINISHED_JOURNALS = 8
 
 
 class Store:
-    """Any number of processes and threads may read and write one store at once. It holds no file open."""
+    """The runs and documents in a home. Any number of processes and threads may use it at once."""
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or home_folder()
@@ -131,7 +131,7 @@ class Store:
         return None if data is None else WorkloadRecord.from_json(data)
 
     def add_workload(self, record: WorkloadRecord) -> None:
-        """Keeps a record that is there, also one that another process writes at the same moment."""
+        """Saves the record unless the workload has one, even one that is being written at this moment."""
         path = self.document_path("workloads", record.name)
         with writing(path):
             if not path.exists():

@@ -11,7 +11,7 @@ from autotune.stats.verdict import Scope, Verdict
 
 @dataclass(frozen=True)
 class Sweep:
-    """`plan` and `tune` make one too. Its runs are those whose `paid_by` is its id."""
+    """The record of a `sweep`, a `plan` or a `tune`. Its runs are those whose `paid_by` is its id."""
 
     id: str
     workload: str
@@ -55,7 +55,7 @@ class Sweep:
 
     @property
     def job(self) -> Job:
-        """Over many inputs, this job has none."""
+        """The job that its verdict is for. For a sweep over many inputs, that job has no inputs."""
         return Job(self.workload, self.inputs[0] if self.scope == "input" else {}, self.machine)
 
     @property

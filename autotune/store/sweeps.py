@@ -34,7 +34,7 @@ class UnknownSweep(InputError):
 
 
 class Sweeps:
-    """Everything that it lists comes newest first."""
+    """Saves, finds and deletes a store's sweeps. Everything that it lists comes newest first."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -52,7 +52,7 @@ class Sweeps:
         write_document(self._path(sweep), data)
 
     def _read(self, paths: Iterable[Path]) -> Iterator[Sweep]:
-        """A damaged file is named in a warning and left out."""
+        """Reads the sweeps one by one. A damaged file is named in a warning and left out."""
         for path in sorted(paths, key=lambda path: path.name, reverse=True):
             try:
                 data = read_document(path)
@@ -78,7 +78,7 @@ class Sweeps:
                 yield sweep
 
     def of_job(self, job: Job) -> Iterator[Sweep]:
-        """Those for this job alone, and those over many inputs of which it is one."""
+        """Yields the sweeps of this job alone, and those over many inputs of which it is one."""
         paths = (self._root / file_name(job.workload)).glob("*.json")
         likely = (path for path in paths if path.stem.endswith((job.key, _MANY)))
         yield from (sweep for sweep in self._read(likely) if sweep.covers(job))
@@ -151,7 +151,7 @@ class Sweeps:
 
 
 def _take(descriptor: int) -> bool:
-    """On a file system without locks, every sweep counts as free."""
+    """Tries to take a lock. On a file system without locks, that always succeeds."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:

@@ -27,7 +27,8 @@ def _unused_name(name: str, taken: Container[str]) -> str:
 
 class _Header:
     def __init__(self, table: Table, name: str) -> None:
-        self._table, self._prefix = table, identifiers([name])[name]
+        self._table = table
+        self._prefix = identifiers([name])[name]
         # So that no input's name meets a local one, a function or a macro of the user's.
         self._names = {name: f"input_{word}" for name, word in identifiers(table.inputs).items()}
         self._conditions = CExpressions(self._prefix, self._names, table.inputs)
@@ -36,7 +37,8 @@ class _Header:
         self._places = {key_of(config): place for place, config in enumerate(table.configs)}
 
     def _equals(self, name: str, value: Any) -> str:
-        word, kind = self._names[name], self._table.inputs[name]
+        word = self._names[name]
+        kind = self._table.inputs[name]
         if kind == "flag":
             return word if value else f"!{word}"
         if kind == "text":
@@ -122,7 +124,8 @@ class _Header:
         yield from ("    return -1;", "}", "")
 
     def _configs(self) -> Iterator[str]:
-        configs, prefix = self._table.configs, self._prefix
+        configs = self._table.configs
+        prefix = self._prefix
         knobs = dict.fromkeys(name for config in configs for name in config)
         optional = [name for name in knobs if not all(name in config for config in configs)]
         flags = {name: _unused_name(f"has_{name}", knobs) for name in optional}
@@ -130,9 +133,8 @@ class _Header:
         names = [*knobs, *flags.values()]
         kinds = {name: kind_of([config[name] for config in configs if name in config]) for name in names}
         fields = identifiers(kinds)
-        yield from ["/* Where its has_ field is 0, a knob is inactive, and is 0 or empty. */"] * bool(
-            optional
-        )
+        if optional:
+            yield "/* Where its has_ field is 0, a knob is inactive, and is 0 or empty. */"
         yield "typedef struct {"
         yield from (f"    {_TYPES[kind]}{fields[name]};" for name, kind in kinds.items())
         yield from (f"}} {prefix}_config;", "")
@@ -148,10 +150,10 @@ class _Header:
         yield from (f"static const {prefix}_config {prefix}_configs[] = {{{rows}}};", "")
 
     def _lookup(self) -> Iterator[str]:
-        prefix, rules = self._prefix, self._table.rules
+        prefix = self._prefix
         yield f"/* A place in {prefix}_configs, or -1 when none is allowed. The machine may be NULL. */"
         yield self._function("index", "const char *machine")
-        for place, machine in enumerate(rules):
+        for place, machine in enumerate(self._table.rules):
             yield f"    if ({'!machine || ' * (place == 0)}!strcmp(machine, {text(machine)}))"
             yield f"        return {self._call(f'pick_{place}', self._call(f'rule_{place}'))};"
         yield from (f"    return {self._call('pick_0', '0')};", "}", "", "/* NULL when none is allowed. */")

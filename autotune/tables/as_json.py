@@ -13,7 +13,8 @@ from autotune.store.tagged import exported_value, tagged
 from autotune.tables.rule import Branch, DispatchRule, Entry, HeldOutSpeed, Node, leaves
 from autotune.tables.table import Table
 
-_FORMAT, _VERSION = "autotune-table", 1
+_FORMAT = "autotune-table"
+_VERSION = 1
 
 
 def _line(value: Any) -> str:
@@ -24,7 +25,7 @@ def _line(value: Any) -> str:
 
 
 def _tree(node: Node, indent: str) -> str:
-    """[[inputs, test, value], where it holds, where it does not]"""
+    """Writes a branch as `[[inputs, kind of test, value], then, otherwise]`, and a leaf as its number."""
     if not isinstance(node, Branch):
         return str(node)
     test = _line([list(node.test.names), node.test.kind, node.test.value])

@@ -45,7 +45,7 @@ def _pick(machine, *inputs):
 
 
 def literal(value: Any) -> str:
-    """Whatever text holds, it stays text."""
+    """Writes a value as Python source. Whatever a text holds, it stays text."""
     value = unspelled(value)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{literal(name)}: {literal(item)}" for name, item in value.items()) + "}"

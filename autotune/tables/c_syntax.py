@@ -47,7 +47,7 @@ def identifiers(names: Iterable[str]) -> dict[str, str]:
 
 
 def text(value: Any) -> str:
-    """Nothing in it can end the string, open a comment or form a trigraph."""
+    """Writes a string literal, in which nothing can end the string, open a comment or form a trigraph."""
     data = format_value(value).encode(errors="surrogateescape")
     return (
         '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?*' else f"\\{b:03o}" for b in data) + '"'

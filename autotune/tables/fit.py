@@ -22,17 +22,23 @@ from autotune.tables.rule import Branch, DispatchRule, Entry, HeldOutSpeed, Node
 from autotune.tables.table import MOST_CONFIGS, Table, kind_of
 from autotune.tables.tree import grow_tree
 
-# A tree grown on few inputs cuts anywhere between them. So it also sees blends of them, up to this many in
-# all, which together weigh this share of the real ones.
-_ROWS, _BLENDS_WEIGHT = 2000, 0.25
+# A tree grown on few inputs cuts anywhere between them. So it also sees blends of them, up to this many rows.
+_ROWS = 2000
+# Together, the blends weigh this share of the real inputs.
+_BLENDS_WEIGHT = 0.25
 # Another configuration must win this share of the speed over all inputs.
 _LEAST_GAIN = 2e-4
 # Sizes beyond this factor of the tuned ones get the fallback.
 _FAR = 8
 # A configuration is avoided where a failure of it is not at least this many times as far as a success.
 _SAFE_DISTANCE = 2
+# A mere estimate stays this share of the speed behind a configuration that was measured or confirmed.
 _CAUTION = 0.02
-_FOLDS, _FEWEST_TO_HOLD_OUT, _MOST_HELD_OUT, _DRAWS = 4, 4, 200, 100
+# For the forecast: the folds, the inputs that it needs and that it scores, and the posterior's draws on each.
+_FOLDS = 4
+_FEWEST_TO_HOLD_OUT = 4
+_MOST_HELD_OUT = 200
+_DRAWS = 100
 
 
 @one_blas_thread()
@@ -73,8 +79,9 @@ def fit_table(
 
 
 def _blends(inputs: Sequence[Inputs], count: int) -> list[Inputs]:
-    """Real inputs, each with one value from another: so sizes keep their usual factors."""
-    rng, real = random.Random(0), set(map(key_of, inputs))
+    """Makes new inputs, each a real one with one value from another. So sizes keep their usual factors."""
+    rng = random.Random(0)
+    real = set(map(key_of, inputs))
     varying = [name for name in inputs[0] if any(row[name] != inputs[0][name] for row in inputs)]
     names = rng.choices(varying, k=max(count, 0)) if len(varying) > 1 else []
     made = (rng.choice(inputs) | {name: rng.choice(inputs)[name]} for name in names)
@@ -94,7 +101,7 @@ def _extremes(inputs: Sequence[Inputs]) -> list[Inputs]:
 
 
 class _Fit:
-    """Rows are the grid's inputs, less those `held_out`, and then the blends."""
+    """Fits one rule. Its arrays have a row for each input that is not `held_out`, and then for each blend."""
 
     def __init__(
         self,
@@ -104,7 +111,10 @@ class _Fit:
         names: Sequence[str],
         held_out: Sequence[int] = (),
     ) -> None:
-        self._grid, self._model, self._results, self._names = grid, model, results, names
+        self._grid = grid
+        self._model = model
+        self._results = results
+        self._names = names
         self._numbers = [number for number in range(len(grid.inputs)) if number not in held_out]
         self._real = [grid.inputs[number] for number in self._numbers]
         blends = _blends(self._real, _ROWS - len(self._real))
@@ -126,7 +136,9 @@ class _Fit:
         self._settled.append(config)
 
     def _predicted(self, numbers: np.ndarray) -> np.ndarray:
-        model, results = self._model, self._results
+        """Gives each configuration's share of the best speed on each row; 0 where it is not allowed."""
+        model = self._model
+        results = self._results
         positions = model.features.positions(self._values)
         blocks = np.array_split(np.arange(len(numbers)), 1 + len(numbers) // 500)
         speeds = np.concatenate([model.means(positions[rows], numbers[rows]) for rows in blocks])
@@ -141,7 +153,8 @@ class _Fit:
         for row, number in enumerate(self._numbers):
             own = relative_speeds(results.get(number, {}))
             if own and model.has_seen(number) < len(own):
-                configs, measured = list(own), np.array(list(own.values()))
+                configs = list(own)
+                measured = np.array(list(own.values()))
                 speeds[row] += (measured - speeds[row, configs]).mean()
                 speeds[row, configs] = measured
             if len(own) > RUNS_PER_VISIT:
@@ -153,11 +166,11 @@ class _Fit:
         return speeds / np.maximum(speeds.max(axis=1, keepdims=True), 0.01)
 
     def _proven(self) -> list[int]:
-        """Only a configuration that has worked, and never gave a wrong result, is shipped."""
+        """Lists the configurations that have worked, and never gave a wrong result."""
         grid = self._grid
         found = {
             config
-            for number, losses in self._results.items()
+            for losses in self._results.values()
             for config, loss in losses.items()
             if loss is not None and config not in grid.wrong
         }
@@ -168,8 +181,9 @@ class _Fit:
         ]
 
     def _chosen(self, proven: list[int], most: int) -> list[int]:
-        """Greedily, the fastest set that leaves no input without a configuration that it could have."""
-        grid, speeds = self._grid, self._speeds[:, proven]
+        """Greedily picks the fastest set that leaves no input without a configuration, if it can have one."""
+        grid = self._grid
+        speeds = self._speeds[:, proven]
         extremes = [row for row in _extremes(self._real) if _is_evaluable(grid, row)]
         allowed = np.concatenate([self._allowed, grid.allowed_on(extremes, grid.configs)])
         order = [int((self._weights @ speeds).argmax())]
@@ -195,6 +209,7 @@ class _Fit:
         return chosen + spares
 
     def _spares(self, allowed: np.ndarray, chosen: list[int], candidates: list[int]) -> list[int]:
+        """Picks further configurations for the rows on which none of the `chosen` is allowed."""
         spares: list[int] = []
         tried = {config for losses in self._results.values() for config in losses}
         merit = (self._weights @ self._speeds + [c in tried for c in range(allowed.shape[1])])[candidates] / 3
@@ -211,7 +226,8 @@ class _Fit:
         # By their speed where they are allowed, marked down if that is almost nowhere.
         usual = (self._weights @ self._speeds) / (self._weights @ self._allowed + 0.05)
         chosen.sort(key=lambda config: (config not in proven, -usual[config]))
-        speeds, allowed = self._speeds[:, chosen], self._allowed[:, chosen]
+        speeds = self._speeds[:, chosen]
+        allowed = self._allowed[:, chosen]
         fallback = speeds[np.arange(len(speeds)), allowed.argmax(axis=1)]
         picks = np.where(allowed, speeds, fallback[:, None])[:, : sum(config in proven for config in chosen)]
         tree = grow_tree(self._model.features, self._values, picks, self._weights)
@@ -230,7 +246,9 @@ class _Fit:
         return Entry(grid.configs[config], tuple(dict.fromkeys(requires)), fails_on)
 
     def _range(self) -> tuple[dict[str, tuple[float, float]], dict[str, list[Any]]]:
-        bounds, values = {}, {}
+        """Gives the bounds of the numbers, and the values of other inputs, for which the tree applies."""
+        bounds = {}
+        values = {}
         for name in self._names:
             column = list({key_of(row[name]): row[name] for row in self._grid.inputs}.values())
             if all(map(is_number, column)):
@@ -257,19 +275,23 @@ def _renumbered(node: Node, kept: list[int]) -> Node:
 
 
 def _forecast(grid: Grid, names: Sequence[str], most_configs: int) -> HeldOutSpeed | None:
-    """By cross-validation. A held-out input's unmeasured speeds come from the posterior."""
+    """Cross-validates the fit. A held-out input's unmeasured speeds come from the posterior."""
     measured = [number for number in grid.results if len(grid.worked(number)) > 1]
     if len(measured) < _FEWEST_TO_HOLD_OUT:
         return None
-    rng, scores, weights = np.random.default_rng(0), [], []
+    rng = np.random.default_rng(0)
+    scores = []
+    weights = []
     for fold in np.array_split(rng.permutation(measured), _FOLDS):
-        rest, model = {n: losses for n, losses in grid.results.items() if n not in fold}, grid.model.like()
+        rest = {n: losses for n, losses in grid.results.items() if n not in fold}
+        model = grid.model.like()
         grid.update(model, rest)
         fit = _Fit(grid, model, rest, names, fold.tolist())
         if (rule := fit.rule(most_configs)) is None:
             return None
         for number in fold[: _MOST_HELD_OUT // _FOLDS].tolist():
-            shares, entry = _expected_shares(grid, number, rng), rule.pick(grid.inputs[number])
+            shares = _expected_shares(grid, number, rng)
+            entry = rule.pick(grid.inputs[number])
             table = shares[grid.config_number(entry.config)] if entry else 0.0
             scores.append((table, shares[fit.single]))
             weights.append(grid.weights[number])
@@ -278,12 +300,13 @@ def _forecast(grid: Grid, names: Sequence[str], most_configs: int) -> HeldOutSpe
 
 
 def _expected_shares(grid: Grid, number: int, rng: np.random.Generator) -> np.ndarray:
-    """Of the input's best speed, which may be that of a configuration that never ran."""
+    """Gives each configuration's expected share of the input's best speed. The best may never have run."""
     means, covariance = grid.model.joint(number)
     root = np.linalg.cholesky(covariance + 1e-7 * np.eye(len(means)))
     draws = means + rng.standard_normal((_DRAWS, len(means))) @ root.T
     own = relative_speeds(grid.results[number])
-    configs, measured = list(own), np.array(list(own.values()))
+    configs = list(own)
+    measured = np.array(list(own.values()))
     draws += (measured - draws[:, configs])[:, measured > 0].mean(axis=1, keepdims=True)
     draws[:, configs] = measured
     draws = np.maximum(draws, 0) * grid.allowed(number)

@@ -28,7 +28,7 @@ class Settled:
 
     @classmethod
     def by(cls, verdict: Verdict, jobs: Sequence[OpenJob], barren: Sequence[Inputs] = ()) -> "Settled":
-        """For the verdict of a sweep over these jobs."""
+        """Gives what the verdict of a sweep over these jobs has settled."""
         picks = [Case(row.inputs, row.config) for row in verdict.rows]
         if verdict.scope == "one_config":
             return cls(picks, [verdict.points[0].run.config])
@@ -49,7 +49,7 @@ def table_from_runs(
     *,
     forecast: bool = True,
 ) -> Table:
-    """The jobs are those of one machine, and have the objective that the table is for."""
+    """Fits a table to the runs of these jobs, which are of one machine and have the table's objective."""
     tuner = joint_tuner(jobs, weights)
     tuner.grid.add_all(runs)
     table = fit_table(tuner, most_configs, forecast=forecast, picks=settled.picks, among=settled.among)

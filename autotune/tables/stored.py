@@ -44,7 +44,10 @@ def stored_table(
     store: Store | None = None,
     trusted: bool = True,
 ) -> Table:
-    """From the jobs whose inputs have the values in `only`; by default for every machine, this one first."""
+    """Gives the workload's table, from the jobs whose inputs have the values in `only`.
+
+    By default it has a rule for every machine, this one first. `objective` may change the latest sweep's.
+    """
     store = store or Store()
     workload = workload_to_open(target, store, trusted=trusted)
     name = workload.name if workload else stored_name(str(target), store, trusted=trusted)
@@ -62,7 +65,8 @@ def stored_table(
     recorded = sorted({job.machine for job in known}, key=lambda each: (each != this_machine().name, each))
     if strangers := [machine for machine in machines if machine not in recorded]:
         raise unknown_name(f"machine of {name}", strangers[0], recorded)
-    tables, problems = [], []
+    tables = []
+    problems = []
     for machine in machines or recorded:
         try:
             own = [job for job in known if job.machine == machine]
@@ -210,10 +214,8 @@ def _opener(
             return None
 
         return from_spec
-    first, record = (
-        open_recorded(like.workload, like.inputs, like.machine, store),
-        store.workload(like.workload),
-    )
+    first = open_recorded(like.workload, like.inputs, like.machine, store)
+    record = store.workload(like.workload)
     space = first.space
     if record and record.space is None:
         # The runs of one configuration share one object, so few keys need working out.

@@ -49,7 +49,10 @@ class Table:
         return [dict(config) for config in {key_of(config): config for config in configs}.values()]
 
     def lookup(self, inputs: Mapping[str, Any], machine: str | None = None) -> Config:
-        """An unknown machine, or an input far outside those tuned, gets the first configuration allowed."""
+        """Gives the configuration for these inputs.
+
+        An unknown machine, or an input far outside those tuned, gets the first configuration that is allowed.
+        """
         values = self.defaults | {name: plain(value) for name, value in inputs.items()}
         for name, kind in self.inputs.items():
             if name not in values:
@@ -71,13 +74,13 @@ class Table:
         return as_python.module(self) if suffix == ".py" else as_json.dumps(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As `.json`, as a `.py` module on the standard library alone, or as a C header, `.h`."""
+        """Writes it as `.json`, as a `.py` module that needs only the standard library, or as a C `.h`."""
         path = Path(path)
         write_output(path, TABLE_FILE, self.as_text(path.suffix.lower(), path.stem))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Table":
-        """From a `.json` file that `save` wrote."""
+        """Reads a `.json` file that `save` wrote."""
         from autotune.files.text import read_text
         from autotune.tables import as_json
 
@@ -111,7 +114,7 @@ def _knobs_differ(ours: Sequence[Config], theirs: Sequence[Config]) -> bool:
 
 
 def merged(tables: Sequence[Table]) -> Table:
-    """One for all their machines, which reads every input that any of them does."""
+    """Joins tables into one for all their machines, which reads every input that any of them does."""
     inputs: dict[str, Kind] = {}
     for table in tables:
         if _knobs_differ(table.configs, tables[0].configs):

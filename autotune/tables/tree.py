@@ -13,10 +13,11 @@ from autotune.tables.rule import Branch, Node
 # About 15 kB of Python.
 _MOST_LEAVES = 160
 # A test must win this share of the speed over all inputs, or a tenth of a percent of one input's.
-_LEAST_GAIN, _LEAST_GAIN_PER_INPUT = 1e-5, 1e-3
+_LEAST_GAIN = 1e-5
+_LEAST_GAIN_PER_INPUT = 1e-3
 # A split that wins nothing yet still counts for parting unlike inputs, since the next ones may win much.
 _PURITY = 1.0
-# Speeds further behind the best than this are all the same to that.
+# In telling inputs apart, all speeds that are further behind the best than this count alike.
 _FAR_BEHIND = 0.15
 
 
@@ -41,7 +42,8 @@ class _Grower:
     def __init__(
         self, features: InputFeatures, values: np.ndarray, speeds: np.ndarray, weights: np.ndarray
     ) -> None:
-        self._features, self._values = features, values
+        self._features = features
+        self._values = values
         self._weights = weights / weights.sum()
         self._gains = speeds * self._weights[:, None]
         behind = np.minimum(speeds.max(axis=1, keepdims=True) - speeds, _FAR_BEHIND)
@@ -54,7 +56,10 @@ class _Grower:
         return sums[..., :count].max(axis=-1) + _PURITY * purity
 
     def _split(self, rows: np.ndarray) -> _Split | None:
-        gains, terms, best = self._gains[rows], self._terms[rows], None
+        """Finds the best test for these rows. None if one configuration serves them all well enough."""
+        gains = self._gains[rows]
+        terms = self._terms[rows]
+        best = None
         if gains.max(axis=1).sum() - gains.sum(axis=0).max() < self._least:
             return None
         total = terms.sum(axis=0)
@@ -63,10 +68,12 @@ class _Grower:
             starts = np.flatnonzero(np.diff(column[order], prepend=-np.inf))
             if len(starts) < 2:
                 continue
-            levels, sums = column[order][starts], np.add.reduceat(terms[order], starts)
+            levels = column[order][starts]
+            sums = np.add.reduceat(terms[order], starts)
             sides = sums if test.kind == "equals" else sums.cumsum(axis=0)[:-1]
             scores = self._worth(sides) + self._worth(total - sides) - self._worth(total)
-            if scores[cut := int(scores.argmax())] > (best.score if best else 0) * (1 + 1e-9):
+            cut = int(scores.argmax())
+            if scores[cut] > (best.score if best else 0) * (1 + 1e-9):
                 best = _Split(scores[cut], *self._test(test, levels, cut, column))
         return best
 
@@ -79,7 +86,7 @@ class _Grower:
         return replace(test, value=_round_between(*map(float, levels[cut : cut + 2]))), column <= levels[cut]
 
     def grow(self) -> Node:
-        """Best first. A node is known by its path from the root."""
+        """Splits the most promising leaf first, and then prunes. A node is named by its path, as in "yny"."""
         self._rows = {"": np.arange(len(self._weights))}
         self._tests: dict[str, Test] = {}
         queue: list[tuple[float, str, _Split]] = []
@@ -91,7 +98,9 @@ class _Grower:
             if not queue:
                 break
             _, path, split = heapq.heappop(queue)
-            self._tests[path], rows, new = split.test, self._rows[path], [path + "y", path + "n"]
+            self._tests[path] = split.test
+            rows = self._rows[path]
+            new = [path + "y", path + "n"]
             self._rows |= dict(zip(new, (rows[split.holds], rows[~split.holds]), strict=True))
         return self._pruned("")[0]
 
@@ -99,12 +108,13 @@ class _Grower:
         """The node, and its speed less the price of its tests."""
         totals = self._gains[self._rows[path]].sum(axis=0)
         if path in self._tests:
-            (then, one), (otherwise, other) = self._pruned(path + "y"), self._pruned(path + "n")
+            then, one = self._pruned(path + "y")
+            otherwise, other = self._pruned(path + "n")
             if one + other - self._least > totals.max():
                 return Branch(self._tests[path], then, otherwise), one + other - self._least
         return int(totals.argmax()), totals.max()
 
 
 def grow_tree(features: InputFeatures, values: np.ndarray, speeds: np.ndarray, weights: np.ndarray) -> Node:
-    """`values` and `speeds` have a row for each input. A leaf is a column of `speeds`."""
+    """Grows the tree. `values` and `speeds` have a row for each input, and a leaf is a column of `speeds`."""
     return _Grower(features, values, speeds, weights).grow()

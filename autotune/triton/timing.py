@@ -35,7 +35,7 @@ def _median_of(timing: Any) -> float:
 
 
 class Timings:
-    """With a tolerance, it also compares what each configuration leaves with what the first does."""
+    """One call's timings. With a tolerance, each configuration must also leave what the first does."""
 
     def __init__(
         self,
@@ -109,7 +109,7 @@ class Timings:
         return max(_median_of(timing) / 1000, _SHORTEST_SECONDS), Status.OK
 
     def _launch(self, config: triton.Config) -> None:
-        """Once, as a key's first call is. Timing repeats a launch, and `restore_value` undoes it."""
+        """Launches once, as a key's first call does. Timing would repeat it, and `restore_value` undo it."""
         options = config.all_kwargs()
         with self._users_code():
             self._kernel.pre_hook(self.given | options, reset_only=True)

@@ -81,7 +81,7 @@ def _spoil(tensor: torch.Tensor, answer: torch.Tensor) -> None:
 
 
 class Verifier:
-    """For one call. The first launch that it is given is the reference."""
+    """Checks the configurations of one call. The first launch that it is given is the reference."""
 
     def __init__(self, jitted: Any, given: Mapping[str, Any], tolerance: float) -> None:
         self._tolerance = tolerance

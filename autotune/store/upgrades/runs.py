@@ -10,7 +10,7 @@ _CUT_SHORT = re.compile(r"cut short after ([\d.]+ (?:ms|s|min|h));")
 
 
 def upgraded(run: Run) -> Run:
-    """Release 0.1 stored its own cut-offs as timeouts, and only their reason tells them from the user's."""
+    """Marks as pruned a run that release 0.1 cut short. It stored those as timeouts, with a reason."""
     if run.status == Status.TIMEOUT and (cut := _CUT_SHORT.match(run.reason)):
         return replace(run, status=Status.PRUNED, metrics={"seconds": parse_duration(cut[1])})
     return run

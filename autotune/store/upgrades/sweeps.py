@@ -27,7 +27,7 @@ _MODES = ((False, False), (True, False), (True, True))
 
 
 def sweeps_of(store: Store, workload: str, job: Job | None = None) -> list[Sweep]:
-    """Newest first. With a `job`, the verdicts of other single jobs are not read."""
+    """Lists the workload's sweeps, newest first. With a `job`, other single jobs' verdicts are not read."""
     found = {sweep.id: sweep for sweep, _ in _with_paths(store, workload, job)}
     return sorted(found.values(), key=lambda sweep: -sweep.started)
 
@@ -37,7 +37,7 @@ def input_set(store: Store, workload: str, machine: str) -> list[tuple[Inputs, f
 
 
 def paid_for(sweep: Sweep, run: Run) -> bool:
-    """Release 0.2 marked a run with its objective's key, and 0.1 did not mark it."""
+    """Whether the sweep made the run. Release 0.2 marked a run with its objective's key, and 0.1 did not."""
     is_of_its_time = (run.fingerprint, run.series) == (sweep.fingerprint, sweep.series)
     is_measured = run.origin == "measured" and run.timestamp <= sweep.ended
     return (
@@ -56,7 +56,7 @@ def delete(store: Store, sweep: Sweep) -> None:
 
 
 def _with_paths(store: Store, workload: str, job: Job | None) -> Iterator[tuple[Sweep, Path]]:
-    """A single job's last verdict was stored twice, and then comes twice."""
+    """Yields each sweep with its file. A single job's last verdict was stored twice, and comes twice."""
     if (store.root / "verdicts").is_dir():
         keys = (job.key,) if job else tuple(count.job.key for count in store.jobs(workload))
         for path in (store.root / "verdicts").glob("*.json"):
@@ -119,7 +119,7 @@ def _single(store: Store, data: dict[str, Any]) -> Sweep:
 
 
 def _joint(store: Store, workload: str, machine: str) -> Iterator[tuple[Sweep, Path]]:
-    """Such a verdict is named by a digest of its request, so the likely requests are tried."""
+    """Finds sweeps over many inputs. Each is named by a digest of its request, so likely ones are tried."""
     known = input_set(store, workload, machine)
     record = store.workload(workload)
     if not (known and record):
