@@ -17,6 +17,8 @@ class BrokenJsonError(InputError):
 
 
 def parse_json(text: str, first_line: int = 1, *, keep_spelling: bool = False) -> Any:
+    if not text or text.isspace():
+        raise BrokenJsonError("it is empty")
     if len(text) > MOST_CELLS and sum(map(text.count, ",[{")) > MOST_CELLS:
         raise InputError(f"its JSON holds more than the limit of {MOST_CELLS:,} values")
     try:

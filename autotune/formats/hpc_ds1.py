@@ -13,6 +13,7 @@ from autotune.formats.recorded import (
     finite_numbers,
     is_finite,
     read_timestamp,
+    refuse_quoted_number,
     scaled_samples,
 )
 from autotune.formats.vocabulary import failure_named
@@ -30,10 +31,15 @@ def read_ds1(rows: dict[int, dict[str, Any]], recorded: Recorded) -> None:
         if row.get("skipped"):
             recorded.skipped += 1
             continue
-        workload = recorded.workload_name(f"ds1/{row['workload']}", one_of_many=several)
+        if not isinstance(row["ok"], bool):
+            raise InputError(f"'ok' on line {line} must be true or false")
+        name = expect(row["workload"], str, f"the workload on line {line}")
+        workload = recorded.workload_name(f"ds1/{name}", one_of_many=several)
         machine = str(row.get("hardware") or (hardware.name if hardware else UNKNOWN_MACHINE))
         config = expect(row["config"], dict, f"the config on line {line}")
-        readings = finite_numbers(expect(row.get("telemetry") or {}, dict, f"the telemetry on line {line}"))
+        telemetry = expect(row.get("telemetry") or {}, dict, f"the telemetry on line {line}")
+        refuse_quoted_number(telemetry.get("runtime_sec"), f"runtime_sec on line {line}")
+        readings = finite_numbers(telemetry)
         status, reason = _outcome(row, readings)
         cores = hardware.cores if hardware and hardware.name == machine else None
         recorded.add(
@@ -58,7 +64,7 @@ def _outcome(row: dict[str, Any], readings: dict[str, float]) -> tuple[Status, s
     error = str(row.get("error") or "")
     if row.get("correct") is False:
         return Status.WRONG_RESULT, error or f"relative error {row.get('rel_error')}"
-    if row["ok"] is True:
+    if row["ok"]:
         return (Status.OK, "") if readings.get("runtime_sec", 0) > 0 else (Status.CRASHED, "it has no time")
     if row.get("oom"):
         return Status.OUT_OF_MEMORY, error

@@ -14,6 +14,7 @@ from autotune.formats.recorded import (
     finite_numbers,
     is_finite,
     read_timestamp,
+    refuse_quoted_number,
     scaled_samples,
 )
 from autotune.formats.vocabulary import failure_named, more_is_better, unit_seconds
@@ -65,6 +66,8 @@ def read_cache(document: dict[str, Any], recorded: Recorded) -> None:
         expect(entry, dict, f"the entry {shorten(key)}")
         if missing := [name for name in knobs if name not in entry]:
             raise InputError(f"the entry {shorten(key)} has no value for {missing[0]!r}")
+        for name in ("time", goal):
+            refuse_quoted_number(entry.get(name), f"the {name} of the entry {shorten(key)}")
         metrics = finite_numbers({name: value for name, value in entry.items() if name not in not_metrics})
         if is_finite(entry.get("time")):
             metrics = {"seconds": entry["time"] * scale, **metrics}

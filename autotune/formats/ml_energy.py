@@ -6,7 +6,7 @@ from typing import Any
 from autotune.core.errors import InputError
 from autotune.core.run import Status
 from autotune.files.json_files import expect
-from autotune.formats.recorded import Recorded, finite_numbers
+from autotune.formats.recorded import Recorded, finite_numbers, refuse_quoted_number
 from autotune.stats.objective import Objective
 
 _KNOBS = ("num_gpus", "max_num_seqs", "batch_size")
@@ -42,6 +42,7 @@ def read_task(document: dict[str, Any], recorded: Recorded) -> None:
     for number, row in enumerate(rows, 1):
         if missing := [name for name in knobs if name in _KNOBS and row.get(name) is None]:
             raise InputError(f"configuration {number} has no {missing[0]}")
+        refuse_quoted_number(row.get(goal), f"{goal} of configuration {number}")
         metrics = finite_numbers({name: value for name, value in row.items() if name not in not_metrics})
         recorded.add(
             recorded.job(workload, {"model_id": row["model_id"]}, row["gpu_model"]),

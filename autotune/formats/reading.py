@@ -94,7 +94,8 @@ def _read(recorded: Recorded) -> None:
         if (document := kernel_tuner.recover_cache(error.text, recorded)) is None:
             raise
         return _read_document(document, recorded)
-    if not _JSON_START.match(text) and not (text.strip() and ".json" in recorded.path.suffixes):
+    is_named_json = bool({".json", ".jsonl"}.intersection(recorded.path.suffixes))
+    if not _JSON_START.match(text) and not is_named_json:
         if text.lstrip().startswith("<?xml"):
             raise InputError("XML is not read; have the tool write JSON or CSV")
         table = parse_csv(google_benchmark.as_plain_csv(text), MEASUREMENTS, recorded.options.decimal)

@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.doubts import Doubt, DoubtKind
-from autotune.core.errors import InputError
+from autotune.core.errors import InputError, shorten
 from autotune.core.job import Job, Machine
 from autotune.core.limits import MOST_KNOBS, MOST_NESTING, MOST_ROWS
 from autotune.core.run import Run, Status
 from autotune.core.units import unit_named
 from autotune.core.values import Config, Inputs, digest_of, is_number, key_of
+from autotune.files.numbers import looks_numeric
 from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
 
@@ -219,6 +220,12 @@ def is_finite(value: Any) -> bool:
 
 def finite_numbers(values: Mapping[str, Any]) -> dict[str, float]:
     return {name: float(value) for name, value in values.items() if is_finite(value)}
+
+
+def refuse_quoted_number(value: Any, what: str) -> None:
+    """Refuses a result such as "1.25" in JSON. Text in a result's place would be read as a failure."""
+    if isinstance(value, str) and looks_numeric(value.strip()):
+        raise InputError(f"{what} is the text {shorten(value)!r}; write it as a number, without quotes")
 
 
 def as_written(number: float) -> float:

@@ -20,6 +20,7 @@ from autotune.formats.recorded import (
     is_finite,
     provenance,
     read_timestamp,
+    refuse_quoted_number,
     scaled_samples,
     write_timestamp,
 )
@@ -180,7 +181,10 @@ def _measurements(
     time_name = "time" if _OWN_KEY in result else _time_name(result)
     for measurement in expect(result.get("measurements", []), list, "measurements"):
         name = expect(expect(measurement, dict, "a measurement").get("name"), str, "a measurement's name")
-        value, unit = measurement.get("value"), measurement.get("unit")
+        value = measurement.get("value")
+        unit = measurement.get("unit")
+        if name in (time_name, objective_name(result.get("objectives"))):
+            refuse_quoted_number(value, f"its {name}")
         if name == time_name and is_finite(value) and value > 0:
             metrics["seconds"] = value * (
                 unit_seconds(str(unit)) if unit and not recorded.options.unit else scale

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 from autotune.core.errors import InputError
 from autotune.core.input_tests import Test
@@ -11,7 +11,7 @@ from autotune.files.json_files import parse_json
 from autotune.space.expressions import expression
 from autotune.store.tagged import exported_value, tagged
 from autotune.tables.rule import Branch, DispatchRule, Entry, HeldOutSpeed, Node, leaves
-from autotune.tables.table import Table
+from autotune.tables.table import Kind, Table
 
 _FORMAT = "autotune-table"
 _VERSION = 1
@@ -70,13 +70,17 @@ def loads(text: str) -> Table:
     if not isinstance(data, dict) or data.get("format") != _FORMAT:
         raise InputError("it is no dispatch table; `autotune table` writes one")
     if data.get("version") != _VERSION:
-        raise InputError(f"it has version {data.get('version')}, and this release reads {_VERSION}; upgrade")
+        version = data.get("version")
+        raise InputError(f"it has version {version!r}, and this release reads {_VERSION}; upgrade")
     try:
         inputs = dict(data["inputs"])
+        for name, kind in inputs.items():
+            if kind not in get_args(Kind):
+                raise ValueError(f"the input {name!r} has no known type")
         rules = {machine: _read_rule(rule, inputs) for machine, rule in data["machines"].items()}
         if not rules:
             raise ValueError("it has no machine")
-        return Table(data["workload"], inputs, dict(data["defaults"]), rules)
+        return Table(str(data["workload"]), inputs, dict(data["defaults"]), rules)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"the table is damaged ({cause}); write it again") from None
@@ -84,7 +88,9 @@ def loads(text: str) -> Table:
 
 def _read_rule(data: dict[str, Any], inputs: dict[str, str]) -> DispatchRule:
     entries = tuple(
-        Entry(dict(each["config"]), tuple(each.get("requires", ())), tuple(each.get("fails_on", ())))
+        Entry(
+            dict(each["config"]), tuple(each.get("requires", ())), tuple(map(dict, each.get("fails_on", ())))
+        )
         for each in data["entries"]
     )
     bounds = {name: (low + 0, high + 0) for name, (low, high) in data["bounds"].items()}

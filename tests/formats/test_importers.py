@@ -199,6 +199,32 @@ def test_json_that_is_a_single_value_is_refused(save, content):
         read_file(save(content))
 
 
+@pytest.mark.parametrize(
+    "document",
+    [
+        cache({"time": "1.5"}, {"time": 2}),
+        [{"workload": "fft", "size": 8, "config": {"x": 1}, "ok": True, "telemetry": {"runtime_sec": "1.5"}}],
+        {
+            "configurations": [
+                {"model_id": "m", "gpu_model": "g", "num_gpus": 1, "energy_per_token_joules": "1.5"}
+            ]
+        },
+        {
+            "results": [
+                {
+                    "configuration": {"x": 1},
+                    "invalidity": "correct",
+                    "measurements": [{"name": "time", "value": "1.5"}],
+                }
+            ]
+        },
+    ],
+)
+def test_a_result_in_quotes_is_not_taken_for_a_failure(save, document):
+    with pytest.raises(InputError, match=r"is the text '1\.5'"):
+        read_file(save(document))
+
+
 def test_one_bad_file_stores_nothing(save, home):
     with pytest.raises(InputError, match=r"bad\.csv"):
         import_files(

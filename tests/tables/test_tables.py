@@ -84,9 +84,11 @@ def test_bad_files_are_refused_and_nothing_is_overwritten(table, tmp_path):
     with pytest.raises(InputError, match="not a table that autotune wrote"):
         table.save(own)
     assert own.read_text() == "mine"
-    (path := tmp_path / "t.json").write_text(table.as_text(".json").replace('"at_most"', '"exec"'))
-    with pytest.raises(InputError, match="damaged"):
-        Table.load(path)
+    path = tmp_path / "t.json"
+    for word in ('"at_most"', '"integer"'):
+        path.write_text(table.as_text(".json").replace(word, '"exec"'))
+        with pytest.raises(InputError, match="damaged"):
+            Table.load(path)
 
 
 def test_what_was_wrong_anywhere_is_used_nowhere():
