@@ -115,7 +115,10 @@ def test_workers_on_one_database_never_repeat_each_other(tmp_path):
         together.wait()
         x = trial.suggest_int("x", 1, 5)
         together.wait()
-        return x + trial.suggest_categorical("y", [1, 2, 3])
+        y = trial.suggest_categorical("y", [1, 2, 3])
+        # Until one trial has ended, nobody knows the parameters, and so nobody can claim values for them.
+        together.wait()
+        return x + y
 
     def work():
         sampler = autotune.optuna.Sampler("w", 0)

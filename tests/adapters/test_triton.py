@@ -1,6 +1,7 @@
 """What the Triton decorator adds to stock's. test_triton_like_stock.py has what it must keep."""
 
 import importlib.util
+import runpy
 import threading
 from unittest import mock
 
@@ -20,6 +21,7 @@ import triton.language as tl
 from triton.runtime.errors import OutOfResources
 
 import autotune.triton
+from autotune.triton import stock
 from autotune.triton.source import accesses
 
 
@@ -247,6 +249,12 @@ def test_one_line_swaps_it_in_for_a_library(how, monkeypatch):
     out = torch.zeros(64)
     kernel[grid](torch.ones(64), out, 64)
     assert out.eq(2).all() and len(Store().runs("triton.double")) == 2
+
+
+def test_an_older_triton_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr(triton, "__version__", "3.5.1")
+    with pytest.raises(ImportError, match=r"needs Triton 3\.6 or later, and 3\.5\.1 is installed"):
+        runpy.run_path(stock.__file__)
 
 
 def halves(x, out, n, BLOCK: tl.constexpr, HALF: tl.constexpr):

@@ -55,11 +55,6 @@ def test_a_first_call_a_stored_winner_and_a_table_end_as_stock_does(version):
             assert stored[name]["timed"] == shipped[name]["timed"] == 0, name
 
 
-def test_an_older_triton_is_named_as_the_cause():
-    ran = python("-c", "import triton; triton.__version__ = '3.5.1'; import autotune.triton")
-    assert "ImportError: autotune.triton needs Triton 3.6 or later, and 3.5.1 is installed" in ran.stderr
-
-
 def test_real_libraries_give_their_reference_results():
     operations = ["l2norm", "ternary_matmul"]
     ran = python(

@@ -61,10 +61,10 @@ def test_what_could_change_the_inputs_is_refused(read, content, message):
 
 
 def test_too_many_inputs_are_refused_before_they_are_made(tmp_path):
-    started = time.process_time()
+    started = time.thread_time()
     with pytest.raises(InputError, match="12,960,000 different inputs are more than the limit of 4,096"):
         input_rows(None, dict.fromkeys("abcd", range(60)), None)
-    assert time.process_time() - started < 1
+    assert time.thread_time() - started < 1
     path = tmp_path / "calls.csv"
     path.write_text("n\n" + "1\n" * 300_000)
     with pytest.raises(InputError, match="limit of 100,000 rows"):

@@ -54,3 +54,12 @@ def test_a_second_metric_has_the_direction_of_its_name(metric, frontier):
     Store().add_all(Run(Job("w", {}, "m"), {"x": x}, metrics={"seconds": x, metric: x}) for x in (1, 2))
     _, runs = trade_off(open_job("w", machine="m"), metric)
     assert [run.config["x"] for run in runs] == frontier
+
+
+def test_runs_that_were_removed_do_not_live_on_in_memory():
+    store = Store()
+    job = Job("w", {}, "m")
+    for best in (1, 2):
+        store.remove([job], lambda run: True)
+        store.add_all(Run(job, {"x": x}, metrics={"seconds": 1 if x == best else 9}) for x in (1, 2))
+        assert open_job("w", machine="m").tuner().best() == {"x": best}
