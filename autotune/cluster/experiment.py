@@ -137,7 +137,7 @@ class Experiment:
 
     def _tuner(self) -> tune.Tuner:
         job, searcher = self._job, self._searcher
-        trial = LightTrial.for_job(job.job, job.objective, job.workload.metric_names)
+        trial = LightTrial.for_job(job)
         return tune.Tuner(
             tune.with_resources(trial, _on_this_host()),
             param_space=param_space(job.space),

@@ -18,6 +18,8 @@ from autotune.cluster.trial_results import as_result
 from autotune.core.job import Job
 from autotune.core.run import Run, Status
 from autotune.core.trial import Outcome
+from autotune.core.values import Config, key_of
+from autotune.jobs.jobs import RunnableJob
 from autotune.measure.units import in_units
 from autotune.stats.objective import Objective
 
@@ -50,13 +52,20 @@ class LightTrial(tune.Trainable):
     job: Job
     objective: Objective
     metric_names: list[str]
-    # Where the trials' processes agree on each metric's unit.
-    units_key: str
+    default: Config
+    # Under this key, the trials' processes share each metric's unit and the default's metrics.
+    key: str
 
     @classmethod
-    def for_job(cls, job: Job, objective: Objective, metric_names: list[str]) -> type["LightTrial"]:
-        attributes = {"job": job, "objective": objective, "metric_names": metric_names}
-        return type("trial", (cls,), attributes | {"units_key": f"units/{uuid.uuid4().hex}"})
+    def for_job(cls, job: RunnableJob) -> type["LightTrial"]:
+        attributes = {
+            "job": job.job,
+            "objective": job.objective,
+            "metric_names": job.workload.metric_names,
+            "default": job.space.default,
+            "key": f"experiment/{uuid.uuid4().hex}",
+        }
+        return type("trial", (cls,), attributes)
 
     def step(self) -> dict[str, Any]:
         ticket = Ticket.parse(self.trial_name)
@@ -69,9 +78,9 @@ class LightTrial(tune.Trainable):
         stopped = Outcome(Status.PRUNED, reason="it was cancelled, or its node was lost or busy")
         outcome = min(outcomes, key=lambda each: each.status == Status.OK, default=stopped)
         if any(outcome.units.values()):
-            units = json.loads(ray_hooks.shared_value(self.units_key) or "{}")
+            units = json.loads(ray_hooks.shared_value(f"{self.key}/units") or "{}")
             outcome = in_units(outcome, units)
-            ray_hooks.share_value(self.units_key, json.dumps(units).encode())
+            ray_hooks.share_value(f"{self.key}/units", json.dumps(units).encode())
         run = Run(
             self.job,
             self.config,
@@ -80,7 +89,17 @@ class LightTrial(tune.Trainable):
             reason=outcome.reason,
             doubts=outcome.doubts,
         )
-        return as_result(run, self.objective, self.metric_names)
+        return as_result(self._beside_default(run), self.objective, self.metric_names)
+
+    def _beside_default(self, run: Run) -> Run:
+        """Adds the metrics of the default's latest trial that a limit reads, as `default.bytes`."""
+        if not self.objective.of_default:
+            return run
+        key = f"{self.key}/default"
+        if run.ok and key_of(run.config) == key_of(self.default):
+            ray_hooks.share_value(key, json.dumps(run.metrics).encode())
+        metrics = json.loads(ray_hooks.shared_value(key) or "{}")
+        return self.objective.beside(run, Run(self.job, self.default, metrics=metrics))
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True

@@ -12,6 +12,7 @@ from ray.tune.utils.util import flatten_dict, merge_dicts
 from autotune.cluster import ray_hooks, tune_space
 from autotune.cluster.early_stops import STEP, Curve, EarlyStops, forecast
 from autotune.cluster.endings import Ending, ending_of, finite
+from autotune.cluster.trial_results import check_limits_stand_alone
 from autotune.cluster.tune_space import param_space as param_space
 from autotune.core.errors import InputError, naming
 from autotune.core.run import Run, Status
@@ -114,6 +115,9 @@ class DualProcessSearcher(Searcher):
         assert self._space is not None
         tune_space.remove_optional(config or {}, self._space)
         self._check_points()
+        if self._spec_objective and self._spec_objective.of_default:
+            # So that its refusal comes before the experiment starts.
+            self._objective()
         return True
 
     def _config_of(self, point: Mapping[str, Any], *, whole: bool = False) -> Config:
@@ -131,6 +135,12 @@ class DualProcessSearcher(Searcher):
             self._config_of(ending.config, whole=True)
 
     def _objective(self) -> Objective:
+        objective = self._chosen_objective()
+        check_limits_stand_alone(objective, "DualProcessSearcher")
+        return objective
+
+    def _chosen_objective(self) -> Objective:
+        """The spec's objective, unless the user has named other metrics."""
         stated = self._spec_objective
         if stated and stated.several and self._metric in (None, *stated.metrics):
             return stated

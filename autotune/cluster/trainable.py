@@ -18,7 +18,7 @@ from autotune.cluster.actor import held
 from autotune.cluster.node_environment import restore_node_environment
 from autotune.cluster.nodes import Roster, by_kind, choose_kind
 from autotune.cluster.slot import Share
-from autotune.cluster.trial_results import as_result
+from autotune.cluster.trial_results import as_result, check_limits_stand_alone
 from autotune.core.case import Case
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.job import Machine
@@ -44,6 +44,7 @@ def trainable(target: Target, inputs: Mapping[str, Any] | None = None) -> type[t
     metrics of a trial that failed, or broke a limit of the spec's objective, are NaN.
     """
     workload = find_workload(target, Store(), trusted=True)
+    check_limits_stand_alone(workload.objective, "autotune.trainable")
     attributes = {
         "parcel": Parcel.of(workload),
         "inputs": workload.resolve_inputs(inputs),

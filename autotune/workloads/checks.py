@@ -36,6 +36,8 @@ def check_names(spec: Spec, texts: Mapping[str, Template], varying: Collection[s
     for key, template in texts.items():
         with naming(key):
             templates.check_names(template, [*known, *set(varying).difference(known), *PLACE_NAMES])
+            if spec.shell:
+                templates.check_can_be_joined(template)
             if key in ("run", "build") or key.endswith(".command"):
                 if not spec.shell:
                     templates.check_needs_no_shell(template)

@@ -90,6 +90,17 @@ def check_needs_no_shell(template: Template) -> None:
         )
 
 
+def check_can_be_joined(template: Template) -> None:
+    """Refuses `["sh", "-c", "a b"]` for a shell text: joined by spaces, it would quietly run only `a`."""
+    words = [] if isinstance(template, str) else list(template)
+    index = script_index(words)
+    if index is not None and len(split(words[index])) > 1:
+        raise InputError(
+            f"`shell = true` (--shell) joins the words into one text, which takes {shorten(words[index])!r} "
+            "apart. Give only that text, or leave `shell` out"
+        )
+
+
 def fill(text: str, values: Mapping[str, Any]) -> str:
     return _PLACEHOLDER.sub(lambda match: _replacement(match, values), text)
 

@@ -152,6 +152,17 @@ def test_a_spec_gives_its_objective_and_limits(tmp_path):
     assert autotune.best_config("mine") == {"x": 2}
 
 
+def test_a_limit_that_reads_the_default_is_refused_where_it_counts(tmp_path):
+    (spec := tmp_path / "job.toml").write_text(
+        "run = 'echo {x}'\nknobs.x = [1, 2]\nobjective.limits = ['cpu_seconds <= 2 * default.cpu_seconds']"
+    )
+    with pytest.raises(autotune.InputError, match=r"default\.cpu_seconds.*--runner tune"):
+        autotune.DualProcessSearcher(spec).set_search_properties(None, None, {})
+    with pytest.raises(autotune.InputError, match=r"default\.cpu_seconds.*--runner tune"):
+        autotune.trainable(spec)
+    assert len(all_suggestions(searching({}, spec))) == 2
+
+
 def test_a_function_that_returns_sooner_is_not_pruned():
     searcher = searching({"steps": tune.choice([1, 3])}, workload="w", points_to_evaluate=[{"steps": 3}])
     for trial in "ab":

@@ -75,6 +75,7 @@ def test_a_sweep_is_a_tune_experiment_that_can_be_stopped_and_resumed(spec, home
         def cancelled(self):
             return len(set(lines_of(spec.with_name("ran")))) >= 2
 
+    spec.write_text(JOB.replace("size < 8", "size < 4 * default.size"))
     assert run_session(Request(spec, runner="tune"), Impatient()).interrupted
     [first] = (home / "tune").iterdir()
     assert tune.ExperimentAnalysis(first).get_best_config("seconds", "min")["x"] in (5, 8)

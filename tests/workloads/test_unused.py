@@ -19,6 +19,7 @@ SERVER = {"run": "serve {mode} {port}", "server": {}}
         (RUN | {"inputs": {"n": [1, 2]}}, "inputs.n"),
         (RUN | {"ok_exit": "0-2"}, "ok_exit"),
         (RUN | {"metrics": {"t": {"regex": "x", "unit": "jiffies"}}}, "jiffies"),
+        (RUN | {"shell": True, "verify": {"command": ["sh", "-c", "cat out | cksum"]}}, "joins the words"),
         (FUNCTION | {"prepare": "true"}, "autotune.Call"),
         (FUNCTION | {"stdin": "in"}, "stdin"),
         (FUNCTION | {"ok_exit": 1}, "ok_exit"),
