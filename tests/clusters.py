@@ -12,6 +12,8 @@ from commandline import AUTOTUNE
 
 # Below the ports that the kernel hands out, one of which any process could take before a server binds it.
 _PORTS = iter(range(20_000 + os.getpid() % 50 * 200, 32_000))
+# A head with these gives a killed node up in a second, and not in 15. A busy one still has its usual 50 s.
+FREQUENT_CHECKS = {"RAY_health_check_period_ms": "200", "RAY_health_check_initial_delay_ms": "500"}
 
 
 def free_port():
@@ -40,9 +42,9 @@ def lines_of(path):
     return path.read_text().splitlines() if path.exists() else []
 
 
-def start(*arguments, prefix=(), **options):
+def start(*arguments, prefix=(), program=AUTOTUNE, **options):
     return subprocess.Popen(
-        [*map(str, prefix), *AUTOTUNE, *map(str, arguments)],
+        [*map(str, prefix), *program, *map(str, arguments)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

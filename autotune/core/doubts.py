@@ -5,8 +5,6 @@ from enum import Enum, StrEnum, auto
 
 
 class Consequence(Enum):
-    # The run did not do the job, so it counts as a wrong result.
-    INVALID_RUN = auto()
     # No run of the job can be trusted. The sweep stops, and the doubt's text names the remedy.
     REFUSED_SWEEP = auto()
     # The runs are sound, but they do not settle which configuration is best.

@@ -203,13 +203,13 @@ class PowerMeter:
             self._sampler = None
             self._sample()
 
-    def metrics(self, repeats: int = 1) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """Empty with no meter, with one that failed part-way, or when the window was too short."""
         if not self._sensors or self._joules <= 0 or self._seconds < LEAST_SECONDS:
             return {}
         mean_watts = self._joules / self._seconds
         return {
-            "joules": self._joules / repeats,
+            "joules": self._joules,
             "mean_watts": mean_watts,
             "peak_watts": max(self._peak_watts, mean_watts),
         }

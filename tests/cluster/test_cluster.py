@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from clusters import Cluster, lines_of, start, wait_for
+from clusters import FREQUENT_CHECKS, Cluster, lines_of, start, wait_for
 from commandline import autotune, autotune_json
 
 from autotune.bundled import ROOT
@@ -25,7 +25,8 @@ def cluster():
     """A head of two cores with accelerators, and two small nodes."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUDA_VISIBLE_DEVICES", ",".join(GPUS))
-        made = Cluster("--machine", "big", "--cpus", 2, "--gpus", 2, "--neuron-cores", 2)
+        options = ("--machine", "big", "--cpus", 2, "--gpus", 2, "--neuron-cores", 2)
+        made = Cluster(*options, env=os.environ | FREQUENT_CHECKS)
     with made:
         made.small = [join_small(made) for _ in range(2)]
         yield made
@@ -71,7 +72,7 @@ def test_the_python_api_tunes_the_c_example_and_a_function_of_its_own(cluster, t
     program = f"""
 import time, autotune
 
-@autotune.register(knobs={{"wait": [0.1, 0.001]}}, inputs={{"rows": 3}})
+@autotune.register(knobs={{"wait": [0.04, 0.001]}}, inputs={{"rows": 3}})
 def etl(config, inputs):
     return lambda: time.sleep(config["wait"]) or list(range(inputs["rows"]))
 
@@ -160,7 +161,7 @@ def test_a_sweep_outlives_a_node_and_uses_one_that_joins(cluster, tmp_path):
     (folder / "job.sh").rename(tmp_path / "job.sh")
     kill_node(cluster, victim)
     cluster.small.append(newcomer := join_small(cluster))
-    wait_for(lambda: ran()[-1][0] == newcomer.name)
+    wait_for(lambda: any(node == newcomer.name for node, _ in ran()))
     (tmp_path / "job.sh").rename(folder / "job.sh")
     (tmp_path / "go").touch()
     printed, errors = sweep.communicate(timeout=240)

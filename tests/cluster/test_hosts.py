@@ -4,17 +4,27 @@ import json
 import os
 import re
 import shutil
+import sys
 from contextlib import ExitStack
 
 import pytest
-from clusters import Cluster, lines_of, start, wait_for
+from clusters import FREQUENT_CHECKS, Cluster, lines_of, start, wait_for
 from hosts import two_hosts
 
 from autotune.store.store import Store
 
-# The head gives a silent node up after about 7 s, and not 20. Less would lose nodes that are only busy.
-IMPATIENT = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "2000"}
-IMPATIENT["RAY_health_check_failure_threshold"] = "3"
+# The head gives a silent node up after about 7 s. Less would lose nodes that are only busy.
+IMPATIENT = FREQUENT_CHECKS | {
+    "RAY_health_check_timeout_ms": "2000",
+    "RAY_health_check_failure_threshold": "3",
+}
+# A command that gives a silent head up after 1 s, and not 10.
+HASTY = """
+from autotune.cli.main import main
+from autotune.cluster import head
+head._PATIENCE_SECONDS = 1
+main()
+"""
 RANKS = """
 import autotune
 
@@ -41,8 +51,8 @@ def cluster():
         yield made
 
 
-def sweep(cluster, host, *arguments):
-    return start("sweep", "--json", "--address", cluster.address, *arguments, prefix=traced(host))
+def sweep(cluster, host, *arguments, **options):
+    return start("sweep", "--json", "--address", cluster.address, *arguments, prefix=traced(host), **options)
 
 
 def result_of(process):
@@ -85,20 +95,8 @@ def test_a_restarted_agents_host_runs_commands_and_a_lost_head_leaves_the_best_s
     cluster.kill(cluster.worker)
     cluster.join("--cpus", 1, prefix=traced(cluster.second))
     script = f"if [ {{x}} = 1 ]; then echo 5; else echo > {tmp_path}/held; sleep 600; fi"
-    line = [
-        "--name",
-        "job",
-        "-k",
-        "x=1,2",
-        "--metric",
-        r"score=\d",
-        "--maximize",
-        "score",
-        "--shell",
-        "--",
-        script,
-    ]
-    running = sweep(cluster, cluster.second, *line)
+    line = ["--name", "job", "-k", "x=1,2", "--metric", r"score=\d", "--maximize", "score", "--shell"]
+    running = sweep(cluster, cluster.second, *line, "--", script, program=[sys.executable, "-c", HASTY])
     wait_for(lambda: running.poll() is not None or (lines_of(tmp_path / "held") and Store().runs("job")))
     cluster.kill(cluster.agents[0])
     errors = running.communicate(timeout=120)[1]

@@ -85,7 +85,9 @@ def test_a_sweep_is_a_tune_experiment_that_can_be_stopped_and_resumed(spec, home
     assert statuses(result, "x") == {8: "ok", 1: "wrong_result", 2: "ok", 3: "crashed", 5: "ok"}
     [second] = set((home / "tune").iterdir()) - {first}
     analysis = tune.ExperimentAnalysis(second)
-    assert len(analysis.trials) == len(Store().runs("job")) - before
+    # A trial that found the cores busy ends as pruned, and is no run.
+    measured = [trial for trial in analysis.trials if trial.last_result["status"] != "pruned"]
+    assert len(measured) == len(Store().runs("job")) - before
     assert analysis.get_best_config("seconds", "min") == {"x": 5}
     assert capfd.readouterr().out == ""
 

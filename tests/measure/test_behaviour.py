@@ -1,12 +1,15 @@
 """A run that is plainly not the same work as the default's is ruled out, and honest differences are not."""
 
+from dataclasses import replace
+
 import pytest
 from trials import run_trial, workload_in
 
 from autotune.core.doubts import Consequence
 from autotune.measure.behaviour.judge import Judge
 
-WORK = "sleep 0.25"
+# A branch with this is judged as if it took 0.25 s, and one without as if it took 2 ms.
+WORK = ": work"
 ONCE = "test -e done || { sleep 0.4; touch done; }"
 
 
@@ -20,9 +23,14 @@ class Job:
         self.workload = workload_in(folder, knobs={"mode": list(range(len(branches)))}, **keys)
         self.judge = Judge({"mode": 0}, is_timed=True)
         self._keeper = keeper
+        self._branches = branches
 
     def run(self, mode, **changes):
         outcome = run_trial(self._keeper, self.workload, {"mode": mode}, **changes)
+        if ONCE not in self._branches[mode]:
+            seconds = 0.25 if WORK in self._branches[mode] else 0.002
+            behaviours = tuple(replace(each, seconds=seconds) for each in outcome.behaviours)
+            outcome = replace(outcome, behaviours=behaviours)
         return self.judge.judged({"mode": mode}, outcome, by_output=True)
 
 

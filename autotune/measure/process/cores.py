@@ -61,18 +61,27 @@ class CoreClaims:
         if sys.platform != "linux":
             yield tuple(self._allowed[:count])
             return
-        deadline = time.monotonic() + _WAIT_SECONDS
         with ExitStack() as locks:
-            while (turn := _lock(self._turnstile)) is None:
-                _pause(deadline)
-            with turn:
-                while len(cores := self._take(count, locks)) < count:
-                    # All or none, or two sweeps could each hold half of what they need.
-                    locks.close()
-                    _pause(deadline)
+            try:
+                cores = self._take_in_turn(count, locks)
+            except CoresBusy:
+                # Before this one asks again, a smaller trial behind it may take the cores that are free.
+                time.sleep(2 * _RETRY_SECONDS)
+                raise
             # The next trial prefers the same ones, since cores can differ in speed.
             self._allowed = [*cores, *(core for core in self._allowed if core not in cores)]
             yield tuple(cores)
+
+    def _take_in_turn(self, count: int, locks: ExitStack) -> Sequence[int]:
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while (turn := _lock(self._turnstile)) is None:
+            _pause(deadline)
+        with turn:
+            while len(cores := self._take(count, locks)) < count:
+                # All or none, or two sweeps could each hold half of what they need.
+                locks.close()
+                _pause(deadline)
+        return cores
 
     def _take(self, count: int, locks: ExitStack) -> Sequence[int]:
         """Locks up to `count` free cores. A second lock on each, the signature, says which sweep holds it."""

@@ -35,10 +35,24 @@ def end_stragglers() -> Stragglers:
 
 
 def _are_busy() -> bool:
+    """Whether they compute. On a crowded machine they may get little time, but are always ready to run."""
     watched_seconds = _GRACE_SECONDS / 2
     before = _cpu_seconds()
+    running = _running()
     time.sleep(watched_seconds)
-    return _cpu_seconds() - before > _BUSY_SHARE * watched_seconds
+    return _cpu_seconds() - before > _BUSY_SHARE * watched_seconds or bool(running & _running())
+
+
+def _running() -> set[int]:
+    """The processes below this one that are running, or waiting for a core."""
+    import psutil
+
+    found = set()
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if process.status() == psutil.STATUS_RUNNING:
+                found.add(process.pid)
+    return found
 
 
 def _cpu_seconds() -> float:

@@ -71,8 +71,8 @@ def test_energy_is_what_the_counters_of_the_trials_own_gpus_gained(gpus):
         for gpu in gpus.values():
             gpu.joules += 10
 
-    metrics = meter.metrics(repeats=4)
-    assert metrics["joules"] == pytest.approx(5)
+    metrics = meter.metrics()
+    assert metrics["joules"] == pytest.approx(20)
     assert metrics["mean_watts"] == pytest.approx(20 / meter.trace[-1][0], rel=0.01)
     assert metrics["peak_watts"] == 500
     assert meter.trace[0][0] == 0 and {watts for _, watts in meter.trace} == {500}
@@ -109,7 +109,7 @@ def test_energy_between_two_windows_is_left_out(gpus):
             gpu.joules += 3
         gpu.joules += 1000
 
-    assert meter.metrics(repeats=2)["joules"] == pytest.approx(3)
+    assert meter.metrics()["joules"] == pytest.approx(6)
 
 
 def test_rapl_adds_up_the_packages_once_and_survives_a_wrap(rapl):

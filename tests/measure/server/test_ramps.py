@@ -33,7 +33,7 @@ SPEC = """
 run = "{python} -S server.py {port} {size}"
 knobs.size = [20, 40]
 knobs.users = { low = 1, high = 512, ramp = true }
-server = { ready = "tcp", stall_timeout = 0.5 }
+server.ready = "tcp"
 load.command = "sh load.sh {users}"
 metrics.served.regex = 'served (\\d+)'
 metrics.p99_ms.regex = 'in (\\d+) ms'
@@ -91,7 +91,7 @@ def test_a_level_may_fail_or_hang_or_end_the_server(tmp_path, hazard):
     (tmp_path / "hazard").write_text(f'if [ "$1" -gt 16 ]; then {hazard}; fi')
     spec = SPEC.replace("[20, 40]", "[40]").replace("low = 1, high = 512", "values = [2, 4, 8, 16, 32]")
 
-    result = sweep_here(job(tmp_path, spec), confirm=False)
+    result = sweep_here(job(tmp_path, spec + "server.stall_timeout = 1"), confirm=False)
 
     assert result.config == {"size": 40, "users": 16}
     assert [load["level"] for load in result["curves"]["best"]["loads"] if load["failure"]] == [32]

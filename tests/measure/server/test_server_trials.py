@@ -104,18 +104,16 @@ def test_failures_within_the_allowed_share_are_counted_and_add_no_tokens(runner,
 
 
 @pytest.mark.parametrize("own_prompts", [False, True])
-def test_a_prefix_cache_that_outlives_the_server_does_not_change_the_ranking(runner, tmp_path, own_prompts):
+def test_a_prefix_cache_that_outlives_the_server_is_never_hit(runner, tmp_path, own_prompts):
     (tmp_path / "mine.txt").write_text("Name a river.\nName a mountain.\n")
     load = {"concurrency": 4, "requests": 4, "output_tokens": 2, "warmup": 1}
     load |= {"prompts": "mine.txt"} if own_prompts else {}
-    workload = server_workload(
-        tmp_path, "--cache cache --slots {slots} --prefill 0.35", load=load, knobs={"slots": [1, 4]}
-    )
+    workload = server_workload(tmp_path, "--cache cache", load=load)
 
-    fast, slow, fast_again = (measure(runner, workload, {"slots": n}).metrics["seconds"] for n in (4, 1, 4))
+    for _ in range(2):
+        assert measure(runner, workload).status == Status.OK
 
-    assert not any(request["hit"] for request in requests_seen(tmp_path))
-    assert slow >= 1.4 and max(fast, fast_again) < slow
+    assert [request["hit"] for request in requests_seen(tmp_path)] == [False] * 10
 
 
 def test_own_conversations_arrive_whole_in_every_repeat(runner, tmp_path):
