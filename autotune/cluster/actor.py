@@ -27,7 +27,7 @@ def held(resource: str) -> tuple[str, ...]:
 # Ray would start a new process for each task that holds a GPU.
 @ray.remote(num_cpus=0, max_calls=0, max_retries=0)
 def _hold_gpus() -> Iterator[tuple[str, ...]]:
-    """Until it is cancelled, or its caller dies."""
+    """Reserves GPUs and yields their ids. It keeps them until it is cancelled, or its caller dies."""
     yield held("GPU")
     while True:
         time.sleep(_POLL_SECONDS)
@@ -73,7 +73,8 @@ class TrialActor(Executor):
 
     def run_when_called(self, number: int, *arguments: Any) -> Outcome | None:
         """As `run`, once a Tune trial has asked for it."""
-        turn, outcome = self._turn(number), None
+        turn = self._turn(number)
+        outcome = None
         turn.called.wait()
         try:
             outcome = None if turn.withdrawn else self.run(*arguments)

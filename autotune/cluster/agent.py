@@ -27,7 +27,9 @@ log = logging.getLogger(__name__)
 
 class Agent:
     def __init__(self, address: str, machine: Machine, parameters: dict[str, Any]) -> None:
-        self.address, self.machine, self._parameters = address, machine, parameters
+        self.address = address
+        self.machine = machine
+        self._parameters = parameters
         self._start()
 
     def _start(self) -> None:
@@ -69,7 +71,7 @@ def _check_can_listen(host: str, port: int) -> None:
 
 
 def _own_address(host: str | None, port: int, address: str | None) -> str:
-    """As a number that the other nodes can reach, whatever this host's name resolves to."""
+    """The IP address at which the other nodes can reach this one, whatever its name resolves to."""
     head = "127.0.0.1" if address is None else runtime.check_reachable(address)
     _check_can_listen(host or "127.0.0.1", port if address is None else 0)
     # Ray keeps to loopback for this one address only.

@@ -24,7 +24,7 @@ def can_grow_for(need: Resources) -> bool:
 
 @contextmanager
 def asking_for(need: Resources) -> Iterator[None]:
-    """Unlike `request_resources`, a waiting placement group replaces no one's request, and ends with us."""
+    """Asks for nodes by a waiting placement group. `request_resources` would replace others' requests."""
     group = ray.util.placement_group([_bundle(need)] * need.nodes, "STRICT_SPREAD")
     yield
     # Not after an error, which may be the loss of the head.

@@ -18,7 +18,7 @@ def _diagnose(machine: Machine) -> list[Diagnosis]:
 
 
 def diagnose_nodes(nodes: list[Node]) -> dict[Node, list[Diagnosis]]:
-    """Each task holds its whole node, as a sweep's trial would."""
+    """Runs the checks on each node, in a task that holds the whole node as a sweep's trial would."""
     tasks = {
         node: _diagnose.options(
             scheduling_strategy=pinned_to(node.id),

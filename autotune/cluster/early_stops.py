@@ -30,7 +30,8 @@ class EarlyStops:
 
     def ended(self, trial: str, result: Mapping[str, Any]) -> int | None:
         """The step at which Tune stopped it. None if it ended by itself, or counts no steps."""
-        passed, step = self._passed.pop(trial, None), result.get(STEP)
+        passed = self._passed.pop(trial, None)
+        step = result.get(STEP)
         if step is None:
             return None
         self._longest = max(self._longest, step)

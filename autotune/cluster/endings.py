@@ -31,7 +31,7 @@ def finite(value: Any) -> float | None:
 
 
 def ending_of(config: Config, result: Mapping[str, Any], objective: Objective) -> Ending:
-    """The status is read where `autotune.trainable` gives one."""
+    """Reads a trial's last result, with the status that `autotune.trainable` gives if there is one."""
     said = result.get("status")
     prefix = f"{MEASURED}/" if said == OVER_LIMIT else ""
     numbers = {name: finite(result.get(prefix + name)) for name in objective.names}

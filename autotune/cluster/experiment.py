@@ -56,8 +56,9 @@ def _trial_name(trial: Any) -> str:
 
 
 def _on_this_host() -> tune.PlacementGroupFactory:
-    """It has the result folder. Of several nodes on it, only the head is sure to outlive the sweep."""
-    here, head = f"node:{ray.util.get_node_ip_address()}", "node:__internal_head__"
+    """Keeps trials on this host, which has the result folder: on the head, which outlives other nodes."""
+    here = f"node:{ray.util.get_node_ip_address()}"
+    head = "node:__internal_head__"
     head_is_here = any(node["Alive"] and {here, head} <= node["Resources"].keys() for node in ray.nodes())
     return tune.PlacementGroupFactory([{head if head_is_here else here: 0.0001}])
 
@@ -105,7 +106,8 @@ class Experiment:
     """Starts with its first trial, so that a sweep with nothing left to measure leaves no empty folder."""
 
     def __init__(self, job: RunnableJob, note: Callable[[str], None]) -> None:
-        self._job, self._note = job, note
+        self._job = job
+        self._note = note
         self._searcher = SessionSearcher(job)
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
@@ -136,7 +138,8 @@ class Experiment:
             self._searcher.asked.set()
 
     def _tuner(self) -> tune.Tuner:
-        job, searcher = self._job, self._searcher
+        job = self._job
+        searcher = self._searcher
         trial = LightTrial.for_job(job)
         return tune.Tuner(
             tune.with_resources(trial, _on_this_host()),
@@ -168,7 +171,7 @@ class Experiment:
             )
 
     def end(self) -> None:
-        """Returns once Tune has written its folder."""
+        """Ends the experiment, and returns once Tune has written its folder."""
         if self._thread is None:
             return
         self._searcher.proposals.put(None)

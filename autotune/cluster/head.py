@@ -20,7 +20,7 @@ def answers(address: str) -> bool:
 
 
 class HeadWatch:
-    """For the cluster that this process is connected to."""
+    """Checks that the head of the cluster that this process is connected to still answers."""
 
     def __init__(self) -> None:
         import ray
@@ -33,7 +33,7 @@ class HeadWatch:
         return self._address is None or answers(self._address)
 
     def check(self) -> None:
-        """Returns once the head answers."""
+        """Returns once the head answers. Raises RunnerLost if it stays silent."""
         give_up = time.monotonic() + _PATIENCE_SECONDS
         while not self.is_there():
             if time.monotonic() > give_up:

@@ -47,7 +47,7 @@ def _actor(slot: str, index: int) -> Any:
 
 
 class LightTrial(tune.Trainable):
-    """`for_job` gives the class to run."""
+    """Calls for the order that its name stands for, and reports the outcome. Make it with `for_job`."""
 
     job: Job
     objective: Objective

@@ -25,7 +25,7 @@ _SET_FOR_WORKERS = re.compile(
 
 
 def for_node_only(settings: Mapping[str, str]) -> dict[str, str]:
-    """Marks them, so that a trial which starts a Ray of its own, as vLLM may, does not inherit them."""
+    """Marks Ray's settings as ours, so that a trial which starts a Ray of its own does not inherit them."""
     added = {*os.environ.get(_ADDED, "").split(), *(name for name in settings if name not in os.environ)}
     return {**settings, _ADDED: " ".join(added - {"RAY_USAGE_STATS_ENABLED"})}
 

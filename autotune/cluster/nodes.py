@@ -110,7 +110,7 @@ class Roster:
 
 
 def by_kind(nodes: Iterable[Node]) -> dict[str, list[Node]]:
-    """Nodes of a kind may offer differing numbers of their devices; the one that offers most comes first."""
+    """Groups nodes by their kind of machine. In each group, the one that offers most devices is first."""
     kinds: dict[str, list[Node]] = {}
     for node in sorted(nodes, key=lambda node: (-node.machine.gpus, -node.machine.neuron_cores)):
         kinds.setdefault(node.machine.name, []).append(node)
@@ -150,7 +150,8 @@ def choose_kind(
         # Only the newer autoscaler tells its groups, so a cluster with no worker at all is asked anyway.
         if not jobs or (can_grow_for(need) and not any(_offers(job, need) for job in jobs)):
             note(f"no node can run it yet; asking the cluster to grow, for up to {GROW_SECONDS / 60:g} min")
-            head, give_up = HeadWatch(), time.monotonic() + GROW_SECONDS
+            head = HeadWatch()
+            give_up = time.monotonic() + GROW_SECONDS
             with asking_for(need):
                 while all(map(objection, jobs)) and not roster.unusable and time.monotonic() < give_up:
                     time.sleep(1)

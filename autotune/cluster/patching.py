@@ -8,7 +8,7 @@ from typing import Any
 
 @contextmanager
 def environment(settings: Mapping[str, str]) -> Iterator[None]:
-    """Touches no other variable, since the program's other threads may be reading them."""
+    """Sets variables for the block. It touches no others, since other threads may be reading them."""
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)
     try:
@@ -23,7 +23,7 @@ def environment(settings: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def replaced(owner: Any, **attributes: Any) -> Iterator[None]:
-    """Passes over those that `owner` lacks, so check first for any that must apply."""
+    """Replaces attributes for the block. It passes over those that `owner` lacks."""
     before = {name: getattr(owner, name) for name in attributes if hasattr(owner, name)}
     for name in before:
         setattr(owner, name, attributes[name])

@@ -22,7 +22,7 @@ def _skip(*_: Any, **__: Any) -> None: ...
 
 
 def _check_applies(owner: Any, name: str, reader: Any, danger: str) -> None:
-    """Replacing `name` works only if it exists, and the function `reader` still looks it up."""
+    """Refuses a Ray in which `name` cannot be replaced: it is gone, or `reader` no longer looks it up."""
     if not hasattr(owner, name) or name not in getattr(getattr(reader, "__code__", None), "co_names", ()):
         import ray
 
@@ -33,7 +33,7 @@ def _check_applies(owner: Any, name: str, reader: Any, danger: str) -> None:
 
 
 def _agent_command(*_: Any) -> list[str]:
-    """After a killed raylet, its agents would stay for a minute, trying to report that."""
+    """Starts Ray's agents so that they die with their raylet. They would else stay for a minute."""
     return [sys.executable, "-IS", str(Path(__file__).with_name("with_parent.py")), sys.executable, "-u"]
 
 
@@ -63,7 +63,7 @@ def without_dashboard() -> Iterator[None]:
 
 @contextmanager
 def on_loopback() -> Iterator[None]:
-    """Ray reads the variable for this when it is imported, which the user's program may have done already."""
+    """Keeps Ray on loopback, also where it was imported before the variable for that was set."""
     from ray._private import ray_constants, services
 
     reader = getattr(services, "get_node_ip_address", None)
@@ -74,7 +74,7 @@ def on_loopback() -> Iterator[None]:
 
 @contextmanager
 def at_address(own: str) -> Iterator[None]:
-    """Ray would learn this host's address from its route to a public DNS server, or else from its name."""
+    """Tells Ray this host's address, which it would else learn from its route to a public DNS server."""
     from ray._private import services
 
     name = "node_ip_address_from_perspective"
@@ -97,7 +97,7 @@ def node_groups() -> list[tuple[dict[str, float], float]]:
 
 @contextmanager
 def without_error_printer() -> Iterator[None]:
-    """A driver would print Ray's account of each lost node on standard output, among the results."""
+    """Keeps the driver from printing Ray's account of each lost node on standard output."""
     from ray._private import worker
 
     with replaced(worker, listen_error_messages=_skip):
@@ -105,7 +105,7 @@ def without_error_printer() -> Iterator[None]:
 
 
 def forbid_starting_ray(thread: threading.Thread) -> None:
-    """For a thread that outlives our Ray: its next call would start a stock one, with the API server."""
+    """Keeps a thread that outlives our Ray from starting a stock one, with the API server."""
     import ray
 
     init = ray.init
@@ -119,7 +119,7 @@ def forbid_starting_ray(thread: threading.Thread) -> None:
 
 
 def uses_tokens() -> bool:
-    """They came with Ray 2.52, where they were off unless asked for."""
+    """Whether Ray's token authentication is on. It needs Ray 2.52 or later."""
     core = import_module("ray._raylet")
     return (
         hasattr(core, "AuthenticationMode")
@@ -128,13 +128,15 @@ def uses_tokens() -> bool:
 
 
 def forget_token() -> None:
-    """Ray keeps the first that it read, and would show it to the next cluster too."""
+    """Clears the token that Ray has cached, which it would show to the next cluster too."""
     with suppress(AttributeError):
         import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
 
 def may_cut_trials_short(objective: Objective) -> bool | None:
-    """For a searcher, whom Tune does not tell of its scheduler and stopper. None if Tune is not the caller.
+    """Whether the calling experiment has a scheduler or a stopper. None if Tune is not the caller.
+
+    Tune does not tell a searcher of either, so they are looked for up the stack.
 
     A `stop` dict says what it takes to be done, unless it limits the time or what is minimised.
     """
@@ -155,7 +157,7 @@ def may_cut_trials_short(objective: Objective) -> bool | None:
 
 
 def shared_value(key: str) -> bytes | None:
-    """From the key-value store that lives as long as the cluster."""
+    """Reads from the key-value store that lives as long as the cluster."""
     from ray.experimental import internal_kv
 
     return internal_kv._internal_kv_get(key, namespace="autotune")

@@ -33,7 +33,7 @@ class NoNodeLeft(RunnerLost):
 
 
 class RayRunner:
-    """With `only`, the name of a node, it gives up as soon as that node is gone."""
+    """A Runner on Ray actors. With `only`, the name of a node, it gives up once that node is gone."""
 
     name = "ray"
 
@@ -46,8 +46,12 @@ class RayRunner:
         pack: bool = False,
         only: str | None = None,
     ) -> None:
-        self._job, self._workload, self._kind = job, job.workload, job.machine.name
-        self._roster, self._note, self._only = roster, note, only
+        self._job = job
+        self._workload = job.workload
+        self._kind = job.machine.name
+        self._roster = roster
+        self._note = note
+        self._only = only
         self._layout = layout_of(job, pack=pack, lease=not writes_in_its_folder(job.workload))
         self._need = self._layout.need
         self._assignment = Assignment.of(job, Parcel.of(job.workload), self._layout)
@@ -58,7 +62,8 @@ class RayRunner:
         self.dismissed: dict[str, str] = {}
         self._lost: list[Finished] = []
         self._said_waiting = False
-        self._head, self._demand = HeadWatch(), ExitStack()
+        self._head = HeadWatch()
+        self._demand = ExitStack()
 
     def _slot(self, nodes: list[Node], share: Share) -> Slot:
         return Slot(nodes, share, self._assignment)
@@ -145,7 +150,8 @@ class RayRunner:
         return [slot.name for slot in self._idle_slots()]
 
     def start(self, order: Order, node: str) -> None:
-        slot, job = next(slot for slot in self._idle_slots() if slot.name == node), self._job
+        slot = next(slot for slot in self._idle_slots() if slot.name == node)
+        job = self._job
         nodes = (
             1
             if order.reference

@@ -43,7 +43,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_reachable(address: str) -> str:
-    """The host of HOST:PORT. Ray itself would retry a wrong address for minutes."""
+    """Checks that HOST:PORT answers, and gives the host. Ray would retry a wrong address for minutes."""
     is_inherited = address == inherited_address()
     source = "RAY_ADDRESS" if is_inherited else "--address"
     host, _, port = address.removeprefix("ray://").rpartition(":")
@@ -60,7 +60,7 @@ def check_reachable(address: str) -> str:
 
 @contextmanager
 def _keeping_sigterm() -> Iterator[None]:
-    """Ray installs a handler that exits at once, which would lose the best so far."""
+    """Puts our SIGTERM handler back. Ray installs one that exits at once, and loses the best so far."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
@@ -78,7 +78,7 @@ def scratch_root() -> str:
 
 
 def node_resources(machine: Machine) -> dict[str, Any]:
-    """Ray's own count would differ from ours: it takes Apple's graphics for a GPU, for one."""
+    """The resources to start a node with. Ray's own count differs: it takes Apple's graphics for a GPU."""
     custom = {"neuron_cores": machine.neuron_cores} if machine.neuron_cores else {}
     counts = {"num_cpus": machine.cores, "num_gpus": machine.gpus, "resources": custom}
     return counts | {"object_store_memory": _OBJECT_STORE_BYTES}
@@ -107,7 +107,8 @@ def _node_here(head: str) -> str:
         if word.startswith("--node_ip_address=")
     ]
     # Containers may show each other's processes, and a node may have been given another of the addresses.
-    own, routed = [ip for ip in flags if interface_with(ip) and not is_loopback(ip)], address_towards(head)
+    own = [ip for ip in flags if interface_with(ip) and not is_loopback(ip)]
+    routed = address_towards(head)
     return routed if routed in own or not own else own[0]
 
 
@@ -154,7 +155,7 @@ def _start(folder: str) -> None:
 
 @contextmanager
 def _session_folder() -> Iterator[str]:
-    """Kept only when Ray fails to start, for its logs."""
+    """A temporary folder for Ray's files. It is kept only when Ray fails to start, for its logs."""
     import shutil
     import tempfile
 

@@ -81,7 +81,8 @@ class DualProcessSearcher(Searcher):
             self._space = space.narrowed(self._constraints)
         elif space is not None:
             job = open_job(space, inputs)
-            self._space, self._spec_objective = job.space.narrowed(self._constraints), job.objective
+            self._space = job.space.narrowed(self._constraints)
+            self._spec_objective = job.objective
             if not workload:
                 # Limits may read the spec's default inputs. Stored runs keep the inputs as they were given.
                 self._job["inputs"] = job.job.inputs
@@ -183,8 +184,9 @@ class DualProcessSearcher(Searcher):
         self._learn_from_curve(ending)
 
     def _learn_from_curve(self, ending: Ending) -> None:
-        """A bound alone would make all that a scheduler stops look alike. The forecast is not stored."""
-        tuner, goal = self._tuner, self._tuner.objective
+        """Tells the search where a pruned trial would have ended. That forecast is not stored."""
+        tuner = self._tuner
+        goal = self._tuner.objective
         if ending.status != Status.PRUNED or goal.several:
             return
         whole = [
@@ -203,7 +205,7 @@ class DualProcessSearcher(Searcher):
         pruned: bool = False,
         intermediate_values: list[float] | None = None,
     ) -> None:
-        """It guides the search and is not suggested, but it is not stored."""
+        """Takes a result from elsewhere. It guides the search, and is neither suggested nor stored."""
         given = intermediate_values[-1] if value is None and intermediate_values else value
         number, *others = map(finite, given if isinstance(given, list | tuple) else [given])
         failed = error or None in (number, *others)
@@ -246,9 +248,11 @@ class DualProcessSearcher(Searcher):
     ) -> None:
         if (config := self._running.get(trial_id)) is None:
             return
-        objective, flat = self._tuner.objective, {} if error else flatten_dict(result or {})
+        objective = self._tuner.objective
+        flat = {} if error else flatten_dict(result or {})
         del self._running[trial_id]
-        ending, step = ending_of(config, flat, objective), self._stops.ended(trial_id, flat)
+        ending = ending_of(config, flat, objective)
+        step = self._stops.ended(trial_id, flat)
         self._follow(trial_id, flat)
         ending = replace(ending, curve=self._curves.pop(trial_id, {}))
         may_cut = ray_hooks.may_cut_trials_short(objective)
@@ -260,7 +264,8 @@ class DualProcessSearcher(Searcher):
         self._decide(at_once=may_cut is None)
 
     def _decide(self, *, at_once: bool) -> None:
-        undecided, self._undecided = self._undecided, []
+        undecided = self._undecided
+        self._undecided = []
         for ending, step in undecided:
             if (early := self._stops.was_early(step)) is None and not at_once:
                 self._undecided.append((ending, step))

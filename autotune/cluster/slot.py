@@ -70,7 +70,9 @@ def _get(reference: Any) -> Any:
 
 class Slot:
     def __init__(self, nodes: Sequence[Node], share: Share, assignment: Assignment) -> None:
-        self.id, self.nodes, self.opened = uuid.uuid4().hex[:12], tuple(nodes), time.monotonic()
+        self.id = uuid.uuid4().hex[:12]
+        self.nodes = tuple(nodes)
+        self.opened = time.monotonic()
         self._group = None
         strategies: list[Any] = [pinned_to(nodes[0].id)]
         if len(nodes) > 1:
@@ -103,7 +105,7 @@ class Slot:
         return not self.calls
 
     def start(self, order: Order, nodes: int, *, on_every_node: bool) -> None:
-        """A command starts on the first node only, and reaches the others itself."""
+        """Starts a trial. A command starts on the first node only, and reaches the others itself."""
         self.order = order
         hosts = tuple(node.address for node in self.nodes[:nodes])
         try:
@@ -138,7 +140,8 @@ class Slot:
         failures = sorted(
             (o for o in outcomes if o.status != Status.OK), key=lambda o: "onnection" in o.reason
         )
-        order, self.order = self.order, None
+        order = self.order
+        self.order = None
         if any(isinstance(outcome, CoresBusy) for outcome in self._outcomes.values()):
             return Finished(order, None, self.name, busy=True)
         return Finished(order, failures[0] if failures else over_nodes(outcomes), self.name)
@@ -152,7 +155,7 @@ class Slot:
         self.cancel()
 
     def close(self) -> None:
-        """Returns once the trial's processes are gone and the resources are on their way back."""
+        """Ends the actors. Returns once the trial's processes are gone."""
         if self.folder is not None:
             self.cancel()
             with contextlib.suppress(ray.exceptions.RayError):

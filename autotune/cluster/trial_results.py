@@ -27,9 +27,11 @@ def as_result(run: Run, objective: Objective, metric_names: Iterable[str]) -> di
 
     Raising instead would cost Tune a new process for the next trial.
     """
-    status, reason = str(run.status), run.reason
+    status = str(run.status)
+    reason = run.reason
     if run.ok and (broken := objective.broken_limits(run)):
-        status, reason = OVER_LIMIT, f"it breaks {' and '.join(broken)}"
+        status = OVER_LIMIT
+        reason = f"it breaks {' and '.join(broken)}"
     metrics: Mapping[str, Any] = (
         run.metrics if status == "ok" else dict.fromkeys(metric_names, math.nan) | {MEASURED: run.metrics}
     )

@@ -18,7 +18,8 @@ class TuneSlot(Slot):
         self, nodes: Sequence[Node], share: Share, assignment: Assignment, experiment: Experiment
     ) -> None:
         super().__init__(nodes, share, assignment)
-        self._experiment, self._number = experiment, 0
+        self._experiment = experiment
+        self._number = 0
 
     def _send(
         self, actors: Sequence[Any], order: Order, hosts: tuple[str, ...], port: int | None

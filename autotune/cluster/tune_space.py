@@ -101,7 +101,8 @@ def _alternatives(value: Any, name: str) -> list[tuple[Any, str, Any]]:
 
 def _knobs_in(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """What a Space takes for a domain or a grid, and for the domains among its options."""
-    alternatives, searchable = _alternatives(value, name), _searchable(name, value)
+    alternatives = _alternatives(value, name)
+    searchable = _searchable(name, value)
     yield name, [label for label, _, _ in alternatives] or searchable
     for label, prefix, option in alternatives:
         for part, item in _leaves(option, prefix):
@@ -143,7 +144,7 @@ def split(tree: Mapping[str, Any], *, lists_are_choices: bool) -> tuple[dict[str
 
 
 def knob_branches(tree: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the keys that hold no knob, which Tune merges in itself."""
+    """The tree without the keys that hold no knob, which Tune merges in itself."""
     return {
         key: knob_branches(item) if isinstance(item, Mapping) and not _is_grid(item) else item
         for key, item in tree.items()
@@ -152,7 +153,7 @@ def knob_branches(tree: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def remove_optional(tree: dict[str, Any], space: Space, name: str = "") -> None:
-    """Tune lays a suggestion over its `param_space`, where an inactive knob would stay behind as a domain."""
+    """Takes conditional knobs out of `param_space`, where an inactive one would stay behind as a domain."""
     for key, inner, item in _parts(tree, name):
         if inner in space.optional:
             del tree[key]
@@ -198,7 +199,8 @@ def _matched(point: Any, option: Any, name: str) -> Config:
     if not _holds_domain(option) and key_of(option) == key_of(point):
         return {}
     if _holds_domain(option) and not alternatives and isinstance(point, Mapping | list | tuple):
-        given, parts = {key: item for key, _, item in _parts(point, name)}, _parts(option, name)
+        given = {key: item for key, _, item in _parts(point, name)}
+        parts = _parts(option, name)
         if given.keys() == {key for key, _, _ in parts}:
             return {k: v for key, inner, item in parts for k, v in _matched(given[key], item, inner).items()}
     raise InputError(f"{name} has no option like {point!r}")
@@ -227,7 +229,8 @@ def check_agreement(space: Space, knobs: Mapping[str, Any], fixed: Mapping[str, 
     """Refuses a `param_space` that the searcher's own space would silently overrule."""
     stated = {**knobs, **{name: [value] for name, value in fixed.items()}}
     for name in stated.keys() & space.knobs.keys():
-        ours, theirs = space.knobs[name], make_knob(stated[name])
+        ours = space.knobs[name]
+        theirs = make_knob(stated[name])
         if theirs not in (ours, make_knob(_domain(ours))) and not _lists_the_same(ours, theirs):
             raise InputError(
                 f"param_space gives {name} other values than the searcher's own space does. "

@@ -40,11 +40,11 @@ class Evidence(Run):
 
     @property
     def sample_count(self) -> int:
-        """A run holds a sample for each of its timed repeats."""
+        """How many timed repeats worked, over all its runs."""
         return sum(len(run.samples) or 1 for run in self.worked)
 
     def values(self, metric: str) -> list[float]:
-        """One for each run that worked. Repeats within a run share its luck, so they count as one."""
+        """The metric of each run that worked. Repeats within a run share its luck, so they count as one."""
         return [run.metrics[metric] for run in self.worked if metric in run.metrics]
 
     def spread(self, metric: str) -> float | None:
@@ -78,7 +78,7 @@ class Flakiness:
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> "Flakiness":
-        """What one configuration's runs add to it."""
+        """The counts from one configuration's runs. Its failures count only if it also worked."""
         worked = sum(run.ok for run in runs)
         failed = sum(run.failed and run.status not in _FINAL for run in runs)
         return cls(failed if worked else 0, worked)
@@ -90,7 +90,7 @@ class Flakiness:
         return Flakiness(self.failed - other.failed, self.worked - other.worked)
 
     def explains(self, failed: int, starts: int) -> bool:
-        """By the beta-binomial tail. One failure can be chance anywhere; more, only where others flake."""
+        """Whether so many failures may be chance, by the beta-binomial tail. One failure always may."""
         if failed < 2 or not self.failed:
             return failed < 2
         before = _log_beta(self.failed, self.worked)
@@ -145,7 +145,7 @@ class Observations:
         return len(self._groups)
 
     def __iter__(self) -> Iterator[Evidence]:
-        """In the order first measured."""
+        """Each configuration's evidence, in the order first measured."""
         return map(self._summary, self._groups)
 
 
@@ -154,14 +154,16 @@ def by_config(runs: Iterable[Run]) -> list[Evidence]:
 
 
 def summarise(runs: Sequence[Run], flakiness: Flakiness | None = None) -> Evidence:
-    """One configuration's runs, oldest first. `flakiness` is the whole job's, these runs included."""
+    """Adds up one configuration's runs, given oldest first. `flakiness` is the whole job's, with these."""
     if len(runs) == 1:
         unsettled = runs[0].failed and runs[0].status not in _FINAL and runs[0].origin == "measured"
         return Evidence(**vars(runs[0]), observations=(runs[0],), unsettled=unsettled)
-    worked, failures = [run for run in runs if run.ok], [run for run in runs if run.failed]
+    worked = [run for run in runs if run.ok]
+    failures = [run for run in runs if run.failed]
     if runs[-1].origin == "imported":
         # Nothing says whether another tool's failures were chance, so the majority decides.
-        final, excused = [], len(worked) > len(failures)
+        final = []
+        excused = len(worked) > len(failures)
     else:
         final = [run for run in failures if run.status in _FINAL]
         others = flakiness - Flakiness.of(runs) if flakiness else Flakiness()

@@ -58,7 +58,7 @@ def combined_rows(
 
 
 def weighted_rows(given: Iterable[Mapping[str, Any]]) -> tuple[list[Inputs], list[float]]:
-    """A repeated row, as in a log of calls, has the sum of its weights. One of weight 0 is left out."""
+    """The distinct inputs, and their weights. A repeated row's add up, and one of weight 0 is left out."""
     if isinstance(given, Mapping | str) or not isinstance(given, Iterable):
         raise InputError("the inputs are a list of dicts, like [{'m': 128}, {'m': 512}]")
     rows: dict[str, Inputs] = {}

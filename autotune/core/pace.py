@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 # A run is judged after a quarter of the best run's steps, when a warm-up has passed. One that has already
 # taken longer than the whole best run needs no more than the second number, and none less than the first.
-_FEWEST_STEPS, _LONGEST_WARMUP = 4, 12
+_FEWEST_STEPS = 4
+_LONGEST_WARMUP = 12
 # So near its end, a result is worth more than the time that a bound would save.
 _NEARLY_DONE = 0.8
 
@@ -24,7 +25,7 @@ class Pace:
     factor: float
 
     def _losses(self, values: Sequence[float]) -> list[float]:
-        """Logarithms, best first."""
+        """The values as logarithms in which lower is better, best first."""
         return sorted(-math.log(value) if self.maximize else math.log(value) for value in values)
 
     def hopelessly_behind(self, values: Sequence[float], seconds: float) -> float | None:
@@ -33,7 +34,8 @@ class Pace:
         It must be so far behind at the same steps too, since a loss falls along every run. Its best recent
         value stands for it, so that no slow step counts, and its latest gain is taken to go on to the end.
         """
-        count, total = len(values), len(self.values)
+        count = len(values)
+        total = len(self.values)
         warmup = min(total / 4, _LONGEST_WARMUP) if seconds >= self.seconds else total / 4
         if count < _FEWEST_STEPS or count <= warmup or _NEARLY_DONE * total < count <= total:
             return None
@@ -50,5 +52,5 @@ class Pace:
         return math.exp(at_the_end - ending) if is_hopeless else None
 
     def bound(self, behind: float) -> dict[str, float]:
-        """In the result's own unit, whichever the steps are printed in."""
+        """The best that a run so far behind could reach, in the unit of the result and not of the steps."""
         return {self.metric: self.result / behind if self.maximize else self.result * behind}

@@ -102,7 +102,7 @@ class Masker:
         self._masks = sorted(masks.items(), key=lambda pair: -len(pair[0]))
 
     def text(self, text: str, *, from_program: bool = False) -> str:
-        """A password that is a plain word is masked wherever a program prints it, but else only in its place.
+        """Masks a text. A password that is a plain word is masked anywhere only if it is `from_program`.
 
         Otherwise `PGPASSWORD=postgres` would hide a workload or a knob's value of that name.
         """

@@ -221,7 +221,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The fields mean what they do in a Run."""
+    """What came of a trial. The fields that a Run has too mean the same there."""
 
     status: Status = Status.OK
     metrics: dict[str, float] = field(default_factory=dict)

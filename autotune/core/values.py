@@ -27,7 +27,8 @@ class _Inactive(enum.Enum):
 # What expressions and templates read for a knob that a configuration lacks. No configuration holds it.
 INACTIVE = _Inactive.INACTIVE
 
-_MOST_KNOBS_NAMED, _MOST_CONFIG_CHARACTERS = 8, 80
+_MOST_KNOBS_NAMED = 8
+_MOST_CONFIG_CHARACTERS = 80
 
 
 def plain(value: Any) -> Any:
@@ -36,7 +37,7 @@ def plain(value: Any) -> Any:
 
 
 def json_safe(value: Any) -> Any:
-    """With None for each NaN and infinity, which JSON cannot hold."""
+    """The value with None for each NaN and infinity, which JSON cannot hold."""
     if isinstance(value, dict):
         return {name: json_safe(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -61,7 +62,7 @@ def is_long(config: Config) -> bool:
 
 
 def describe_config(config: Config, default: Config | None) -> str:
-    """With many knobs, only what differs from the default."""
+    """A configuration in words. With many knobs, it gives only what differs from the default."""
     if default is None or not is_long(default):
         return format_config(config)
     changed = {name: value for name, value in config.items() if key_of(value) != key_of(default.get(name))}

@@ -44,7 +44,7 @@ class Gpu:
 
 
 def read_system_file(path: Path) -> str:
-    """Empty where this system has none."""
+    """The text of a file in /proc or /sys; empty where this system has no such file."""
     try:
         return path.read_text(errors="replace").strip()
     except OSError:
@@ -70,7 +70,8 @@ def nvidia_gpus() -> list[Gpu]:
     for index in range(count):
         # NVML counts, but will not open, the GPUs that a batch system keeps for other jobs.
         with contextlib.suppress(pynvml.NVMLError):
-            handle, memory = pynvml.nvmlDeviceGetHandleByIndex(index), 0
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+            memory = 0
             # A GPU that MIG has split, or that shares the host's memory, refuses this.
             with contextlib.suppress(pynvml.NVMLError):
                 memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
@@ -108,7 +109,7 @@ def _uuids_in_cuda_order() -> list[str]:
 
 
 def amd_gpus() -> list[Gpu]:
-    """From the kernel driver's topology, in the order in which HIP numbers them."""
+    """AMD's GPUs, from the kernel driver's topology, in the order in which HIP numbers them."""
     gpus = []
     for node in sorted(SYSFS.glob("class/kfd/kfd/topology/nodes/[0-9]*"), key=lambda path: int(path.name)):
         facts = _properties(node)
@@ -137,7 +138,7 @@ def installed_neuron_cores() -> int:
 
 
 def _listed(variable: str) -> list[str] | None:
-    """From a list such as `0,2` or `4-7`. None when the variable is not set."""
+    """The ids in a variable such as `0,2` or `4-7`. None when it is not set."""
     if variable not in os.environ:
         return None
     ids: list[str] = []
@@ -178,7 +179,7 @@ def visible_devices(machine: Machine) -> tuple[tuple[str, ...], tuple[str, ...]]
 
 
 def in_order(ids: Iterable[str]) -> tuple[str, ...]:
-    """Neuron cores must be, and a smaller trial then always gets the same devices."""
+    """Sorts ids by number. Neuron needs that, and a smaller trial then always gets the same devices."""
     return tuple(sorted(ids, key=lambda device: (len(device), device)))
 
 

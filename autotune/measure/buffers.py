@@ -27,7 +27,8 @@ _SEQUENCES = (list, bytearray, array, deque)
 
 
 def _is_array(value: Any) -> bool:
-    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    numpy = sys.modules.get("numpy")
+    torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         # Reading from a lazy device would compile a graph.
         return value.layout == torch.strided and value.device.type in ("cpu", "cuda")
@@ -66,7 +67,7 @@ def _has_items_left(value: Any) -> bool:
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Loosely, since threads may add numbers up in any order."""
+    """Whether two items are about equal. Not exactly, since threads may add numbers up in any order."""
     if isinstance(one, float | complex) and isinstance(other, float | complex):
         return cmath.isclose(one, other, rel_tol=1e-3) or (cmath.isnan(one) and cmath.isnan(other))
     try:
@@ -79,7 +80,8 @@ class _Buffer:
     """Samples of one buffer, from `before` and `after` the first call."""
 
     def __init__(self, buffer: Any) -> None:
-        self._buffer, self._is_array = buffer, _is_array(buffer)
+        self._buffer = buffer
+        self._is_array = _is_array(buffer)
         self._shape = tuple(buffer.shape) if self._is_array else (len(buffer),)
         size = math.prod(self._shape)
         count = min(size, _SAMPLES) if size >= _LEAST_SIZE else 0
@@ -122,7 +124,8 @@ class _Buffer:
         # Scrambled samples move the rest of a large sorted array too little for samples to show.
         if self.checksum is not None and self.checksum != self.current_checksum():
             return False
-        now, places = self.sample(), self.changed_places()
+        now = self.sample()
+        places = self.changed_places()
         return sum(not _same(now[n], self.after[n]) for n in places) <= len(places) // 10
 
     def began_blank(self) -> bool:
@@ -131,7 +134,8 @@ class _Buffer:
     def scramble(self) -> None:
         """Fills the places that the call wrote from the first half of what it held, so no sort undoes it."""
         written = self.changed_places()
-        places, order = [self._places[n] for n in written], [n // 2 + 1 for n in written]
+        places = [self._places[n] for n in written]
+        order = [n // 2 + 1 for n in written]
         if self._is_array:
             self._raw()[self._index(places)] = self._held[order]
         else:
@@ -140,7 +144,7 @@ class _Buffer:
 
 
 class BufferWatch:
-    """Make it just before the first call, and tell it of the first two."""
+    """Finds out whether a call changes its inputs. Make it before the first, and tell it of the first two."""
 
     def __init__(self, call: Callable[[], Any]) -> None:
         self._buffers: list[_Buffer] = []
@@ -176,7 +180,7 @@ class BufferWatch:
         self._checksums = {buffer: buffer.current_checksum() for buffer in self._buffers}
 
     def before_second_call(self) -> None:
-        """What `prepare` has put back is as good as unchanged."""
+        """Notes inputs that were used up, and stops watching the buffers that `prepare` has put back."""
         self.changes_inputs = any(len(container) < length for container, length in self._lengths)
         self.changes_inputs |= not all(map(_has_items_left, self._iterators))
         self._keep(lambda buffer: not all(map(_same, buffer.sample(), buffer.before)))

@@ -50,8 +50,9 @@ def _state_of(folder: str) -> list[tuple[Path, int]] | None:
 
 
 def _run_together(builds: list[Build], log: Path) -> tuple[list[int | None], float, float]:
-    """The exit code of each that ended; and the first one's seconds, and the cores that it kept busy."""
-    began, cpu_before = time.monotonic(), usage.reaped_cpu_seconds()
+    """Runs builds at once. Gives their exit codes, and the first one's seconds and busy cores."""
+    began = time.monotonic()
+    cpu_before = usage.reaped_cpu_seconds()
     try:
         own, *others = [_start(each, Path(os.devnull) if n else log) for n, each in enumerate(builds)]
     except (OSError, IndexError) as error:
@@ -59,7 +60,8 @@ def _run_together(builds: list[Build], log: Path) -> tuple[list[int | None], flo
         log.write_text(f"cannot start {''.join(builds[0].argv[:1])}: {cause}")
         raise _failure(127, log) from None
     own.wait()
-    seconds, cpu_seconds = time.monotonic() - began, usage.reaped_cpu_seconds() - cpu_before
+    seconds = time.monotonic() - began
+    cpu_seconds = usage.reaped_cpu_seconds() - cpu_before
     for process in others:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(max(began + _PATIENCE * max(seconds, _LEAST_SECONDS) - time.monotonic(), 0))
@@ -69,7 +71,7 @@ def _run_together(builds: list[Build], log: Path) -> tuple[list[int | None], flo
 
 
 def ensure_built(build: Build, trial: Trial, watchdog: Watchdog) -> int:
-    """Gives how many builds like it are worth running at once; 0 if it was there already."""
+    """Builds it, unless it is there. Gives how many like it are worth running at once; 0 if it was there."""
     if _is_there(build):
         return 0
     log = logs.log_path(trial.scratch)

@@ -46,7 +46,10 @@ class Calls:
     def __init__(self, call: Any, trial: Trial, ranks: OneRank, rank: int, watchdog: Watchdog):
         self._call = call if isinstance(call, Call) else Call(call)
         self._function: Callable[[], Any] = self._first_call
-        self._trial, self.device, self._ranks, self._watchdog = trial, device_of(trial), ranks, watchdog
+        self._trial = trial
+        self.device = device_of(trial)
+        self._ranks = ranks
+        self._watchdog = watchdog
         self._verifies = rank == 0 and trial.check is not None
         self._reports = rank == 0
         self._count = 0
@@ -66,7 +69,7 @@ class Calls:
         return max(self._peak_gb, usage.own_peak_gb())
 
     def _first_call(self) -> Any:
-        """Later calls are made bare, unless this one shows that they leave work to be finished."""
+        """Makes the first call. Later ones get no wrapper, unless this one leaves work to be finished."""
         function = self._call.function
         returned = function()
         if not lazy.is_lazy(returned):
@@ -116,7 +119,8 @@ class Calls:
 
     def _untimed(self, work: Callable[[], None], doing: str) -> None:
         self._watchdog.arm(self._trial.own_timeout, f"{doing} took longer than the timeout")
-        began, self._peak_gb = time.perf_counter(), self.peak_gb
+        began = time.perf_counter()
+        self._peak_gb = self.peak_gb
         work()
         usage.reset_own_peak()
         self.untimed_seconds += time.perf_counter() - began
@@ -165,7 +169,7 @@ class Calls:
         del self._first
 
     def _is_judged_by_its_metrics(self) -> bool:
-        """A result that the objective scores is meant to differ, unless the user says what must not."""
+        """Whether the objective scores the result, which may then differ unless the user forbids that."""
         trial = self._trial
         says_what_must_match = self._call.verify is not None or trial.check != Check() or trial.expected
         return not says_what_must_match and not self.metrics.keys().isdisjoint(trial.judged_metrics)

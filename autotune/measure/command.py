@@ -94,7 +94,7 @@ def empty_scratch(trial: Trial) -> None:
 
 
 def prepare(trial: Trial, watchdog: Watchdog) -> float:
-    """The seconds that it took."""
+    """Runs the spec's `prepare`, and gives the seconds that it took."""
     if not trial.prepare:
         return 0.0
     log = logs.log_path(trial.scratch)
@@ -159,7 +159,7 @@ def _may_leave_work_done(runs: list[Outcome], trial: Trial) -> bool:
 
 
 def _counted(runs: list[Outcome], trial: Trial) -> list[Outcome]:
-    """The first run is a warm-up only if it shows that it needed one: otherwise it is a sample too."""
+    """The repeats that count as samples: all of them, unless the first shows that it was a warm-up."""
     first, *later = (run.samples[0] for run in runs)
     was_cold = later and not trial.repeats and first > _COLD * max(later)
     return runs[1:] if was_cold else runs
@@ -171,7 +171,7 @@ def _enough(runs: list[Outcome], trial: Trial) -> bool:
 
 
 def _on_repeating(failure: TrialFailed, trial: Trial, has_reference: bool) -> TrialFailed:
-    """A failure of a command that worked a moment ago."""
+    """Explains the failure of a repeat, whose command worked a moment ago."""
     outcome = failure.outcome
     if not has_reference and outcome.status == Status.WRONG_RESULT:
         failure.outcome = replace(outcome, reason=f"its result changes from run to run: {outcome.reason}")
@@ -184,7 +184,9 @@ def _on_repeating(failure: TrialFailed, trial: Trial, has_reference: bool) -> Tr
 
 
 def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
-    log, folder, check = logs.log_path(trial.scratch), Path(trial.folder), trial.check
+    log = logs.log_path(trial.scratch)
+    folder = Path(trial.folder)
+    check = trial.check
     empty_scratch(trial)
     prepare_seconds = prepare(trial, watchdog)
     files = OutputFiles(
@@ -192,7 +194,8 @@ def _repeat(trial: Trial, command: Command, watchdog: Watchdog) -> Outcome:
     )
     run_watch = RunWatch(trial, command) if trial.compares else None
     watchdog.arm(*repeats.time_limit(trial))
-    watch, cpu_before = _Watch(trial, command, log), usage.reaped_cpu_seconds()
+    watch = _Watch(trial, command, log)
+    cpu_before = usage.reaped_cpu_seconds()
     with _open_stdin(command) as stdin, padded(), polling(watch.look), meter_for(trial) as meter:
         ended = _run(command.argv, log, stdin=stdin, tree=watch.tree)
     # Twice the limit on patterns, so that an endless one is named first.

@@ -57,7 +57,7 @@ class Cuda(Cpu):
         self._torch.cuda.synchronize()
 
     def timed(self, call: Call) -> tuple[float, Any]:
-        """The call and both events are queued while the GPU flushes its cache, so no launch is timed."""
+        """Times the call by CUDA events. All is queued while the cache is flushed, so no launch is timed."""
         torch = self._torch
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         # The buffer goes straight back to torch's allocator, and a job that fills the memory does without.
@@ -127,7 +127,7 @@ class XlaNeuron(_Neuron):
 
 
 def device_of(trial: Trial) -> Cpu:
-    """A function that drives an accelerator without torch is timed by the clock, and must itself wait."""
+    """The device to time on. Without torch it is the CPU's clock, and the call must itself wait."""
     if (torch := sys.modules.get("torch")) is None:
         return Cpu()
     if trial.gpu_ids or (trial.unreserved_gpu_ids and torch.cuda.is_initialized()):

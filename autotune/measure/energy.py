@@ -21,7 +21,8 @@ def with_energy(
 ) -> Outcome:
     """Meters repeats back to back. `repeat` gives its seconds; `agreed` makes every rank stop together."""
     with meter_for(trial) as meter:
-        began, seconds = time.perf_counter(), [repeat()]
+        began = time.perf_counter()
+        seconds = [repeat()]
         while agreed(time.perf_counter() - began) < _WINDOW_SECONDS:
             seconds.append(repeat())
     if not (metered := meter.metrics()):
@@ -32,7 +33,7 @@ def with_energy(
 
 
 def over_nodes(outcomes: Sequence[Outcome]) -> Outcome | None:
-    """The first node's, with the energy of them all; with none where a node has no meter."""
+    """The first node's outcome, with the energy of all nodes; with no energy if one has no meter."""
     if len(outcomes) < 2:
         return next(iter(outcomes), None)
     metrics = {name: value for name, value in outcomes[0].metrics.items() if name not in _SUMMED}

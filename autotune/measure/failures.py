@@ -23,7 +23,7 @@ def describe_exit(code: int) -> str:
 
 
 def failure_of_exit(code: int, output: str) -> TrialFailed:
-    """For an exit code as `subprocess` gives it: negative for a signal."""
+    """The failure that an exit code stands for. As in `subprocess`, a negative one is a signal."""
     if code in (-signal.SIGKILL, SHELL_SIGNAL_BASE + signal.SIGKILL):
         return TrialFailed(Status.OUT_OF_MEMORY, "killed by SIGKILL, most likely for lack of memory", output)
     last_line = shorten(output.rpartition("\n")[2].strip())

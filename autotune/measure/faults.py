@@ -51,7 +51,7 @@ def _full_disk(outcome: Outcome, trial: Trial) -> str | None:
 
 
 def _missing_file(outcome: Outcome, trial: Trial) -> str | None:
-    """Only the line that a program ends with counts: it may well have survived an earlier complaint."""
+    """Describes a missing file that the last line names. The program may have survived earlier complaints."""
     if outcome.status not in (Status.CRASHED, Status.BUILD_FAILED) or "killed by signal" in outcome.reason:
         return None
     lines = [line for line in outcome.output.splitlines() if not _AFTERMATH.match(line)] or [outcome.reason]

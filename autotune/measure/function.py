@@ -39,7 +39,8 @@ _MOST_WARMUP_CALLS = 3
 _WARMUP_SHARE = 0.2
 _LEAST_TIMED_SHARE = 0.1
 # How long the call on scrambled buffers may take, against the slowest timed one.
-_PROBE_FACTOR, _PROBE_SECONDS = 10, 2.0
+_PROBE_FACTOR = 10
+_PROBE_SECONDS = 2.0
 
 
 def measure_function(trial: Trial, function: Function, watchdog: Watchdog) -> Outcome:
@@ -97,7 +98,8 @@ def _load(function: Function) -> Callable[..., Any]:
 
 
 def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: Watchdog) -> Outcome:
-    rank, here = function.local_ranks[local_rank], len(function.local_ranks)
+    rank = function.local_ranks[local_rank]
+    here = len(function.local_ranks)
     share = len(trial.cores) // here
     cores = trial.cores[local_rank * share : (local_rank + 1) * share] or trial.cores
     if here > 1:
@@ -125,9 +127,11 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     calls = Calls(call, trial, ranks, rank, watchdog)
     # Compiling for an accelerator may take far longer than running on it.
     extra = function.warmup_seconds if type(calls.device) is Cpu else trial.timeout
-    spent, count = calls.timed(extra), 1
+    spent = calls.timed(extra)
+    count = 1
     while count < _MOST_WARMUP_CALLS and (spent < trial.allowance * _WARMUP_SHARE or trial.neuron_ids):
-        spent, count = spent + calls.timed(extra if trial.neuron_ids else 0), count + 1
+        spent = spent + calls.timed(extra if trial.neuron_ids else 0)
+        count = count + 1
     outcome = _time(trial, calls, ranks, helpers, len(cores) or os.cpu_count() or 1, watchdog)
     # No rank leaves while another may still be reading from it.
     ranks.slowest(0.0)
@@ -150,9 +154,11 @@ def _time(
     trial: Trial, calls: Calls, ranks: OneRank, helpers: usage.HelperMeter, cores: int, watchdog: Watchdog
 ) -> Outcome:
     samples: list[float] = []
-    communicated, least_seconds = ranks.communication_seconds, trial.allowance * _LEAST_TIMED_SHARE
+    communicated = ranks.communication_seconds
+    least_seconds = trial.allowance * _LEAST_TIMED_SHARE
     calls.untimed_seconds = prepared = 0.0
-    helpers_before, began = helpers.cpu_seconds(), time.perf_counter()
+    helpers_before = helpers.cpu_seconds()
+    began = time.perf_counter()
     # A thread that reads memory takes the interpreter's lock from the call, so it runs only when needed.
     with polling(helpers.read) if trial.needs_memory else nullcontext(), meter_for(trial) as meter:
         while not repeats.enough(
@@ -164,7 +170,8 @@ def _time(
     helpers.read(now=True)
     cpu_seconds = statistics.median(calls.cpu_seconds[-len(samples) :])
     cpu_seconds += (of_helpers := max(helpers.cpu_seconds() - helpers_before, 0) / len(samples))
-    seconds, peak_gb = statistics.median(samples), max(calls.peak_gb, helpers.peak_gb)
+    seconds = statistics.median(samples)
+    peak_gb = max(calls.peak_gb, helpers.peak_gb)
     telemetry = repeats.timing_telemetry(samples, cpu_seconds * len(samples) / timed, cores)
     telemetry["communication_share"] = min(1.0, (ranks.communication_seconds - communicated) / sum(samples))
     telemetry |= {"peak_memory_gb": peak_gb, **(helpers.telemetry if of_helpers else {})}

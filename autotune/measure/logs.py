@@ -82,7 +82,8 @@ def matches(pattern: str, log: Path) -> Iterator[re.Match[str]]:
 
 def _matches(pattern: str, log: Path) -> Iterator[re.Match[str]]:
     compiled = re.compile(pattern, re.MULTILINE)
-    text, position = "", 0
+    text = ""
+    position = 0
     with log.open("rb") as file:
         while True:
             block = file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES)
@@ -99,4 +100,5 @@ def _matches(pattern: str, log: Path) -> Iterator[re.Match[str]]:
                 return
             # One character more is kept, for `^` and `\b` to look back at.
             cut = max(0, settled - 1)
-            text, position = text[cut:], max(position, settled) - cut
+            text = text[cut:]
+            position = max(position, settled) - cut

@@ -65,7 +65,7 @@ def _usable_core_count() -> int:
 
 
 def _cpu_field(name: str) -> list[str]:
-    """Its distinct values, in the order of the cores."""
+    """The distinct values of a field of /proc/cpuinfo, in the order of the cores."""
     return list(
         dict.fromkeys(re.findall(rf"^{name}\s*: (.+)", read_system_file(Path("/proc/cpuinfo")), re.MULTILINE))
     )
@@ -80,7 +80,8 @@ def _cpu_model() -> str:
         brand = subprocess.run(_APPLE_BRAND, capture_output=True, text=True, check=False).stdout.strip()
         return brand or reported_cpu_model()
     # ARM kernels give each core's maker and part as numbers. A `model name` there is only the architecture.
-    makers, parts = _cpu_field("CPU implementer"), _cpu_field("CPU part")
+    makers = _cpu_field("CPU implementer")
+    parts = _cpu_field("CPU part")
     if not (makers and parts):
         return reported_cpu_model()
     cores = itertools.zip_longest(makers, parts, fillvalue=makers[-1])
@@ -97,7 +98,8 @@ def instance_type() -> str:
 def installed_hardware() -> Machine:
     memory = round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30, 1)
     gpus = accelerators.installed_gpus()
-    first, neuron_cores = next(iter(gpus), accelerators.Gpu("", 0.0)), accelerators.installed_neuron_cores()
+    first = next(iter(gpus), accelerators.Gpu("", 0.0))
+    neuron_cores = accelerators.installed_neuron_cores()
     return Machine(
         "", 0, memory, _cpu_model(), len(gpus), first.model, first.memory_gb, neuron_cores, instance_type()
     )

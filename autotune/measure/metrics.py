@@ -67,7 +67,7 @@ def _stamp(path: Path) -> tuple[int, int, int]:
 
 
 def _aged(path: Path) -> tuple[int, int, int]:
-    """Dates it back, so that writing it again is sure to show.
+    """Dates a file back, so that writing it again is sure to show, and gives its new stamp.
 
     An old file moves by a microsecond, since gzip and zstd give what they write the date of its source.
     """
@@ -115,7 +115,8 @@ def check_possible(read: Outcome, trial: Trial, log: Path) -> None:
 
 
 def _read(name: str, rule: MetricRule, path: Path) -> tuple[float, str]:
-    values, unit = array("d"), rule.unit
+    values = array("d")
+    unit = rule.unit
     try:
         if rule.regex is None:
             found: Iterable[Any] = _at_path(_read_json(path), (rule.json or "").split("."))

@@ -37,7 +37,7 @@ def _read(cores: Sequence[int]) -> _Reading | None:
 
 
 class LoadMeter:
-    """For the keeper. Trials that are too short to tell are pooled with the next."""
+    """Measures the other load during each trial. One that is too short to tell is pooled with the next."""
 
     def __init__(self) -> None:
         self._seconds = self._taken = 0.0
@@ -48,7 +48,8 @@ class LoadMeter:
 
     def stop(self) -> dict[str, float]:
         """The telemetry. Call it when the trial's processes have ended."""
-        before, after = self._before, _read(self._cores)
+        before = self._before
+        after = _read(self._cores)
         if before is None or after is None:
             return {}
         seconds = after.clock - before.clock
@@ -56,5 +57,7 @@ class LoadMeter:
         self._taken += seconds - (after.idle - before.idle + after.own - before.own) / len(self._cores)
         if self._seconds < _LEAST_SECONDS:
             return {}
-        share, self._seconds, self._taken = self._taken / self._seconds, 0.0, 0.0
+        share = self._taken / self._seconds
+        self._seconds = 0.0
+        self._taken = 0.0
         return {"other_load": min(1.0, max(0.0, share))}

@@ -15,7 +15,7 @@ _EXAMPLE = 'metrics=lambda result: {"accuracy": 0.99}'
 
 
 def own_metrics(call: Call, returned: Any) -> dict[str, float]:
-    """Raises TrialFailed for what is no table of finite numbers."""
+    """The metrics that the call reports. Raises TrialFailed unless they are finite numbers by name."""
     if call.metrics is None:
         return {}
     reported = call.metrics(call.result(returned) if returned is None else returned)

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Platform:
-    """The defaults are safe on any machine: they claim no device and set nothing."""
+    """What an instance type has and needs. The defaults claim no device and set nothing."""
 
     instance_type: str = ""
     # The name of the row that matched; None for an unknown type.
@@ -113,7 +113,7 @@ def _warn_once(instance_type: str, table: Path) -> None:
 
 
 def platform_for(instance_type: str) -> Platform:
-    """From the first row that matches, the user's rows first. An empty name is a machine outside a cloud."""
+    """Looks an instance type up, in the user's rows first. An empty name is a machine outside a cloud."""
     # SageMaker writes EC2's types as ml.p5.48xlarge.
     name = instance_type.strip().lower().removeprefix("ml.")
     if not name:

@@ -48,7 +48,8 @@ class _Gpu:
         self._watts, self._counter = self._read_watts(), self._read_counter()
 
     def read(self, seconds: float) -> tuple[float, float]:
-        watts, counter = self._watts, self._counter
+        watts = self._watts
+        counter = self._counter
         try:
             self.start()
         except self._nvml.NVMLError as error:
@@ -97,10 +98,12 @@ class _CpuPackage:
         self.start()
 
     def start(self) -> None:
-        self._counter, self._watts = int(self._file.read_text()), 0.0
+        self._counter = int(self._file.read_text())
+        self._watts = 0.0
 
     def read(self, seconds: float) -> tuple[float, float]:
-        before, self._counter = self._counter, int(self._file.read_text())
+        before = self._counter
+        self._counter = int(self._file.read_text())
         joules = (self._counter - before + (self._wraps_at if self._counter < before else 0)) / 1e6
         # The counter moves in steps, so the sliver at the end of a window would show as a spike.
         if seconds >= SAMPLE_SECONDS / 2 or not self._watts:
@@ -204,7 +207,7 @@ class PowerMeter:
             self._sample()
 
     def metrics(self) -> dict[str, float]:
-        """Empty with no meter, with one that failed part-way, or when the window was too short."""
+        """Energy and power. Empty with no meter, with one that failed part-way, or for too short a window."""
         if not self._sensors or self._joules <= 0 or self._seconds < LEAST_SECONDS:
             return {}
         mean_watts = self._joules / self._seconds
@@ -216,7 +219,7 @@ class PowerMeter:
 
     @property
     def trace(self) -> tuple[tuple[float, float], ...]:
-        """(seconds from the start, watts)."""
+        """The power over time, as (seconds from the start, watts)."""
         if not self.metrics():
             return ()
         last = [self._pending_point()] if self._pending else []
@@ -229,7 +232,8 @@ class PowerMeter:
 
     def _sample(self) -> None:
         now = time.perf_counter()
-        seconds, self._read_at = now - self._read_at, now
+        seconds = now - self._read_at
+        self._read_at = now
         try:
             readings = [sensor.read(seconds) for sensor in self._sensors]
         except (_NoMeter, OSError, ValueError):

@@ -24,16 +24,18 @@ _MOST_VALUES = 20_000
 
 
 class ProgressReader:
-    """Make it when the run starts. Without a `regex` it does nothing."""
+    """Reads a run's progress from its log. Make it when the run starts. Without a `regex` it does nothing."""
 
     def __init__(self, regex: str | None, pace: Pace | None, log: Path) -> None:
         self._pattern = re.compile(regex, re.MULTILINE) if regex else None
-        self._pace, self._log, self._began = pace, log, time.monotonic()
+        self._pace = pace
+        self._log = log
+        self._began = time.monotonic()
         self._position = 0
         self._values: list[float] = []
 
     def _read(self) -> bool:
-        """Whether there was more. A line is read once it is whole; a progress bar ends its with a return."""
+        """Reads the new whole lines, and says if there were any. A carriage return ends a line too."""
         if self._pattern is None or len(self._values) >= _MOST_VALUES:
             return False
         with self._log.open("rb") as file:
@@ -51,7 +53,8 @@ class ProgressReader:
 
     def failure(self) -> TrialFailed | None:
         """The run as pruned, once it cannot win."""
-        pace, seconds = self._pace, time.monotonic() - self._began
+        pace = self._pace
+        seconds = time.monotonic() - self._began
         if pace is None or seconds < _LEAST_SECONDS or not self._read():
             return None
         if (behind := pace.hopelessly_behind(self._values, seconds)) is None:
@@ -62,7 +65,7 @@ class ProgressReader:
         return failure
 
     def added_to(self, outcome: Outcome) -> Outcome:
-        """For a run that has ended."""
+        """The outcome of a run that has ended, with all the progress that it printed."""
         while self._read():
             pass
         if self._pattern and not self._values:

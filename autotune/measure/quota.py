@@ -5,7 +5,8 @@ from pathlib import Path
 
 from autotune.measure.accelerators import read_system_file
 
-CGROUPS, MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIPS = Path("/proc/self/cgroup")
 MEMORY_INFO = Path("/proc/meminfo")
 
 _SPARE_SHARE = 0.03

@@ -34,8 +34,10 @@ class Ranks(OneRank):
         import torch
         import torch.distributed as distributed
 
-        self._torch, self._all_reduce = torch, distributed.all_reduce
-        rank, head = function.local_ranks[local_rank], (function.rendezvous or ("127.0.0.1",))[0]
+        self._torch = torch
+        self._all_reduce = distributed.all_reduce
+        rank = function.local_ranks[local_rank]
+        head = (function.rendezvous or ("127.0.0.1",))[0]
         # Gloo would take the address of the host's name, which on Debian is 127.0.1.1.
         if interface := interface_with(function.address):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
@@ -75,7 +77,7 @@ class Ranks(OneRank):
 
 
 def _neuron_variables(cores: Sequence[str], function: Function, local_rank: int, root: str) -> dict[str, str]:
-    """Both routes want one core for each process, and would else meet on a fixed port of localhost."""
+    """The variables that give a rank one Neuron core, and the address at which all ranks meet."""
     if len(cores) != len(function.local_ranks):
         reason = f"each rank takes one Neuron core, but {len(function.local_ranks)} ranks hold {len(cores)}"
         raise TrialFailed(Status.UNSUPPORTED, reason)

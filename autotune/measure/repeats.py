@@ -31,7 +31,7 @@ def clearly_slower(samples: Sequence[float], trial: Trial) -> bool:
 def enough(
     samples: Sequence[float], trial: Trial, *, most: int, least_seconds: float = 0.0, untimed: float = 0.0
 ) -> bool:
-    """`untimed` seconds, as of `prepare`, use up the allowance too."""
+    """Whether to stop repeating. `untimed` seconds, such as those of `prepare`, use up the allowance too."""
     if not samples or trial.repeats:
         return len(samples) >= (trial.repeats or 1)
     spent = sum(samples) + untimed

@@ -34,7 +34,7 @@ _NOT_FINITE_IN_TEXT = re.compile(r"\b(nan|inf|infinity)\b", re.IGNORECASE)
 
 
 class _Summary:
-    """`like` is the summary that this one will be compared with, if that is known."""
+    """Builds a summary. `like` is the one that it will be compared with, if that is known."""
 
     def __init__(self, like: Mapping[str, Any] | None = None) -> None:
         self._like = like or {}
@@ -79,7 +79,7 @@ class _Summary:
             self.has_values |= not _is_opaque(value)
 
     def _add_mapping(self, mapping: Mapping[Any, Any]) -> None:
-        """Its keys alone are no result."""
+        """Adds keys and values, in the order of the keys. Keys alone do not count as a result."""
         self.mark("[")
         for key, item in sorted(mapping.items(), key=lambda item: repr(item[0])):
             had_values = self.has_values
@@ -196,7 +196,7 @@ def summarise_text(text: str, like: Mapping[str, Any] | None = None) -> dict[str
 
 
 def summarise_file(path: Path, like: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The numbers in a text file get the tolerance; any other file must match byte for byte."""
+    """Summarises a file. The numbers in a text get the tolerance; any other file must match exactly."""
     if path.stat().st_size <= _MOST_TEXT_BYTES:
         try:
             return summarise_text(path.read_bytes().decode(), like)

@@ -126,7 +126,7 @@ def folded(sketch: Sequence[float], length: int) -> list[float]:
 
 
 def to_json(sketches: Sequence[Sketch], lengths: Sequence[int] | None) -> dict[str, Any]:
-    """The more arrays there are, the shorter is each sketch. `lengths` are those of the reference's."""
+    """The sketches as JSON: of the reference's `lengths`, or else the shorter the more there are."""
     own_length = max(_FEWEST_KEPT, min(_MOST_KEPT, _KEPT_FOR_ALL_ARRAYS // max(len(sketches), 1)))
     if lengths is None or len(lengths) != len(sketches):
         lengths = [own_length] * len(sketches)

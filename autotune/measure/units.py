@@ -55,14 +55,15 @@ def _unit(text: str) -> Unit | None:
 
 
 def convert(number: float, unit: str, to: str) -> float:
-    """Raises ValueError when the two units do not measure the same thing."""
+    """Converts a number between printed units. Raises ValueError if they do not measure the same thing."""
     if unit == to or not number:
         return number
     # A lone `m` means minutes only beside another unit of time.
     source, target = (_unit("min" if text == "m" else text) for text in (unit, to))
     # As in `ls -h`, which prints 512B and 1.2K.
     if source and target and unit and to and {source.dimension, target.dimension} == {"", "bytes"}:
-        source, target = Unit("", source.size), Unit("", target.size)
+        source = Unit("", source.size)
+        target = Unit("", target.size)
     if source is None or target is None or source.dimension != target.dimension:
         raise InputError(
             f"{f'{number:g} {unit}'.strip()!r} cannot be converted to "

@@ -15,7 +15,8 @@ from pathlib import Path
 _LINUX = sys.platform == "linux"
 _KB_PER_GB = 2**20
 # The share of a core that reading may take: enough to see a brief peak, or too little to disturb the timing.
-_CLOSE_SHARE, _LIGHT_SHARE = 0.1, 0.002
+_CLOSE_SHARE = 0.1
+_LIGHT_SHARE = 0.002
 _LEAST_WAIT_SECONDS = 0.001
 # Light readings come about 0.2 s apart. A run with fewer than this is cheap to measure again closely.
 _ENOUGH_READINGS = 20
@@ -24,7 +25,7 @@ _SLACK_GB = 0.002
 
 
 def _gigabytes(process: int | str, file: str, field: str) -> float:
-    """0 for a process that has ended."""
+    """A size from one of a process's files in /proc; 0 for a process that has ended."""
     try:
         found = re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{process}/{file}").read_text("latin-1"), re.M)
     except OSError:
@@ -33,7 +34,7 @@ def _gigabytes(process: int | str, file: str, field: str) -> float:
 
 
 def _stat(process: int) -> list[bytes]:
-    """The fields from its state on; none for a process that has ended."""
+    """The fields of /proc/PID/stat, from the state on; none for a process that has ended."""
     try:
         return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
@@ -64,18 +65,21 @@ def reset_own_peak() -> None:
 
 
 def reaped_cpu_seconds() -> float:
-    """Of all the processes below this one that have ended."""
+    """The CPU time of all the processes below this one that have ended."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
 class TreeMeter:
-    """Make it before the tree's root starts. It reads `closely` for an objective that needs the memory."""
+    """Measures a process tree. Make it before the root starts. It reads far more often if `closely`."""
 
     def __init__(self, *, closely: bool) -> None:
         self._share = _CLOSE_SHARE if closely else _LIGHT_SHARE
-        self._seen, self._members = _all_processes(), set[int]()
-        self.root, self._next_reading, self._readings = 0, 0.0, 0
+        self._seen = _all_processes()
+        self._members = set[int]()
+        self.root = 0
+        self._next_reading = 0.0
+        self._readings = 0
         self._starter_gb = own_peak_gb()
         self.peak_gb = resource.getpagesize() / 2**30
 
@@ -85,11 +89,12 @@ class TreeMeter:
         return {"rough_memory": 1.0} if is_rough else {}
 
     def follow(self, root: int) -> None:
-        self.root, self._members = root, {root}
+        self.root = root
+        self._members = {root}
         self.peak_gb = max(self.peak_gb, _gigabytes(root, "status", "VmHWM"))
 
     def _update_members(self) -> None:
-        """Only processes that are new are read, so that a busy node costs little."""
+        """Finds the tree's processes. Only new ones are read, so that a busy node costs little."""
         present = _all_processes()
         new = {process: fields for process in present - self._seen if (fields := _stat(process))}
         self._seen, self._members = present, self._members & present
@@ -105,13 +110,13 @@ class TreeMeter:
             self._weigh_together()
 
     def _weigh_together(self) -> None:
-        """By proportional sizes, so that pages which a fork or a mapping shares count once."""
+        """Adds up the members' proportional sizes, in which pages that they share count once."""
         self.peak_gb = max(
             self.peak_gb, sum(_gigabytes(each, "smaps_rollup", "Pss") for each in self._members)
         )
 
     def read(self, *, now: bool = False) -> float:
-        """Unless it is too soon. Gives the seconds until the next reading is due."""
+        """Reads the tree's memory, unless it is too soon. Gives the seconds until the next reading is due."""
         if not self.root or (time.monotonic() < self._next_reading and not now):
             return max(self._next_reading - time.monotonic(), _LEAST_WAIT_SECONDS)
         began = time.thread_time()
@@ -122,12 +127,12 @@ class TreeMeter:
         return wait
 
     def ended(self, max_rss: int) -> None:
-        """Given the root's `ru_maxrss`, which also holds a peak that fell between two readings."""
+        """Takes in the root's `ru_maxrss`, which also holds a peak that fell between two readings."""
         if (size := _in_gigabytes(max_rss)) > self._starter_gb + _SLACK_GB or not _LINUX:
             self.peak_gb = max(self.peak_gb, size)
 
     def cpu_seconds(self) -> float:
-        """So far, of the living members and of all that they waited for."""
+        """The CPU time so far of the living members, and of all that they waited for."""
         self._update_members()
         return _cpu_seconds_of(self._members)
 

@@ -46,12 +46,12 @@ class Suspect:
 
     @property
     def convicted(self) -> bool:
-        """Once its last control has ended."""
+        """Whether it has had all its controls. Ask only once the last of them has failed."""
         return self.controls_run >= _CONTROLS
 
 
 class Blame:
-    """`working` gives the cases that are known to work, the most useful to run again first."""
+    """Holds each node's failures back. `working` gives the cases that work, the most useful first."""
 
     def __init__(self, working: Callable[[], Sequence[Case]]) -> None:
         self._working = working
@@ -75,7 +75,7 @@ class Blame:
         return self.suspects.pop(node, Suspect()).held
 
     def controls_for(self, node: str) -> list[Case]:
-        """Empty when nothing is known to work but what the node has failed."""
+        """The cases to test a node with. Empty when nothing is known to work but what it has failed."""
         suspect = self.suspects[node]
         failed = suspect.failed
         return suspect.controls or [case for case in self._working() if case not in failed][:_CONTROLS]

@@ -33,7 +33,8 @@ _STEADY_WORK = {
     "knobs": {"n": [2_000_000]},
 }
 # Above these, a gain of 5% takes more than the fewest pairs to show.
-_QUIET_SPREAD, _QUIET_LOAD = 0.05, 0.1
+_QUIET_SPREAD = 0.05
+_QUIET_LOAD = 0.1
 _KERNEL_INPUTS = {"size": 128}
 _KERNEL_SECONDS = 30.0
 _CPUS = Path("/sys/devices/system/cpu")
@@ -41,7 +42,7 @@ _CPUS = Path("/sys/devices/system/cpu")
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """A `problem` stops sweeps or makes them wrong; a `warning` makes them less sure."""
+    """One check's result. A `problem` stops sweeps or makes them wrong; a `warning` makes them less sure."""
 
     name: str
     status: Literal["ok", "warning", "problem", "skipped"]
@@ -119,7 +120,8 @@ def _timing(machine: Machine) -> list[Diagnosis]:
                 "noise", "problem", f"a trial cannot run: {error}", "see that $TMPDIR is writable, with room"
             )
         ]
-    load, samples = outcome.telemetry.get("other_load", 0.0), outcome.samples
+    load = outcome.telemetry.get("other_load", 0.0)
+    samples = outcome.samples
     spread = statistics.stdev(samples) / statistics.fmean(samples)
     busy = f"other processes took {load:.0%} of the cores"
     noisy = f"{len(samples)} runs of {format_seconds(statistics.median(samples))} vary by {spread:.1%}"

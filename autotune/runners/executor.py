@@ -68,9 +68,12 @@ class Assignment:
 
 class Executor:
     def prepare(self, assignment: Assignment, gpus: tuple[str, ...], neuron_cores: tuple[str, ...]) -> Path:
-        """The folder that commands will run in. Raises InputError when this node cannot run the job."""
-        self._assignment, self._gpus, self._neuron_cores = assignment, gpus, neuron_cores
-        workload, self._cancelled = assignment.parcel.workload, threading.Event()
+        """Starts the keeper, and gives the job's folder. Raises InputError if this node cannot run it."""
+        self._assignment = assignment
+        self._gpus = gpus
+        self._neuron_cores = neuron_cores
+        workload = assignment.parcel.workload
+        self._cancelled = threading.Event()
         in_sight = visible_devices(assignment.machine)[0]
         self._unreserved = () if workload.states("gpus") or neuron_cores else in_sight
         self._metered = sorted(assignment.objective.names & _ENERGY_METRICS - workload.spec.metrics.keys())
@@ -88,7 +91,7 @@ class Executor:
         return self._workload.folder
 
     def _lease_gpus(self, count: int) -> AbstractContextManager[tuple[str, ...] | None]:
-        """Waits for so many; gives None when the trial is cancelled first."""
+        """Holds `count` GPUs for one trial, and gives their ids; None if the trial is cancelled first."""
         return nullcontext(self._gpus[:count])
 
     def _check_tools(self) -> None:
@@ -119,8 +122,9 @@ class Executor:
         host_index: int = 0,
         port: int | None = None,
     ) -> Outcome | None:
-        """None when it was cancelled. Raises CoresBusy, or KeeperLost."""
-        job, work = self._assignment, self._keeper.work
+        """Measures one order. Gives None if it was cancelled. Raises CoresBusy or KeeperLost."""
+        job = self._assignment
+        work = self._keeper.work
         self._cancelled.clear()
         try:
             (work / "hostfile").write_text("".join(f"{host}\n" for host in hosts))

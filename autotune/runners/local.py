@@ -25,7 +25,8 @@ class _Leasing(Executor):
     """Takes each trial's GPUs from those that the runner's executors share."""
 
     def __init__(self, free: list[str], changed: threading.Condition) -> None:
-        self._free, self._changed = free, changed
+        self._free = free
+        self._changed = changed
 
     @contextmanager
     def _lease_gpus(self, count: int) -> Iterator[tuple[str, ...] | None]:
@@ -46,11 +47,13 @@ class LocalRunner:
     name = "local"
 
     def __init__(self, job: RunnableJob, *, pack: bool = False) -> None:
-        self._machine, self._node = job.machine, gethostname()
+        self._machine = job.machine
+        self._node = gethostname()
         # Trials that write into one shared folder would overwrite each other's files.
         alone = writes_in_its_folder(job.workload)
         layout = layout_of(job, pack=pack, lease=not alone)
-        self._need, slots = layout.need, 1 if alone else layout.slots
+        self._need = layout.need
+        slots = 1 if alone else layout.slots
         self._assignment = Assignment.of(job, Parcel(job.workload, {}), replace(layout, slots=slots))
         self._free_gpus = list(visible_devices(job.machine)[0]), threading.Condition()
         self.dismissed: dict[str, str] = {}

@@ -53,16 +53,16 @@ class Runner(Protocol):
     dismissed: dict[str, str]
 
     def nodes(self) -> set[str]:
-        """The names of those that it is using, or is starting to."""
+        """The names of the nodes that it is using, or is starting to use."""
 
     def idle_nodes(self) -> list[str]:
-        """Those with room for a trial."""
+        """The names of the nodes with room for a trial."""
 
     def start(self, order: Order, node: str) -> None:
-        """Only on a node with room."""
+        """Starts a trial on one of `idle_nodes`, and returns at once."""
 
     def finished(self, timeout: float) -> list[Finished]:
-        """Returns as soon as a trial ends or room opens up."""
+        """Gives the trials that have ended. It returns as soon as one ends, or room opens up."""
 
     def abandon(self) -> None:
         """Ends the running trials, which are then never reported."""

@@ -52,7 +52,7 @@ class _Waiting:
 
 
 class Scheduler:
-    """Each order that it is sent names its inputs."""
+    """Queues orders, starts them on free nodes and retries them. Each order must name its inputs."""
 
     def __init__(self, runner: Runner, watcher: Watcher, ledger: Ledger, limit: TimeLimit) -> None:
         self._runner = runner
@@ -95,7 +95,7 @@ class Scheduler:
             self._runner.keep_one_node(node)
 
     def send(self, order: Order, *, retry: bool = True) -> None:
-        """With `retry`, a failure that may be chance is tried again."""
+        """Queues an order. With `retry`, a failure that may be chance is tried again."""
         waiting = _Waiting(order, retry=retry)
         self._sent[waiting.case] = waiting
         self._waiting.append(waiting)
@@ -204,7 +204,7 @@ class Scheduler:
         return Attempt(self._ledger.as_run(case, outcome, node), outcome.result, outcome.setup_fault)
 
     def _after_loss(self, case: Case, done: Finished) -> Outcome | None:
-        """None while the trial is worth starting again."""
+        """The outcome of a trial whose node was lost or busy; None while it is worth starting again."""
         if done.busy:
             if not self._said_busy:
                 self._said_busy = True

@@ -15,7 +15,8 @@ class Sites:
     def __init__(self, workload: Workload, machine: Machine, driver: int | None = None) -> None:
         """`driver` is the process that runs the sweep, if it is on this host."""
         self._driver = driver
-        self._workload, self._machine = workload, machine
+        self._workload = workload
+        self._machine = machine
         # Inputs that `setup` does not read share one. A failed one is remembered, and not run again.
         self._keepers: dict[str, Keeper] = {}
         self._outcomes: dict[str, Outcome] = {}

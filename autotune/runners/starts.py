@@ -30,7 +30,7 @@ class SharedStarts:
         self.port: int | None = None
 
     def run(self, trial: Trial, config: Config) -> Outcome | None:
-        """None when it was cancelled."""
+        """Runs the trial on the server that is up, or else on a new one. None if it was cancelled."""
         server = trial.program
         assert isinstance(server, Server)
         identity = (
@@ -84,7 +84,7 @@ class SharedStarts:
                 return held.result()
 
     def stop(self) -> None:
-        """Returns once the server is gone."""
+        """Stops the server, and returns once it is gone."""
         if self._held:
             with suppress(KeeperLost, OSError):
                 self._mailbox.send(None)

@@ -11,7 +11,7 @@ class OutOfTime(Exception):
 
 
 class TimeLimit:
-    """It starts when it is made. Without `seconds`, it never ends."""
+    """A deadline, `seconds` after it is made. Without `seconds`, it never comes."""
 
     def __init__(self, seconds: float | None = None) -> None:
         self.seconds = seconds or math.inf

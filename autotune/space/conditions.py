@@ -22,7 +22,9 @@ _MOST_PARENTS = 2
 
 class _Among:
     def __init__(self, wanted: Mapping[str, Any], knobs: Mapping[str, Knob]) -> None:
-        self.reads, self._keys, texts = list(wanted), {}, []
+        self.reads = list(wanted)
+        self._keys = {}
+        texts = []
         for name, given in wanted.items():
             if name not in knobs:
                 raise unknown_name("knob", name, knobs)
@@ -36,12 +38,13 @@ class _Among:
 
 
 class Conditions:
-    """A condition that an inactive knob leaves open does not hold, so what depends on one is inactive too."""
+    """The `when` of each conditional knob. One that an inactive knob leaves open does not hold."""
 
     def __init__(
         self, stated: Mapping[str, When], knobs: Mapping[str, Knob], constants: Mapping[str, Any]
     ) -> None:
-        self.stated, self._knobs = dict(stated), knobs
+        self.stated = dict(stated)
+        self._knobs = knobs
         self._tests: dict[str, Predicate | _Among] = {}
         for name, when in stated.items():
             with naming(f"knob {name!r}: when"):
@@ -62,11 +65,11 @@ class Conditions:
         return self._tests[name].text
 
     def is_active(self, name: str, config: Mapping[str, Any]) -> bool:
-        """`config` holds no inactive knob."""
+        """Whether a knob is active in a configuration, which must hold no inactive knob."""
         return name not in self._tests or bool(self._tests[name].answer(config))
 
     def active(self, values: Mapping[str, Any]) -> Config:
-        """Without the knobs that the others' values make inactive."""
+        """The values, without the knobs that the others make inactive."""
         config = dict(values)
         for name, test in self._tests.items():
             if name in config and not test.answer(config):
@@ -104,7 +107,9 @@ class Conditions:
 
         def of(group: list[str], known: Config) -> float:
             nonlocal cases
-            name, rest, knob = group[0], group[1:], self._knobs[group[0]]
+            name = group[0]
+            rest = group[1:]
+            knob = self._knobs[group[0]]
             if not self.is_active(name, known):
                 return of_all(rest, known)
             if not rest or cases + knob.size > _MOST_CASES_COUNTED:
@@ -118,7 +123,7 @@ class Conditions:
         return of_all([name for name in self._order if name in names], given)
 
     def _tied(self, names: list[str]) -> list[list[str]]:
-        """In groups that no condition reaches across, each in the order of `names`."""
+        """Splits the names into groups that no condition reaches across, each in the order of `names`."""
         group_of: dict[str, set[str]] = {}
         for name in names:
             parents = self._tests[name].reads if name in self._tests else ()
@@ -132,7 +137,8 @@ class Conditions:
 
 def inferred_condition(name: str, configs: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]] | None:
     """The values of other knobs with which these configurations have this knob; None if none explain it."""
-    having, lacking = [c for c in configs if name in c], [c for c in configs if name not in c]
+    having = [c for c in configs if name in c]
+    lacking = [c for c in configs if name not in c]
     seen: dict[str, dict[str, Any]] = {}
     for other in having[0] if having else ():
         values = [config[other] for config in configs if other in config]

@@ -54,7 +54,8 @@ class Enumeration:
         return {name: knob for name, knob in self.knobs.items() if name not in ruled}
 
     def _solved(self) -> list[Config] | None:
-        free, conditions = self._free, self.conditions
+        free = self._free
+        conditions = self.conditions
         size = math.prod(float(knob.size) for name, knob in free.items() if name not in conditions.stated)
         if size > MOST_LISTED:
             return None
@@ -70,7 +71,7 @@ class Enumeration:
         return self._in_order(config for given in ruled for config in conditions.grid(free, given))
 
     def _in_order(self, configs: Iterable[Config]) -> list[Config]:
-        """As the knobs and their values were given."""
+        """Sorts configurations in the order in which the knobs and their values were given."""
         choices = {name: knob for name, knob in self.knobs.items() if isinstance(knob, Choice)}
         places = {name: {repr(v): i for i, v in enumerate(knob.values)} for name, knob in choices.items()}
         ordered = ({name: config[name] for name in self.knobs if name in config} for config in configs)

@@ -16,16 +16,19 @@ Span = tuple[Any, Any]
 Bounds = Callable[[Mapping[str, Span], Mapping[str, Any]], Span]
 
 ANY: Span = (-math.inf, math.inf)
-TRUE, FALSE, EITHER = (1, 1), (0, 0), (0, 1)
+TRUE = (1, 1)
+FALSE = (0, 0)
+EITHER = (0, 1)
 _MOST_EXPONENT = 1024
 
 
 def span_of(low: Any, high: Any) -> Span:
-    """Floats are moved outwards by more than a comparison forgives, so that rounding rules nothing out."""
+    """The span from low to high. Floats are moved outwards a little, so that rounding rules nothing out."""
     if isinstance(low, int) and isinstance(high, int):
         return low, high
     try:
-        low, high = low - abs(low) * 2 * TOLERANCE, high + abs(high) * 2 * TOLERANCE
+        low = low - abs(low) * 2 * TOLERANCE
+        high = high + abs(high) * 2 * TOLERANCE
     except (TypeError, OverflowError):
         return ANY
     return (low, high) if low <= high else ANY

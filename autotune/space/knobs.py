@@ -196,7 +196,7 @@ class Ramp(Choice):
 
     @cached_property
     def levels(self) -> tuple[float, ...]:
-        """Those that a ramp may try, in rising order."""
+        """The levels that a ramp may try, in rising order."""
         span = self.span
         if isinstance(span, Choice):
             return tuple(sorted(span.values))
@@ -250,7 +250,7 @@ def condition_of(description: Any) -> Any:
 
 
 def with_condition(knob: Knob, when: Any) -> Any:
-    """As JSON."""
+    """The knob as JSON, with its `when` if it has one."""
     described = knob.to_json()
     if when is None:
         return described
@@ -336,9 +336,11 @@ def _from_tune_domain(domain: Any) -> Knob:
     high: float
     if type(domain).__name__ == "Integer":
         # Ray leaves the upper bound out, unless the domain is quantised by more than 1.
-        low, high = int(domain.lower), int(domain.upper) - (step in (None, 1))
+        low = int(domain.lower)
+        high = int(domain.upper) - (step in (None, 1))
     else:
-        low, high = float(domain.lower), float(domain.upper)
+        low = float(domain.lower)
+        high = float(domain.upper)
     if step:
         low = round(math.ceil(low / step - 1e-9) * step, 12)
     return _from_table({"low": low, "high": high, "log": shape == "LogUniform", "step": step})

@@ -30,7 +30,10 @@ class Listing:
         return frozenset.union(*shapes) - frozenset.intersection(*shapes)
 
     def closest(self, values: Config, keep: Collection[str], usual: Config) -> Config | None:
-        """Of those that agree: one with the knobs in `keep`, then the others, that adds least to `usual`."""
+        """The configuration that agrees with `values` and fits them best; None if none agrees.
+
+        It has most of the knobs in `keep`, then most of the others, and then adds least that is not `usual`.
+        """
 
         def remoteness(config: Config) -> tuple[int, ...]:
             added = [name for name in config if name not in values]
@@ -40,7 +43,7 @@ class Listing:
         return values if values in self else min(self.agreeing(values), key=remoteness, default=None)
 
     def agreeing(self, values: Mapping[str, Any]) -> Iterator[Config]:
-        """Those that have these values for whichever of these knobs they have."""
+        """The configurations that have these values, for whichever of these knobs they have."""
         for shape, configs in self._by_shape.items():
             shared = shape.intersection(values)
             if (index := self._indexes.get((shape, shared))) is None:

@@ -56,8 +56,9 @@ class _WriteIn(ast.NodeTransformer):
 
 
 def _joined(joint: ast.boolop, parts: list[ast.expr]) -> ast.expr:
-    """Without the parts that decide nothing."""
-    decisive, kept = isinstance(joint, ast.Or), list[ast.expr]()
+    """Joins the parts with `and` or `or`, leaving out those that decide nothing."""
+    decisive = isinstance(joint, ast.Or)
+    kept = list[ast.expr]()
     for part in parts:
         if not isinstance(part, ast.Constant):
             kept.append(part)

@@ -19,10 +19,11 @@ _MOST_REMEMBERED = 200_000
 
 
 class Predicate:
-    """It reads few knobs, so most of its answers repeat and are remembered."""
+    """An expression on the knobs. It reads few of them, so most of its answers repeat and are remembered."""
 
     def __init__(self, text: str, knobs: Mapping[str, Knob], constants: Mapping[str, Any]) -> None:
-        self.text, self.expression = text, expression(text)
+        self.text = text
+        self.expression = expression(text)
         self.expression.check_names([*knobs, *constants])
         self.reads = [name for name in knobs if name in self.expression.names]
         self.constants = {name: constants[name] for name in self.expression.names if name not in knobs}
@@ -31,7 +32,7 @@ class Predicate:
             self._check_is_unambiguous(name, knobs[name])
 
     def _check_is_unambiguous(self, name: str, knob: Knob) -> None:
-        """`v != 3.10` cannot say which is meant where 3.1 and 3.10 are both values."""
+        """Refuses `v != 3.10` where 3.1 and 3.10 are both values, since it cannot say which is meant."""
         values = knob.values if isinstance(knob, Choice) else ()
         texts = [value for value in values if isinstance(value, str) and "." in value]
         numbers = set(filter(is_number, values)) if texts else set()
@@ -48,7 +49,7 @@ class Predicate:
                     )
 
     def answer(self, config: Mapping[str, Any]) -> bool | None:
-        """None if it depends on a knob that the configuration lacks."""
+        """Whether it holds; None if that depends on a knob that the configuration lacks."""
         values = [config.get(name, INACTIVE) for name in self.reads]
         if (key := repr(values)) in self._answers:
             return self._answers[key]
@@ -74,7 +75,7 @@ class Rule(Predicate):
         self.knobs = [name for name in knobs if name in self.reads or name in self._deciding]
 
     def holds(self, values: Mapping[str, Any]) -> bool:
-        """Values of inactive knobs may be among them, and do not count."""
+        """Whether the values meet it. Those of inactive knobs may be among them, and do not count."""
         if self._conditional:
             values = self._conditions.active({name: values[name] for name in self.knobs if name in values})
         return self.answer(values) is not False
@@ -105,7 +106,8 @@ class Rule(Predicate):
                 case _:
                     pairs = []
             for product, number in pairs:
-                factors, total = _factors(product), expression(ast.unparse(number))
+                factors = _factors(product)
+                total = expression(ast.unparse(number))
                 if set(factors) <= whole_knobs and total.names <= self.constants.keys():
                     value = total.exactly(self.constants) if total.holds(self.constants) else 0
                     yield from ((name, abs(value)) for name in factors if isinstance(value, int) and value)

@@ -39,7 +39,8 @@ class _Axis:
     """A knob's values in a row, in rising order if they are numbers."""
 
     def __init__(self, knob: Knob) -> None:
-        self.knob, self.continuous = knob, knob.size == math.inf
+        self.knob = knob
+        self.continuous = knob.size == math.inf
         self.numeric = isinstance(knob, Range) or all(map(is_number, knob.values))
         self.at: Callable[[Any], Any]
         if isinstance(knob, Choice):
@@ -78,7 +79,8 @@ class Group:
     """Knobs that rules tie to each other and to no others."""
 
     def __init__(self, knobs: Mapping[str, Knob], rules: Sequence[Rule], most_listed: int) -> None:
-        self._rules, self._most_listed = list(rules), most_listed
+        self._rules = list(rules)
+        self._most_listed = most_listed
         self._axes = {name: _Axis(knob) for name, knob in _narrowed_to_divisors(knobs, rules).items()}
         self._whole: Box = {name: axis.whole for name, axis in self._axes.items()}
         self._constants = {name: value for rule in rules for name, value in rule.constants.items()}
@@ -88,7 +90,7 @@ class Group:
         self._boxes = 0
 
     def _open_rules(self, box: Box, rules: list[Rule]) -> list[Rule] | None:
-        """Those that may or may not hold in the box; None if one cannot."""
+        """The rules that may or may not hold in the box; None if one cannot hold there."""
         self._boxes += 1
         if len(self._verdicts) > _BOXES_TO_DRAW:
             self._verdicts.clear()
@@ -103,7 +105,8 @@ class Group:
         return still_open
 
     def _verdict(self, rule: Rule, box: Box) -> intervals.Span:
-        spans, values = dict(self._constant_spans), dict(self._constants)
+        spans = dict(self._constant_spans)
+        values = dict(self._constants)
         for name in rule.knobs:
             low, high = box[name]
             spans[name] = self._axes[name].span(low, high)
@@ -112,7 +115,7 @@ class Group:
         return rule.verdict(spans, values)
 
     def _config(self, places: Mapping[str, Any]) -> Config | None:
-        """Bounds do not see a division by zero, so the rules themselves have the last word."""
+        """The configuration at these places, if the rules allow it. Bounds do not see a division by zero."""
         config = {name: self._axes[name].at(place) for name, place in places.items()}
         return config if all(rule.holds(config) for rule in self._rules) else None
 
@@ -122,12 +125,14 @@ class Group:
     @cached_property
     def listed(self) -> list[Config] | None:
         """Every solution; None if there are too many, or if they took too long to find."""
-        size, rng = math.prod(float(axis.knob.size) for axis in self._axes.values()), random.Random(0)
+        size = math.prod(float(axis.knob.size) for axis in self._axes.values())
+        rng = random.Random(0)
         if size > self._most_listed:
             hits = sum(self._config(self._draw(self._whole, rng)) is not None for _ in range(_PROBES))
             if hits > 2 and size * hits / _PROBES > 2 * self._most_listed:
                 return None
-        stack, last = [(self._whole, self._rules)], self._boxes + _BOXES_TO_LIST
+        stack = [(self._whole, self._rules)]
+        last = self._boxes + _BOXES_TO_LIST
         while stack:
             box, rules = stack.pop()
             if (open_rules := self._open_rules(box, rules)) is None:
@@ -144,7 +149,7 @@ class Group:
         return self._found
 
     def _to_halve(self, box: Box, names: list[str]) -> str:
-        """Names give no bounds until they are settled; of numbers, the widest loosens the bounds most."""
+        """The knob to split next: one of texts, which gives no bounds until it is settled, or the widest."""
 
         def urgency(name: str) -> float:
             axis, (low, high) = self._axes[name], box[name]
@@ -165,8 +170,11 @@ class Group:
             yield rng.choice(self.listed)
         if self.listed is not None:
             return
-        places, roams, shaving = None, False, False
-        last, next_dive = self._boxes + _BOXES_TO_DRAW, 0
+        places = None
+        roams = False
+        shaving = False
+        last = self._boxes + _BOXES_TO_DRAW
+        next_dive = 0
         while self._boxes < last:
             # Dives favour corners and edges. A walk evens that out, but never leaves its own island.
             if places is None or not roams or self._boxes > next_dive:
@@ -188,7 +196,8 @@ class Group:
     def _dive(self, rng: random.Random, shaving: bool) -> dict[str, Any] | None:
         """Settles the knobs in a random order: each at a random value, or else within one of its halves."""
         order = rng.sample(list(self._axes), len(self._axes))
-        stack, last = [(self._whole, self._rules)], self._boxes + _BOXES_PER_KNOB_OF_A_DIVE * len(order)
+        stack = [(self._whole, self._rules)]
+        last = self._boxes + _BOXES_PER_KNOB_OF_A_DIVE * len(order)
         last += shaving * _BOXES_PER_KNOB_OF_A_DIVE * len(order) ** 2 // 2
         while stack and self._boxes < last:
             box, rules = stack.pop()
@@ -204,12 +213,13 @@ class Group:
         return None
 
     def _shaved(self, box: Box, rules: list[Rule], last: int) -> Box:
-        """Without the ends that the rules refute. It is slow, but carries a bound along `a < b < c`."""
+        """The box without the ends that the rules refute. Slow, but it carries a bound along `a < b < c`."""
         before = None
         while box != before and self._boxes < last:
             before = box
             for name, side in itertools.product(box, (0, 1)):
-                ends, part = list(box[name]), box[name]
+                ends = list(box[name])
+                part = box[name]
                 if (
                     ends[0] == ends[1]
                     or self._open_rules({**box, name: (ends[side],) * 2}, rules) is not None
@@ -228,7 +238,8 @@ class Group:
 
     def _walk(self, places: dict[str, Any], rng: random.Random) -> bool:
         """One round of slice sampling, which tends to an even spread. Returns whether any knob moved."""
-        box, moved = {name: (place, place) for name, place in places.items()}, False
+        box = {name: (place, place) for name, place in places.items()}
+        moved = False
         for count, name in enumerate(rng.sample(list(places), len(places))):
             if count == 2 and not moved:
                 break
@@ -243,7 +254,7 @@ class Group:
 
 
 def _narrowed_to_divisors(knobs: Mapping[str, Knob], rules: Sequence[Rule]) -> dict[str, Knob]:
-    """Bounds cannot see divisibility, which is the usual way for a long range to have few valid values."""
+    """Narrows each knob that must divide a number to its divisors, since bounds cannot see that."""
     narrowed = dict(knobs)
     whole = {
         name

@@ -212,7 +212,7 @@ class Space:
         return config
 
     def without_inactive(self, values: Mapping[str, Any]) -> Config:
-        """For values from a tool that sets every knob."""
+        """Drops the values of inactive knobs, for a tool that sets every knob."""
         active = self.conditions.active(self.defaults | dict(values))
         return {name: value for name, value in values.items() if name in active}
 
@@ -244,7 +244,7 @@ class Space:
         return [move for move in moves if self.allows(move)]
 
     def moved(self, config: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
-        """With these changes, and the knobs that they make active in place of those that they do not."""
+        """The configuration with these changes. Knobs come and go as the changes make them active or not."""
         values = {**config, **changes}
         return self.active(values, keep=changes) if self.optional else values
 

@@ -33,7 +33,7 @@ def names_a_file(target: str) -> bool:
 
 
 def load_file(target: str) -> Workload:
-    """From `spec.toml`, `file.py` or `file.py:name`."""
+    """Loads the workload in `spec.toml`, `file.py` or `file.py:name`."""
     location, name = target.rsplit(":", 1) if ".py:" in target else (target, "")
     path = Path(location).expanduser()
     if not path.exists():

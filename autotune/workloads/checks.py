@@ -16,7 +16,7 @@ _MACHINE_NAMES = tuple(Machine("", 1).variables)
 
 
 def check_names(spec: Spec, texts: Mapping[str, Template], varying: Collection[str]) -> None:
-    """`texts` has each template by its key. `varying` are the names that follow from the configuration."""
+    """Refuses unknown or double names. `texts` are the templates; `varying` names follow from the knobs."""
     for name in [*spec.knobs, *spec.inputs, *spec.derived]:
         if sum(name in names for names in (spec.knobs, spec.inputs, spec.derived)) > 1:
             raise InputError(f"{name!r} is in more than one of [knobs], [inputs] and [derived]; keep one")
@@ -80,7 +80,7 @@ def check_files(spec: Spec, file_templates: Mapping[str, str]) -> None:
 
 
 def _check_list_inputs(spec: Spec, texts: Mapping[str, Template]) -> None:
-    """A list is one value, for a function or `{*name}`. It is easily taken for values to sweep over."""
+    """Refuses `{name}` for an input that is a list, which was probably meant as values to sweep over."""
     joined = " ".join(map(str, texts.values()))
     for name, item in spec.inputs.items():
         if isinstance(item.default, list) and re.search(rf"(?<!{{){{{name}}}", joined):

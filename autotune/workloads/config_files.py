@@ -17,7 +17,7 @@ def names_in(text: str) -> set[str]:
 
 
 def one_line(name: str, value: Any) -> str:
-    """Raises InputError for a value that could add a setting of its own."""
+    """The value as text. Raises InputError for one with a line break, which could add a setting."""
     text = format_value(value)
     if text.splitlines() not in ([], [text]) or "\0" in text:
         raise InputError(
@@ -27,7 +27,7 @@ def one_line(name: str, value: Any) -> str:
 
 
 def check_lines(text: str, conditions: Mapping[str, Any]) -> None:
-    """`conditions` has each knob's `when`, or None."""
+    """Refuses a line whose knobs have different conditions. `conditions` has each knob's `when`, or None."""
     for line in text.splitlines():
         if len({repr(conditions[name]) for name in names_in(line) & conditions.keys()}) > 1:
             raise InputError(
@@ -37,7 +37,7 @@ def check_lines(text: str, conditions: Mapping[str, Any]) -> None:
 
 
 def filled(text: str, values: Mapping[str, Any]) -> str:
-    """A line that names an inactive knob is left out."""
+    """The file's text with the values filled in. A line that names an inactive knob is left out."""
     if idle := {name for name in names_in(text) if values.get(name) is INACTIVE}:
         text = "".join(line for line in text.splitlines(keepends=True) if not names_in(line) & idle)
     return _PLACEHOLDER.sub(

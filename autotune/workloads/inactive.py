@@ -91,8 +91,9 @@ def _commands(text: str) -> Iterator[list[re.Match[str]]]:
 
 
 def from_text(text: str, inactive: Collection[str], empty: str = "''") -> str:
-    """`empty` is how an empty argument is written."""
-    pieces, position = [], 0
+    """A shell text without its inactive knobs. `empty` is how an empty argument is written."""
+    pieces = []
+    position = 0
     for words in _commands(text):
         for word, kept in zip(words, _kept([word[0] for word in words], inactive, empty), strict=True):
             gap = text[position : word.start()]

@@ -116,7 +116,7 @@ def _command(workload: Workload, argv: Sequence[str], env: Mapping[str, str]) ->
 
 
 def _setting(name: str, text: str, written: str | None) -> str:
-    """A secret is taken from the user's shell, which stops if it does not have it."""
+    """`NAME=value` for a shell. A secret is taken from the user's shell, which stops if it lacks it."""
     if text == written and holds_secret(name, text):
         return f'{name}="${{{name}:?}}"'
     return f"{shlex.quote(name)}={shlex.quote(text)}"
@@ -130,7 +130,7 @@ def _site_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _making_folders(workload: Workload, values: Mapping[str, Any]) -> list[str]:
-    """Each configuration has a folder of its own, which starts empty as a trial's does."""
+    """The commands that make the configuration's own folders, which start empty as a trial's do."""
     texts = [text for key, text in workload.templates() if not key.startswith(("verify.", "load."))]
     # A knob or an input may have one of these names, and then it is no folder of ours.
     named = set().union(*map(templates.names_in, texts)) - workload.varying - workload.spec.inputs.keys()

@@ -19,7 +19,7 @@ _LAUNCHER = re.compile(r"python[\d.]*|(ba|z)?sh|node|ruby|perl|env|mpirun|mpiexe
 
 
 def parse_knob(name: str, text: str) -> Any:
-    """`1,2,4`, `1..19`, `0..100:5` (a step) or `1..4096:log`."""
+    """Reads a knob's values from `1,2,4`, `1..19`, `0..100:5` (a step) or `1..4096:log`."""
     if (span := _RANGE.fullmatch(text.strip())) and "," not in text:
         if re.fullmatch(r"0\d+", span["low"]):
             raise InputError(f"-k {name}={text}: a range would lose the zeros in front; list the values")
@@ -35,8 +35,9 @@ def parse_knob(name: str, text: str) -> Any:
 
 
 def _split_values(text: str) -> list[str]:
-    """A comma belongs to a value after a backslash, between brackets, or if the value is in quotes."""
-    values, depth = [""], 0
+    """Splits at each comma, unless it follows a backslash, or stands between brackets or in quotes."""
+    values = [""]
+    depth = 0
     balanced = all(text.count(opening) == text.count(closing) for opening, closing in ("()", "[]", "{}"))
     for token in _TOKEN.finditer(text):
         if token[0] == "," and depth <= 0:
@@ -50,7 +51,7 @@ def _split_values(text: str) -> list[str]:
 
 
 def _described(name: str, values: Any) -> Any:
-    """As a spec would hold it, from what was typed or from a program's list or range."""
+    """A knob as a spec would hold it, from what was typed or from a program's list or range."""
     if isinstance(values, str):
         return parse_knob(name, values)
     with naming(f"knob {name!r}"):
@@ -70,7 +71,7 @@ def _name_of(command: Sequence[str]) -> str:
 
 
 def one_line_workload(command: Sequence[str], knobs: Mapping[str, Any], keys: Mapping[str, Any]) -> Workload:
-    """`keys` are further keys of a spec; those that are empty are left out."""
+    """Makes the workload. `keys` are further keys of a spec; those that are empty are left out."""
     if not command:
         raise InputError(
             "give the command after `--`, like: sweep -k level=1..9 -- gzip -kf -{level} big.log"

@@ -22,7 +22,7 @@ _Records = Iterator[tuple[str, Any]]
 
 
 def read_prompts(path: Path) -> list[dict[str, Any]]:
-    """Each has `prompt` (a text) or `messages` (a conversation), and may have `max_tokens`."""
+    """The file's prompts. Each has `prompt` (a text) or `messages`, and may have `max_tokens`."""
     text = read_text(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     with naming(path):
@@ -47,11 +47,13 @@ def _lines(text: str) -> _Records:
 
 
 def _json_records(text: str) -> _Records:
-    decoder, blank = json.JSONDecoder(), re.compile(r"\s*")
+    decoder = json.JSONDecoder()
+    blank = re.compile(r"\s*")
     position = counted = len(text) - len(text.lstrip())
     line = text.count("\n", 0, position) + 1
     while position < len(text):
-        line, counted = line + text.count("\n", counted, position), position
+        line = line + text.count("\n", counted, position)
+        counted = position
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
@@ -105,7 +107,7 @@ def _is_conversation(value: Any) -> bool:
 
 
 def _prompt(record: Any) -> dict[str, Any] | None:
-    """None for an empty one."""
+    """The prompt in a record; None if it is empty."""
     fields = _by_key(record) if isinstance(record, dict) else {"prompt": record}
     if isinstance(fields.get("body"), dict):
         # A line of an OpenAI batch file.

@@ -36,7 +36,7 @@ def importing(origin: object) -> Iterator[None]:
 
 
 def _table_of(function: Any) -> dict[str, Any]:
-    """Importing torch takes seconds, so it is preloaded unless it might miss a variable by that."""
+    """A registered function's spec. It preloads torch, unless torch might then miss a variable."""
     table: dict[str, Any] = getattr(function, SPEC_ATTRIBUTE)
     modules = map(inspect.getmodule, list(function.__globals__.values()))
     uses_torch = any(module and module.__name__.partition(".")[0] == "torch" for module in modules)
@@ -67,7 +67,7 @@ def workloads_in_file(path: Path) -> list[Workload]:
 
 
 def workloads_in_package(loaded: Any) -> list[Workload]:
-    """From what an entry point names: a registered function, or a module that holds some."""
+    """The workloads of an entry point, which names a registered function or a module that holds some."""
     module = loaded if inspect.ismodule(loaded) else sys.modules[loaded.__module__]
     return [
         Workload.from_table({**table, "function": f"{module.__name__}:{name}"}, Path.cwd(), module.__name__)
@@ -77,7 +77,7 @@ def workloads_in_package(loaded: Any) -> list[Workload]:
 
 
 def workload_of_function(function: SetUp) -> Workload:
-    """For a function of the running program, which may be a closure or live in a notebook."""
+    """The workload of a function of the running program, which may be a closure or live in a notebook."""
     if not hasattr(function, SPEC_ATTRIBUTE):
         raise InputError(f"{getattr(function, '__name__', function)} needs @autotune.register(knobs={{...}})")
     table = _table_of(function)

@@ -82,9 +82,10 @@ def server_sources(spec: Spec, folder: Path) -> list[Path]:
 def server_program(
     spec: Spec, values: Mapping[str, Any], command: Callable[[Template], Command], folder: Path
 ) -> Server:
-    """`values` has the knobs, inputs and `port`; `command` fills in a command line, with the metric rules."""
+    """Fills in [server] and [load] from `values`. `command` makes a Command from a template."""
     assert spec.server is not None
-    load, start = _load_of(spec), command(spec.run or "")
+    load = _load_of(spec)
+    start = command(spec.run or "")
     filled = load.model_dump(exclude={"command"})
     filled |= {key: templates.fill(filled[key], values) for key in ("model", "results") if filled[key]}
     settings = spec.server.model_dump()
@@ -106,7 +107,7 @@ def server_program(
 
 @lru_cache(maxsize=1)
 def _prompts(path: Path, version: int) -> list[dict[str, Any]]:
-    """Remembered, since each level of a ramp needs them."""
+    """Reads the prompts once for each `version` of the file, since each level of a ramp needs them."""
     from autotune.workloads.prompt_files import read_prompts
 
     return read_prompts(path)

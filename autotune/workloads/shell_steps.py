@@ -76,7 +76,7 @@ def failing_with_its_pipes(text: str) -> tuple[str, str]:
 
 
 def _is_valid(text: str) -> bool:
-    """The shell has the last word on its syntax. With `-n` it runs nothing."""
+    """Whether the shell accepts the text's syntax. With `-n` it runs nothing."""
     checked = subprocess.run(
         ["/bin/sh", "-n", "-c", text], stdin=subprocess.DEVNULL, capture_output=True, check=False
     )

@@ -23,7 +23,7 @@ _DOCUMENT_END = "AUTOTUNE_DOCUMENT_END"
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
-    """The edits must not overlap. Insertions at one place keep their order."""
+    """Applies edits, which must not overlap. Insertions at one place keep their order."""
     pieces = []
     position = 0
     for span, replacement in sorted(edits, key=lambda edit: edit[0].start):

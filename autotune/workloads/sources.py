@@ -63,7 +63,8 @@ def _stdin_source(workload: Workload) -> list[Path]:
 
 def source_files(workload: Workload) -> list[Path]:
     """What `sources` lists, and the program files that the commands name."""
-    spec, folder = workload.spec, workload.folder
+    spec = workload.spec
+    folder = workload.folder
     found: list[Path] = []
     for pattern in spec.sources:
         names = (
@@ -81,7 +82,8 @@ def source_files(workload: Workload) -> list[Path]:
             if not (folder / location).is_file():
                 raise InputError(f"{workload.origin}: function: there is no {location!r} in {folder}")
             found.append(folder / location)
-    run, build = _words(spec.run), _words(spec.build)
+    run = _words(spec.run)
+    build = _words(spec.build)
     helpers = [word for command in (spec.prepare, spec.setup, spec.teardown) for word in _words(command)]
     named = [word for word in run + build + helpers if Path(word).suffix in _SCRIPT_SUFFIXES]
     named += spec.files.values()
@@ -183,7 +185,8 @@ class Parcel:
 
     def unpack(self, work: Path) -> Workload:
         """The workload as this node can run it: where it is, if the same files are there, or from a copy."""
-        files, folder = self.files or {}, self.workload.folder
+        files = self.files or {}
+        folder = self.workload.folder
         if folder.is_dir() and all(Path(p).is_file() and Path(p).read_bytes() == files[p][0] for p in files):
             return self.workload
         if self.files is None:

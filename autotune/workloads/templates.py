@@ -106,7 +106,7 @@ def fill(text: str, values: Mapping[str, Any]) -> str:
 
 
 def filled_env(env: Mapping[str, str], values: Mapping[str, Any]) -> dict[str, str]:
-    """A variable of which only inactive knobs' values would be left is not set."""
+    """Fills in [env]. A variable that holds nothing but inactive knobs is not set."""
     filled = {}
     for name, text in env.items():
         idle = inactive_in(text, values)

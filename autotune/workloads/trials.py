@@ -53,8 +53,9 @@ class Place:
 def make_trial(
     workload: Workload, config: Config, inputs: Inputs, place: Place, *, reference: bool = False
 ) -> Trial:
-    """With `reference`, the trial computes the spec's `verify.reference` instead."""
-    spec, scratch = workload.spec, place.work / "trial"
+    """The trial of a configuration. With `reference`, it computes the spec's `verify.reference` instead."""
+    spec = workload.spec
+    scratch = place.work / "trial"
     inputs = _with_secrets(workload, inputs)
     variables = workload.placeholders(config, inputs, place.machine)
     values = _place_values(place) | variables
@@ -173,7 +174,7 @@ def _with_secrets(workload: Workload, inputs: Inputs) -> Inputs:
 
 
 def _rule(name: str, metric: Metric, values: Mapping[str, Any]) -> MetricRule:
-    """A name such as `seconds` or `latency_ms` states a unit, unless `scale` is there to make it true."""
+    """How to read a metric. A name such as `seconds` or `latency_ms` states a unit, if it has no `scale`."""
     ending = name.rpartition("_")[2]
     named = ending if ending in ("seconds", "ms", "us", "ns") and metric.scale == 1 else None
     file = metric.file and templates.fill(metric.file, values)
@@ -197,7 +198,7 @@ def argv_of(workload: Workload, template: Template, values: Mapping[str, Any]) -
 
 
 def untimed_argv(workload: Workload, template: Template | None, values: Mapping[str, Any]) -> tuple[str, ...]:
-    """Text always gets a shell: without one, `rm -f *.o` would quietly do nothing."""
+    """The arguments of `prepare`, `setup` or `teardown`. Text gets a shell, which `rm -f *.o` needs."""
     if template and isinstance(template, str):
         return ("/bin/sh", "-c", templates.to_script(template, values))
     return argv_of(workload, template, values) if template else ()
@@ -208,8 +209,9 @@ def stdin_of(workload: Workload, values: Mapping[str, Any]) -> str | None:
 
 
 def run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
-    """Thread counts are set only where the spec tunes them, since programs such as vLLM choose their own."""
-    spec, cpus = workload.spec, workload.spec.resources.cpus
+    """The run's variables. Thread counts are set only where the spec tunes them: vLLM chooses its own."""
+    spec = workload.spec
+    cpus = workload.spec.resources.cpus
     env = templates.filled_env(spec.env, values)
     if cpus and (spec.function or expression(cpus).names & workload.varying):
         threads = math.ceil(value_or(1, cpus, values)) // int(value_or(1, spec.ranks or "1", values))
@@ -221,7 +223,7 @@ def run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def build_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
-    """The build is not shown variables that only the run reads, so that changing those does not rebuild."""
+    """The build's variables. It lacks those that only the run reads, so that they cause no rebuild."""
     spec = workload.spec
     varying = {*workload.varying, "build_dir", "trial_dir", "port"}
     shown = {

@@ -1,4 +1,4 @@
-"""Finds what a spec gives that has no effect. Such specs have always loaded, so these are warnings."""
+"""Finds what a spec gives that has no effect. The job can run all the same, so these are warnings."""
 
 import re
 from collections.abc import Iterator

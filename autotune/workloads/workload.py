@@ -69,7 +69,7 @@ class Workload:
             self.check_objective(self.objective)
 
     def check_objective(self, objective: Objective) -> None:
-        """A user's function may report any metric, so only its first run can show a name to be wrong."""
+        """Refuses unknown names. A user's function may report any metric, so its first run checks those."""
         others = [*self.spec.knobs, *self.spec.inputs, *(["nodes"] if self.spec.ranks else [])]
         is_open = self.spec.function and not self.folder.is_relative_to(ROOT / "search_spaces")
         own = objective.names.difference(others) if is_open else ()
@@ -106,7 +106,7 @@ class Workload:
         return next((name for name, knob in self.spec.knobs.items() if is_ramp(knob)), None)
 
     def levels(self, inputs: Inputs, machine: Machine) -> tuple[float, ...]:
-        """Those of its ramp, in rising order."""
+        """The levels of its ramp, in rising order."""
         description = self.spec.knobs[self.ramp or ""]
         return make_ramp(_with_expressions_evaluated(description, {**machine.variables, **inputs})).levels
 
@@ -155,7 +155,7 @@ class Workload:
 
     @property
     def default_inputs(self) -> Inputs:
-        """None stands for an input that must be given."""
+        """Each input's default; None for one that must be given."""
         return {name: masked_input(item.default) for name, item in self.spec.inputs.items()}
 
     def resolve_inputs(
@@ -169,7 +169,8 @@ class Workload:
 
         A caller that runs nothing may also allow the values that are `recorded` for an input.
         """
-        declared, inputs = dict(self.spec.inputs), self.default_inputs
+        declared = dict(self.spec.inputs)
+        inputs = self.default_inputs
         spans_nodes = self.spec.ranks is not None and "nodes" not in declared
         if spans_nodes:
             declared["nodes"] = Input(default=1, low=1)
@@ -253,7 +254,8 @@ class Workload:
         return ({FLAGS_ON: together} if flags else {}) | self.variables(config, inputs, machine) | flags
 
     def resources(self, config: Config, inputs: Inputs, machine: Machine) -> Resources:
-        variables, needs = self.variables(config, inputs, machine), self.spec.resources
+        variables = self.variables(config, inputs, machine)
+        needs = self.spec.resources
 
         def amount(key: str, text: str, least: float) -> float:
             with naming(f"{self.origin}: resources.{key}"):
@@ -295,7 +297,8 @@ class Workload:
 
     def templates(self) -> Iterator[tuple[str, templates.Template]]:
         """Every text that is filled in, with its key."""
-        spec, verify = self.spec, self.spec.verify
+        spec = self.spec
+        verify = self.spec.verify
         found: dict[str, templates.Template | None] = {"run": spec.run, "build": spec.build}
         found |= {"prepare": spec.prepare, "stdin": spec.stdin}
         found |= {f"env.{name}": text for name, text in spec.env.items()}
@@ -316,14 +319,15 @@ def value_or(otherwise: Any, text: str, variables: Mapping[str, Any]) -> Any:
 
 class _Substitute(ast.NodeTransformer):
     def __init__(self, name: str, text: str) -> None:
-        self._name, self._tree = name, expression(text).tree
+        self._name = name
+        self._tree = expression(text).tree
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._tree if node.id == self._name else node
 
 
 def _with_expressions_evaluated(description: Any, constants: Mapping[str, Any]) -> Any:
-    """A knob's `low`, `high`, `step` or `values` may be an expression over the inputs and the machine."""
+    """A knob's table, with the expressions in its `low`, `high`, `step` or `values` worked out."""
     if not isinstance(description, dict):
         return description
     return {

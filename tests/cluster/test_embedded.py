@@ -43,7 +43,8 @@ def test_the_demo_finishes_on_one_core_with_no_terminal_and_stays_on_loopback(tm
     assert sweep.returncode == 0, errors
     assert "token" not in errors and not (tmp_path / ".ray").exists()
     result = json.loads(printed)
-    assert result["verdict"] in ("better", "no_difference")
+    # Which verdict it is depends on the noise, but it must be that of a sweep that ran to its end.
+    assert result["verdict"] != "no_valid_config" and not result["interrupted"]
     assert {run["config"]["threads"] for run in result["runs"]} == {1}
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text()))
     assert addresses and addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}

@@ -157,7 +157,7 @@ class Judge:
         return [Doubt(DoubtKind.BAD_DEFAULT, text)]
 
     def _outvoted(self, config: Config, run: Behaviour, name: str) -> str | None:
-        """Two other configurations must agree with each other, and none with the default."""
+        """How the default skips the work, once two other configurations agree and none is like it."""
         default = max(self.defaults, key=lambda each: each.seconds)
         problem = missing_work(default, [run], name) if default.lines else None
         if problem is None or self._dissenters is None:
@@ -170,7 +170,7 @@ class Judge:
 
 
 def _crash(run: Behaviour) -> str | None:
-    """A step that failed in a way that no program means, be it with the default."""
+    """Describes a step that could not start or that a signal ended. Even the default may not have one."""
     for step, status in run.failed_steps.items():
         if _NEVER_AN_ANSWER <= status < SHELL_SIGNAL_BASE + 32:
             return f"`{step}` failed with exit status {status}; if that is harmless, add `|| true` to it"

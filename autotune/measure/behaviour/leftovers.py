@@ -93,7 +93,7 @@ def _keeps_growing(first: Behaviour, later: Sequence[Behaviour]) -> bool:
 
 
 def nothing_to_do(run: Behaviour) -> Doubt | None:
-    """For a build tool that says nothing but that its work is done."""
+    """Refuses a run in which make or ninja says only that its work is done."""
     lines = [line for line in run.lines if not _CHANGING_FOLDER.match(line)]
     if lines and all(map(_NOTHING_TO_DO.match, lines)) and not run.files and run.seconds < 1:
         return refusal(f"it printed {shorten(lines[0], 60)!r}")

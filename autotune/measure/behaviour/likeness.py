@@ -133,5 +133,5 @@ def lost_number(run: Behaviour, references: Sequence[Behaviour], knob_values: Co
 
 
 def _last_of_each_wording(lines: Sequence[str]) -> dict[str, str]:
-    """A value that is NaN for a few steps, as a gradient's norm may be, does not count."""
+    """The last line of each wording, so that a value which is NaN for only a few steps does not count."""
     return {wording(_NOT_FINITE.sub("0", line)): line for line in lines}

@@ -71,7 +71,7 @@ def _first_other_line(run: Behaviour, defaults: Sequence[Behaviour], steady: lis
 
 
 def _differs_where_the_default_does(line: str, usual: list[str]) -> bool:
-    """As `sum 42 in 1.3 s` may differ in its time, but not in its sum."""
+    """Whether only words that vary in the default differ: in `sum 42 in 1.3 s` the time, not the sum."""
     words = line.split()
     rows = [each.split() for each in usual]
     if any(len(row) != len(rows[0]) for row in rows):

@@ -33,7 +33,7 @@ _WORD = re.compile(r"""2>>?\s*\S+|([^\s'"=;|&<>()\0]+)""")
 
 
 class RunWatch:
-    """Make it just before a run, and ask it just after."""
+    """Gives the Behaviour of one run. Make it just before the run, and ask it just after."""
 
     def __init__(self, trial: Trial, command: Command) -> None:
         self._trial = trial
@@ -76,7 +76,7 @@ class RunWatch:
         }
 
     def _portable(self, text: str) -> str:
-        """Without the paths that differ from one node or runner to the next."""
+        """The text without the paths that differ from one node or runner to the next."""
         text = text.replace(self._trial.scratch, "{trial_dir}")
         text = text.replace(f"{self._trial.folder}/", "")
         return text.replace(str(Path(self._trial.scratch).parent), "{work_dir}")
@@ -128,7 +128,7 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _wait_for_a_later_date(statuses: Iterable[os.stat_result]) -> None:
-    """A file that is written again within one tick of the file system's clock would look untouched."""
+    """Waits out a tick of the file system's clock, within which a rewritten file would look untouched."""
     newest = max((status.st_ctime_ns for status in statuses), default=0)
     tick = _TICK_NS if newest % _SECOND_NS else _SECOND_NS
     wait = newest + tick - time.time_ns()
@@ -150,7 +150,7 @@ def _entries(top: str, left_out: Collection[str]) -> Iterator[str]:
 
 
 def _checksum(path: Path) -> str:
-    """Empty if the file cannot be read."""
+    """The file's CRC-32; empty if it cannot be read."""
     checksum = 0
     try:
         with path.open("rb") as file:

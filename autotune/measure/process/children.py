@@ -22,7 +22,7 @@ def flush_output() -> None:
 
 
 def leave(outcome: Outcome, answer: Path) -> None:
-    """It stands however the process ends afterwards."""
+    """Writes the outcome to its file. It then stands, however the process ends afterwards."""
     draft = answer.with_name(f"{answer.name}.draft")
     draft.write_bytes(pickle.dumps(outcome))
     draft.replace(answer)

@@ -15,7 +15,7 @@ _MOST_PADDING = 4096
 
 
 def use_cores(cores: Sequence[int]) -> None:
-    """Libraries that start later size their pools by the pinning; a preloaded one has already done so."""
+    """Pins this process, and resizes the thread pools of the libraries that are already loaded."""
     if not cores:
         return
     if hasattr(os, "sched_setaffinity"):
@@ -45,7 +45,7 @@ def enter(trial: Trial) -> None:
 
 
 def apply_variables(trial: Trial) -> None:
-    """They are for the run; the build has its own part of them."""
+    """Sets the run's variables. Call it after the build, which gets only its own part of them."""
     os.environ.update(trial.env)
     use_cores(trial.cores)
 

@@ -32,7 +32,7 @@ class KeeperLost(AutotuneError):
 
 
 class Keeper:
-    """`preload` names modules that are imported once, instead of in every trial."""
+    """Starts a keeper process. It imports the modules in `preload` once, so that no trial has to."""
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
         # Removed by the keeper, which outlives even a killed owner.
@@ -64,7 +64,7 @@ class Keeper:
             self._ready = self._receive() == "ready"
 
     def run(self, trial: Trial | Site) -> Outcome | None:
-        """None when `cancel` ended it. A keeper that has set a site up runs nothing else."""
+        """Runs a trial, or sets a site up and then runs nothing else. None if `cancel` ended it."""
         self._site = trial if isinstance(trial, Site) else None
         self.wait_until_ready()
         self._send(trial)
@@ -86,7 +86,7 @@ class Keeper:
             raise KeeperLost("the process that runs the trials died") from None
 
     def close(self) -> None:
-        """Returns once nothing that a trial started is left."""
+        """Ends the keeper, and returns once nothing that a trial started is left."""
         if self._line.closed:
             return
         with socket.socket(fileno=os.dup(self._line.fileno())) as line, contextlib.suppress(OSError):

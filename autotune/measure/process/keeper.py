@@ -74,8 +74,9 @@ def _memory_problem(trial: Trial) -> str | None:
 
 
 def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
-    """None when the owner spoke or died, either of which calls the trial off."""
-    log, watchdog = logs.log_path(trial.scratch), Watchdog()
+    """Runs a trial in a worker, within its limits. None if the owner sent a message or died meanwhile."""
+    log = logs.log_path(trial.scratch)
+    watchdog = Watchdog()
     answer = logs.answer_path(trial.scratch)
     empty_scratch(trial)
     # The worker holds the other end, so that its exit wakes the keeper at once.
@@ -108,7 +109,7 @@ def _supervise(trial: Trial, owner: Connection) -> Outcome | None:
 
 
 def _import_all(modules: list[str]) -> Iterator[Doubt]:
-    """Gives a doubt for each that fails. A trial that needs it then fails with the reason."""
+    """Imports the modules, and gives a doubt for each that fails."""
     for module in modules:
         try:
             importlib.import_module(module)
@@ -117,7 +118,7 @@ def _import_all(modules: list[str]) -> Iterator[Doubt]:
 
 
 def _keep_site(site: Site, owner: Connection, work: Path) -> None:
-    """Until the owner leaves."""
+    """Runs `setup`, waits until the owner leaves, and runs `teardown`."""
     claim = SiteClaim(site, work)
     if not claim.wait_for_earlier(owner):
         # Nothing is set up yet, so nothing may be torn down.
@@ -162,7 +163,8 @@ def _serve(owner: Connection, work: Path, preload: list[str]) -> None:
 
 
 def main() -> None:
-    owner, work = Connection(int(sys.argv[1])), Path(sys.argv[2])
+    owner = Connection(int(sys.argv[1]))
+    work = Path(sys.argv[2])
     os.setsid()
     os.set_inheritable(owner.fileno(), False)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])

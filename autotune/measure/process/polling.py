@@ -9,7 +9,7 @@ _FIRST_WAIT_SECONDS = 0.002
 
 @contextmanager
 def polling(look: Callable[[], float]) -> Iterator[None]:
-    """`look` gives the seconds to wait before it is called again."""
+    """Calls `look` from a thread during the block. It gives the seconds to wait until its next call."""
     done = threading.Event()
 
     def loop() -> None:

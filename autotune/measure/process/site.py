@@ -80,7 +80,8 @@ def run_step(site: Site, step: str, work: Path, owner: Connection | None = None)
     """Runs `setup` or `teardown`. None when the owner spoke or died, either of which calls it off."""
     if not (argv := getattr(site, step)):
         return Outcome()
-    log, give_up = work / f"{step}.log", time.monotonic() + site.timeout
+    log = work / f"{step}.log"
+    give_up = time.monotonic() + site.timeout
     try:
         os.chdir(site.folder)
         process = processes.start(argv, log, {**os.environ, **site.env, "PWD": site.folder})
@@ -99,6 +100,6 @@ def run_step(site: Site, step: str, work: Path, owner: Connection | None = None)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """Only its own group: a daemon that it has started is `teardown`'s to stop."""
+    """Kills the step's own process group. A daemon that it has started is `teardown`'s to stop."""
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()

@@ -10,7 +10,7 @@ _LAYOUT = struct.Struct("d16s400s")
 
 
 class Watchdog:
-    """Lives in memory that is shared across a fork."""
+    """A deadline and the reason to give when it passes, in memory that is shared across a fork."""
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _LAYOUT.size)

@@ -31,12 +31,12 @@ def busy_seconds() -> float:
 
 
 def own_load_doubts(busy: float, seconds: float) -> tuple[Doubt, ...]:
-    """`busy` is the share of the seconds in which the generator had work to do."""
+    """A doubt if the built-in load could not keep up. `busy` is the share of the time that it had work."""
     return (OWN_LOAD_IS_SLOW,) if busy > _BUSY and seconds > _LEAST_SECONDS else ()
 
 
 def tool_doubts(busy: float, servers_busy: float, seconds: float, cores: int) -> tuple[Doubt, ...]:
-    """A tool's threads are not known. It is taken to be at its limit on just one core, or on all."""
+    """A doubt if a load tool seems to be at its limit, which is taken to be just one core, or all."""
     is_saturated = _BUSY < busy < 2 - _BUSY or busy > _BUSY * max(cores, 2)
     is_slow = is_saturated and busy > servers_busy and seconds > _LEAST_SECONDS_OF_A_TOOL
     return (_TOOL_IS_SLOW,) if is_slow else ()

@@ -47,7 +47,7 @@ def apply_load(server: Server, model: str, check: Callable[[], None]) -> tuple[l
 
 
 def load_metrics(replies: Sequence[Reply], seconds: float) -> dict[str, float]:
-    """Failed requests are counted, and add nothing to the rates or the latencies."""
+    """The metrics of one pass. Failed requests are counted, and add nothing to the rates or latencies."""
     worked = [reply for reply in replies if not reply.error]
     tokens = sum(reply.tokens or 0 for reply in worked)
     timed = [(reply.sent_at, reply.output_times, reply.tokens or 0) for reply in worked if reply.output_times]
@@ -112,7 +112,9 @@ class _Pass:
         self.replies: list[Reply] = []
         self._url = f"http://127.0.0.1:{server.port}{_PATHS[load['api']]}"
         self._stall_seconds = server.settings["stall_timeout"]
-        self._load, self._check, self._most_failed = load, check, most_failed
+        self._load = load
+        self._check = check
+        self._most_failed = most_failed
         self._errors: Counter[str] = Counter()
         self._in_flight = 0
         self._progress_at = 0.0

@@ -38,7 +38,7 @@ def _generated(tokens: int) -> Iterator[dict[str, Any]]:
 
 
 def _tagged(prompts: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """One tag for each time through the file, so that what the prompts really share is still shared."""
+    """The prompts over and over, with a new tag in front each time through, to defeat a prefix cache."""
     chance = random.Random()
     while True:
         tag = f"[{chance.randrange(10**8, 10**9)}] "

@@ -12,7 +12,7 @@ _MOST_LINE_BYTES = 16 << 20
 
 
 class Reply:
-    """Is fed the bytes of a server-sent event stream, with the time at which they arrived."""
+    """One reply, read from the bytes of its server-sent events and the times at which they arrived."""
 
     def __init__(self, sent_at: float) -> None:
         self.sent_at = sent_at
@@ -69,7 +69,8 @@ class Reply:
         if not chunk.get("choices"):
             return None
         choice = chunk["choices"][0]
-        delta, finish = choice.get("delta") or choice, choice.get("finish_reason")
+        delta = choice.get("delta") or choice
+        finish = choice.get("finish_reason")
         if finish in ("error", "abort"):
             return self.fail(f"the server ended the reply with finish_reason {finish!r}")
         self._finished |= bool(finish)

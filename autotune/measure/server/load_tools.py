@@ -47,7 +47,7 @@ def _inference_perf(report: Any) -> dict[str, Any]:
 
 
 def _fmperf(report: Any) -> dict[str, Any]:
-    """Its file has a row for each token, with the milliseconds since the one before."""
+    """Reads fmperf's file, which has a row for each token, with the milliseconds since the one before."""
     requests = defaultdict(list)
     for row in report["results"]:
         requests[row["worker_idx"], row["request_idx"]].append(row)
@@ -86,7 +86,8 @@ def result_pattern(tool: str, stated: str | None, scratch: str) -> str:
 def read_results(tool: str, path: Path, max_failed_share: float) -> dict[str, float]:
     try:
         found = _TOOLS[tool][0](json.loads(path.read_bytes()))
-        completed, failed = int(found.pop("completed")), int(found["failed_requests"])
+        completed = int(found.pop("completed"))
+        failed = int(found["failed_requests"])
     except KeyError as key:
         raise TrialFailed(Status.CRASHED, f"{path.name} has no {key}, as a result of {tool} would") from None
     except (OSError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:

@@ -23,7 +23,7 @@ class Mailbox:
         self._answer.unlink(missing_ok=True)
 
     def send(self, trial: Trial | None) -> None:
-        """None tells the worker to stop its server."""
+        """Leaves the worker its next trial. None tells it to stop its server."""
         _put(self._trial, trial)
 
     def next_trial(self) -> Trial | None:

@@ -68,14 +68,17 @@ def tool_log(trial: Trial) -> Path:
 
 
 def run_tool(trial: Trial, server: Server, command: Command, running: ServerProcess) -> Outcome:
-    log, folder, tool = tool_log(trial), Path(trial.folder), server.load["tool"]
+    log = tool_log(trial)
+    folder = Path(trial.folder)
+    tool = server.load["tool"]
     if tool:
         from autotune.measure.server import load_tools
     results = tool and load_tools.result_pattern(tool, server.load["results"], trial.scratch)
     files = OutputFiles(folder, [results, *(rule.file for rule in command.metrics.values())])
     seed = str(random.SystemRandom().randrange(1, 2**31))
     argv = tuple(word.replace("{seed}", seed) for word in command.argv)
-    progress, servers_cpu = ProgressReader(command.progress, trial.pace, log), running.tree.cpu_seconds()
+    progress = ProgressReader(command.progress, trial.pace, log)
+    servers_cpu = running.tree.cpu_seconds()
     tools_cpu = reaped_cpu_seconds()
     started_at = time.perf_counter()
     try:

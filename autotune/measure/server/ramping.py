@@ -60,7 +60,7 @@ def _patience(loads: Sequence[Load], level: float, server: Server, repeats: int)
 
 
 def _attempt(service: Service, trial: Trial, server: Server, patience: float | None) -> Outcome:
-    """A failure of the load is an outcome like any other, unless the set-up is to blame."""
+    """Applies one load. Its failure is an outcome like any other, unless the set-up is to blame."""
     try:
         outcome = service.load(trial, server, patience)
     except TrialFailed as failure:

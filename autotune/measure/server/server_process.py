@@ -35,7 +35,7 @@ _OUT_OF_MEMORY = (
 
 
 def key_header() -> dict[str, str]:
-    """vLLM and llama-server demand the key that is in the environment, which they share with the load."""
+    """The header with the API key of the environment, which vLLM and llama-server then demand."""
     key = os.environ.get("VLLM_API_KEY") or os.environ.get("LLAMA_API_KEY")
     return {"Authorization": f"Bearer {key}"} if key else {}
 
@@ -43,7 +43,9 @@ def key_header() -> dict[str, str]:
 class ServerProcess:
     def __init__(self, server: Server, log: Path, tree: TreeMeter) -> None:
         self.tree = tree
-        self._port, self._settings, self._log = server.port, server.settings, log
+        self._port = server.port
+        self._settings = server.settings
+        self._log = log
         self._health = server.settings["health"]
         self._stage = "before it was ready"
         self._started_at = time.perf_counter()
@@ -56,7 +58,7 @@ class ServerProcess:
         tree.follow(self._process.pid)
 
     def wait_until_healthy(self) -> float:
-        """The seconds that the server took to start."""
+        """Waits until the server is ready, and gives the seconds that it took to start."""
         limit = self._settings["start_timeout"]
         while True:
             self.check_alive()
@@ -79,7 +81,8 @@ class ServerProcess:
         return self._connect(timeout) if ready == "tcp" else self._ask_by_command(ready, timeout)
 
     def _ask_over_http(self, timeout: float) -> str:
-        status, starting = self._get(self._health, timeout)[0], self._stage != "under load"
+        status = self._get(self._health, timeout)[0]
+        starting = self._stage != "under load"
         if starting and status == 404 and self._health == "/health":
             self._health = _MODELS
         elif starting and status in (401, 403, 404):
@@ -128,7 +131,7 @@ class ServerProcess:
                 return
 
     def check_alive(self) -> None:
-        """Also reads its memory, when that is due."""
+        """Raises TrialFailed if it has ended or its time is up. Also reads its memory, when that is due."""
         if time.perf_counter() > self._deadline:
             raise TrialFailed(Status.TIMEOUT, self._lateness)
         if self._process.poll() is not None:
@@ -136,7 +139,7 @@ class ServerProcess:
         self.tree.read()
 
     def check_healthy(self) -> None:
-        """A server's engine can die while the process that answers HTTP lives on."""
+        """Probes it again, since a server's engine can die while the process that answers HTTP lives on."""
         self.check_alive()
         if problem := self._probe(self._settings["stall_timeout"]):
             raise TrialFailed(Status.CRASHED, f"the server was not healthy after the load: {problem}")
@@ -153,27 +156,27 @@ class ServerProcess:
         if failure.outcome.setup_fault or failure.outcome.metrics:
             # Neither a fault of the set-up nor a bound is for the server to explain.
             return failure
-        status, reason = failure.outcome.status, failure.outcome.reason
+        status = failure.outcome.status
+        reason = failure.outcome.reason
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_DYING_SECONDS if status == Status.CRASHED else 0)
         output = logs.tail(self._log)
         if (code := self._process.returncode) is not None:
             ended = failure_of_exit(code, output).outcome
-            status, reason = ended.status, f"the server ended {self._stage}: {ended.reason}"
+            status = ended.status
+            reason = f"the server ended {self._stage}: {ended.reason}"
             reason += "; it must stay in the foreground" if code == 0 and self._stage != "under load" else ""
         if status != Status.WRONG_RESULT and (
             found := next(logs.matches(f"({_OUT_OF_MEMORY}).*", self._log), None)
         ):
-            status, reason = (
-                Status.OUT_OF_MEMORY,
-                f"the server ran out of memory {self._stage}: {shorten(found[0])}",
-            )
+            status = Status.OUT_OF_MEMORY
+            reason = f"the server ran out of memory {self._stage}: {shorten(found[0])}"
         if failure.outcome.output not in ("", output):
             output += f"\n--- the load's output ---\n{failure.outcome.output}"
         return TrialFailed(status, reason, output.strip())
 
     def stop(self) -> None:
-        """Returns when its workers are gone too, and with them its hold on the devices."""
+        """Stops it, and returns when its workers are gone too, and with them its hold on the devices."""
         # Asked first, so that it can remove shared memory or stop a container.
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             os.killpg(self._process.pid, signal.SIGTERM)

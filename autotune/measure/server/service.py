@@ -28,7 +28,7 @@ _TOO_BRIEF = Doubt(
 
 
 class Service:
-    """The `trial` says how to start it. Its scratch folder is ready, and its `prepare` has run."""
+    """The server that `trial` describes. Make it once the scratch folder is ready and `prepare` has run."""
 
     def __init__(self, trial: Trial, watchdog: Watchdog) -> None:
         assert isinstance(trial.program, Server)
@@ -144,7 +144,7 @@ class Service:
         self._watchdog.arm(seconds + spare, f"{what} did not end within the timeout")
 
     def _limit_time(self, running: ServerProcess, what: str, patience: float | None = None) -> None:
-        """A lone load shares one timeout with its start. Of several, each has its own, and may fail alone."""
+        """Gives each of several loads a timeout of its own. A lone load shares one with the start."""
         if not (self._server.ramp or self._server.mailbox):
             return
         timeout = self._trial.timeout
@@ -162,7 +162,7 @@ class Service:
 
 
 def _allow_connections(server: Server) -> None:
-    """Each request in flight is an open file, here and in the server, and the usual limit is 1,024."""
+    """Raises the limit on open files, since each request in flight is one, here and in the server."""
     loads = [load for load, _ in server.ramp.levels.values()] if server.ramp else [server.load]
     needed = max(load["concurrency"] or load["requests"] or 0 for load in loads) + _SPARE_FILES
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

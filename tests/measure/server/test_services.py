@@ -63,7 +63,7 @@ def test_a_file_is_filled_in_for_each_trial_and_by_the_printed_command(tmp_path)
     (tmp_path / "conf.in").write_text('{"cost": {x}, "path": "{path}", "empty": {}, "other": "{host}"}\n')
     keys = "run = 'cat {trial_dir}/etc/conf'\nfiles = { 'etc/conf' = 'conf.in' }\ninputs.path = 'a|b&c/d'\n"
     keys += "knobs.x = [2, 1]\nmetrics.cost.regex = 'cost\": (\\d)'\nobjective.minimize = 'cost'"
-    result = sweep_here(spec(tmp_path, keys))
+    result = sweep_here(spec(tmp_path, keys), confirm=False)
     printed = subprocess.run(result.command, shell=True, capture_output=True, check=True).stdout
     assert json.loads(printed) == {"cost": 1, "path": "a|b&c/d", "empty": {}, "other": "{host}"}
     with pytest.raises(autotune.InputError, match="line break"):
@@ -100,7 +100,8 @@ def test_postgresql_is_tuned_and_verified_within_a_limit_on_its_slowest_transact
 def test_redis_is_tuned_and_verified_at_the_most_clients_within_a_limit():
     if not shutil.which("redis-server"):
         pytest.skip("needs redis-server")
-    result = sweep_here("redis", {"requests": 1000}, budget=2, confirm=False, limits=("p99_ms <= 200",))
+    inputs = {"requests": 1000, "clients": 4}
+    result = sweep_here("redis", inputs, budget=2, confirm=False, limits=("p99_ms <= 200",))
     assert [run.ok for run in result.runs] == [True, True] and result.verified
     assert result.best.metrics["p99_ms"] <= 200
     assert result.command.endswith(f"# under a load with in_flight={result.config['in_flight']}")
