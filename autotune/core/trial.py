@@ -13,6 +13,8 @@ from autotune.core.values import Config, Inputs
 Pick = Literal["last", "first", "min", "max", "mean", "median", "sum"]
 
 _LEAST_OWN_SECONDS = 3.0
+# The system's timers refuse much longer waits, which a `timeout` that is meant as "never" would ask for.
+LONGEST_WAIT_SECONDS = 1e6
 
 
 @dataclass(frozen=True)
@@ -216,7 +218,7 @@ class Trial:
     @property
     def own_timeout(self) -> float:
         """The limit on our own work on a run, such as verifying it, which a tiny `timeout` must spare."""
-        return max(self.timeout, _LEAST_OWN_SECONDS)
+        return min(max(self.timeout, _LEAST_OWN_SECONDS), LONGEST_WAIT_SECONDS)
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,8 @@ def check_can_be_joined(template: Template) -> None:
     index = script_index(words)
     if index is not None and len(split(words[index])) > 1:
         raise InputError(
-            f"`shell = true` (--shell) joins the words into one text, which takes {shorten(words[index])!r} "
-            "apart. Give only that text, or leave `shell` out"
+            f"`shell = true` (--shell) joins the words into one text, and so would split "
+            f"{shorten(words[index])!r}. Give only that text, or leave `shell` out"
         )
 
 

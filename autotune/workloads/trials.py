@@ -12,6 +12,7 @@ from typing import Any
 
 from autotune.core.curve import RAMP, Leads
 from autotune.core.doubts import Doubt, DoubtKind
+from autotune.core.errors import InputError, shorten
 from autotune.core.job import Machine
 from autotune.core.secrets import check_revealed, inputs_to_run
 from autotune.core.trial import Build, Check, Command, Function, MetricRule, RampPlan, Server, Site, Trial
@@ -61,6 +62,7 @@ def make_trial(
     values = _place_values(place) | variables
     build = _build(workload, values, place.work) if spec.build else None
     values.setdefault("build_dir", str(Path(build.stamp_file).parent if build else place.work))
+    memory_limit = value_or(0, spec.resources.memory_limit_gb, variables)
 
     command = partial(_command, workload, values)
     program: Any
@@ -86,11 +88,22 @@ def make_trial(
             for name in [*config, *spec.derived]
             if variables[name] is not INACTIVE
         ),
-        memory_limit_gb=float(value_or(0, spec.resources.memory_limit_gb, variables)),
+        memory_limit_gb=_number("resources.memory_limit_gb", memory_limit),
         timeout=spec.timeout,
         repeats=spec.repeats,
         doubts=tuple(Doubt(DoubtKind.SPEC_PROBLEM, text) for text in without_effect(workload)),
     )
+
+
+def _number(key: str, value: Any, least: int = 0) -> float:
+    """Checks what the expression under a key of the spec gave."""
+    if not isinstance(value, int | float) or not least <= value < 1e300:
+        raise InputError(f"{key} must be a number of at least {least}, not {shorten(repr(value))}")
+    return float(value)
+
+
+def _local_ranks(workload: Workload, values: Mapping[str, Any]) -> int:
+    return int(_number("ranks", value_or(1, workload.spec.ranks or "1", values), least=1))
 
 
 def _place_values(place: Place) -> dict[str, Any]:
@@ -214,7 +227,7 @@ def run_env(workload: Workload, values: Mapping[str, Any]) -> dict[str, str]:
     cpus = workload.spec.resources.cpus
     env = templates.filled_env(spec.env, values)
     if cpus and (spec.function or expression(cpus).names & workload.varying):
-        threads = math.ceil(value_or(1, cpus, values)) // int(value_or(1, spec.ranks or "1", values))
+        threads = math.ceil(value_or(1, cpus, values)) // _local_ranks(workload, values)
         env.setdefault("OMP_NUM_THREADS", str(max(1, threads)))
     if count := env.get("OMP_NUM_THREADS"):
         # Left as a shell set them, these would hide the knob's effect.
@@ -282,8 +295,8 @@ def _check(workload: Workload, values: Mapping[str, Any]) -> Check | None:
         verify.regex,
         verify.file and templates.fill(verify.file, values),
         argv_of(workload, verify.command, values) if verify.command else (),
-        None if verify.rtol is None else float(expression(verify.rtol)(values)),
-        float(expression(verify.atol)(values)),
+        None if verify.rtol is None else _number("verify.rtol", expression(verify.rtol)(values)),
+        _number("verify.atol", expression(verify.atol)(values)),
     )
 
 
@@ -299,7 +312,7 @@ def _function(
     paths = (str(workload.folder), *place.import_paths)
     if reference and spec.verify and spec.verify.reference:
         return Function(spec.verify.reference, config, inputs, import_paths=paths, is_reference=True)
-    local = int(value_or(1, spec.ranks or "1", variables))
+    local = _local_ranks(workload, variables)
     return Function(
         spec.function or "",
         config,

@@ -35,6 +35,21 @@ def test_what_cannot_be_used_is_refused(tmp_path, keys, named):
 @pytest.mark.parametrize(
     ("keys", "named"),
     [
+        (RUN | {"verify": {"regex": "1", "rtol": -1}}, "verify.rtol"),
+        (RUN | {"verify": {"regex": "1", "atol": "devices"}}, "verify.atol"),
+        (RUN | {"resources": {"memory_limit_gb": "'8G'"}}, "memory_limit_gb"),
+        (FUNCTION | {"ranks": 0}, "ranks"),
+    ],
+)
+def test_an_expression_that_gives_no_usable_number_is_refused(tmp_path, keys, named):
+    job = workload_in(tmp_path, **keys)
+    with pytest.raises(autotune.InputError, match=f"{named} must be a number"):
+        make_trial(job, {"mode": "plain"}, job.default_inputs, Place(MACHINE, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
         (RUN | {"run": "echo {n}", "knobs": {"mode": ["plain", "other"]}}, "{mode}"),
         (RUN | {"run": "echo {mode}", "inputs": {"n": [1, 2]}}, "{n}"),
         (RUN | {"inputs": {"n": {"default": "a", "low": 1}}}, "`low`"),

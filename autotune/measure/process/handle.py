@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from autotune.core.errors import AutotuneError
-from autotune.core.trial import Outcome, Site, Trial
+from autotune.core.trial import LONGEST_WAIT_SECONDS, Outcome, Site, Trial
 
 _PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 # The keeper finds this very copy of the package, and leaves the path of the trials as it was.
@@ -92,17 +92,19 @@ class Keeper:
         with socket.socket(fileno=os.dup(self._line.fileno())) as line, contextlib.suppress(OSError):
             line.shutdown(socket.SHUT_WR)
             with contextlib.suppress(EOFError):
-                if (
-                    self._site
-                    and self._line.poll(self._site.timeout)
-                    and (torn := self._line.recv())
-                    and torn.reason
-                ):
-                    logging.getLogger(__name__).warning("%s", torn.reason)
+                self._wait_for_teardown()
             line.settimeout(_CLEAN_UP_SECONDS if self._ready else 0)
             while line.recv(1 << 16):
                 pass
         self._line.close()
+
+    def _wait_for_teardown(self) -> None:
+        """Waits for the `teardown` of a site, if there is one, and warns if it failed."""
+        if self._site is None or not self._line.poll(min(self._site.timeout, LONGEST_WAIT_SECONDS)):
+            return
+        outcome = self._line.recv()
+        if outcome and outcome.reason:
+            logging.getLogger(__name__).warning("%s", outcome.reason)
 
     def __enter__(self) -> "Keeper":
         return self

@@ -52,7 +52,7 @@ def test_teardown_runs_when_the_sweep_is_stopped(tmp_path, number):
 
 def test_a_failed_setup_runs_once_and_is_blamed_on_no_configuration(tmp_path, caplog):
     keys = "setup = 'echo setup >> log; echo no room; false'\nteardown = 'echo teardown >> log; false'\n"
-    result = sweep_here(spec(tmp_path, keys + "run = 'true {x}'\nknobs.x = [1, 2]"))
+    result = sweep_here(spec(tmp_path, keys + "run = 'true {x}'\nknobs.x = [1, 2]\ntimeout = '365d'"))
     assert (
         result.verdict == "no_valid_config" and "`setup` failed: exit status 1: no room" in result.warnings[0]
     )
