@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +17,7 @@ from unittest import mock
 from autotune.core.case import Case
 from autotune.core.values import Config
 from autotune.runners import time_limit
+from autotune.runners.runner import Finished
 from autotune.runners.watcher import Watcher
 from autotune.session.measuring import Measuring
 from autotune.session.result import Result
@@ -87,12 +87,11 @@ def with_bytes(seconds_of: Callable[[Config], float | None], sizes: Sequence[flo
     return formula
 
 
-def _swept(formula: Formula, kind: str = "one input", **options: Any) -> tuple[Result, int]:
+def _swept(runner: FormulaRunner, kind: str = "one input", **options: Any) -> tuple[Result, int]:
     """A sweep in a home of its own, and its number of starts."""
     keys, kind_options = KINDS[kind]
     with tempfile.TemporaryDirectory() as home:
         job = simulated_job("noisy", {"x": list(range(len(SECONDS)))}, Store(Path(home)), **keys)
-        runner = FormulaRunner(formula)
         return run_on(runner, job, **kind_options, **options), len(runner.orders)
 
 
@@ -101,7 +100,8 @@ def _sweeps(
 ) -> Iterator[tuple[Result, int]]:
     rng = random.Random(seed)
     for _ in range(count):
-        yield _swept(with_bytes(noisy_formula(noise, rng, seconds), [100] * len(seconds)), kind)
+        formula = with_bytes(noisy_formula(noise, rng, seconds), [100] * len(seconds))
+        yield _swept(FormulaRunner(formula), kind)
 
 
 def sweeps(noise: Noise, count: int, kind: str = "one input", seed: int = 0) -> tuple[float, float]:
@@ -121,16 +121,18 @@ def verdicts_in_time(noise: Noise, count: int, seed: int = 0) -> float:
     rng = random.Random(seed)
     clock: Any = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
 
-    def taking_time(seconds_of: Callable[[Config], float | None], config: Config) -> float | None:
-        seconds = seconds_of(config)
-        clock.now += seconds or 0.0
-        return seconds
+    class TakingTime(FormulaRunner):
+        def finished(self, timeout: float) -> list[Finished]:
+            ended = super().finished(timeout)
+            # The seconds of a run that was cut short are those of its cut-off.
+            clock.now += sum(each.outcome.metrics.get("seconds", 0.0) for each in ended if each.outcome)
+            return ended
 
     judged = []
     for _ in range(count):
-        formula = partial(taking_time, noisy_formula(noise, rng, SECONDS))
+        runner = TakingTime(noisy_formula(noise, rng, SECONDS))
         with mock.patch.object(time_limit, "time", clock):
-            judged.append(not _swept(formula, seconds=20 * SECONDS[0])[0].answer.provisional)
+            judged.append(not _swept(runner, seconds=20 * SECONDS[0])[0].answer.provisional)
     return statistics.fmean(judged)
 
 

@@ -24,12 +24,15 @@ from autotune.session.comparing import Compared, compare_sides
 from autotune.stats.objective import MetricNames
 from autotune.store.store import Store
 from autotune.workloads.catalog import load_file
+from autotune.workloads.spec import read_spec_table
 from autotune.workloads.templates import as_plain_text
 from autotune.workloads.workload import Workload
 
 _OWN_FOLDERS = ("build_dir", "trial_dir")
 _REGISTERS = re.compile(r"^\s*@(autotune\.)?register\(", re.MULTILINE)
 _SHORT_COMMIT = 8
+# A space needs a knob, so a job without any gets one that nothing reads.
+_NO_KNOBS = {SIDE: [0]}
 
 
 @dataclass(frozen=True)
@@ -112,11 +115,21 @@ def _check_options(request: CompareRequest) -> None:
 def _workload(target: str, folder: Path, request: CompareRequest) -> Workload:
     """That of a command, which runs in `folder`; or of a spec, whose path starts from there."""
     if _spec_file(target):
-        return load_file(str(folder / Path(target).expanduser()))
-    table = {"name": "compare", "run": target, "shell": True, "knobs": {SIDE: [0]}, **request.spec_keys}
+        return _spec_workload(folder / Path(target).expanduser())
+    table = {"name": "compare", "run": target, "shell": True, "knobs": _NO_KNOBS, **request.spec_keys}
     for key in table.keys() & {"run", "build", "prepare"}:
         table[key] = as_plain_text(table[key], but=_OWN_FOLDERS)
     return Workload.from_table(table, folder, "the command line")
+
+
+def _spec_workload(path: Path) -> Workload:
+    """A spec that is only compared needs no knobs."""
+    if path.suffix == ".toml" and path.is_file():
+        with naming(path):
+            table = read_spec_table(path)
+        if "knobs" not in table:
+            return Workload.from_table(table | {"knobs": _NO_KNOBS}, path.resolve().parent, str(path))
+    return load_file(str(path))
 
 
 def _job(workload: Workload, request: CompareRequest) -> RunnableJob:

@@ -9,6 +9,7 @@ from autotune.core.run import Run
 from autotune.core.values import format_config, key_of
 from autotune.jobs.names import find_target
 from autotune.jobs.projects import stored_name
+from autotune.session.beginning import changed_parts, differing_names
 from autotune.session.result import Result
 from autotune.stats.capacity import at_its_level
 from autotune.stats.unconfirmed import unconfirmed_verdict
@@ -91,17 +92,12 @@ def changes_between(first: Sweep, second: Sweep) -> list[str]:
     changes += [f"{name}: {one}, then {other}" for name, (one, other) in described.items() if one != other]
 
     if first.workload == second.workload:
-        if first.parts and second.parts:
-            changes += _differing(first.parts, second.parts)
+        changes += changed_parts(first, second.parts)
         both = first.data_files.keys() & second.data_files.keys()
         changes += sorted(name for name in both if first.data_files[name] != second.data_files[name])
         if first.variables is not None and second.variables is not None:
-            changes += [f"${name}" for name in _differing(first.variables, second.variables)]
+            changes += [f"${name}" for name in differing_names(first.variables, second.variables)]
     return changes
-
-
-def _differing(one: dict[str, str], other: dict[str, str]) -> list[str]:
-    return sorted({name for name, _ in one.items() ^ other.items()})
 
 
 def _sought(sweep: Sweep) -> str:

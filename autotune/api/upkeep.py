@@ -16,8 +16,7 @@ from autotune.jobs.resources import objection
 from autotune.measure.machine import usable_machine
 from autotune.runners.watcher import Watcher
 from autotune.session.baseline import BaselineFile
-from autotune.session.check import Checked, Recheck, staleness, sweep_to_check
-from autotune.session.doubts import doubts_of
+from autotune.session.check import Checked, Recheck, staleness, sweep_to_check, with_doubts
 from autotune.session.measuring import Measuring
 from autotune.session.request import Request
 from autotune.session.result import Result
@@ -25,7 +24,9 @@ from autotune.store.memory import MemoryLog
 from autotune.store.sweep_record import Sweep
 from autotune.workloads.catalog import built_in_workloads
 
-_QUICK_SIZES, _QUICK_BUDGET, _FULL_BUDGET = 2, 8, 24
+_QUICK_SIZES = 2
+_QUICK_BUDGET = 8
+_FULL_BUDGET = 24
 
 
 def setup_requests(names: Sequence[str], *, quick: bool, machine: str | None) -> list[Request]:
@@ -95,7 +96,7 @@ def check(request: Request, watcher: Watcher) -> Checked:
             checked = Recheck(sweep, measuring).run()
         finally:
             store.seal()
-        return replace(checked, runner=runner.name, warnings=[doubt.text for doubt in doubts_of(measuring)])
+        return with_doubts(checked, measuring)
 
 
 def check_baseline(request: Request, path: Path, watcher: Watcher, *, update: bool) -> Checked:
@@ -107,5 +108,4 @@ def check_baseline(request: Request, path: Path, watcher: Watcher, *, update: bo
         measuring = Measuring([job], runner, MemoryLog(), watcher)
         checked = baseline.check(job, measuring)
         verified = checked.config is not None and measuring.first.reference.verification(checked.config)[0]
-        warnings = [doubt.text for doubt in doubts_of(measuring)]
-        return replace(checked, runner=runner.name, verified=verified, warnings=warnings)
+        return with_doubts(replace(checked, verified=verified), measuring)

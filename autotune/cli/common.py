@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,6 +72,11 @@ JsonOption = Annotated[
 INTERRUPTED = 130
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDTH_WITHOUT_TERMINAL = 160
+_OUTPUT_LINES = 20
+
+
+def option(flag: str, metavar: str, description: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=description)
 
 
 def parse_pairs(pairs: Iterable[str] | None, flag: str) -> dict[str, str]:
@@ -110,6 +116,12 @@ def console(*, stderr: bool = False) -> "Console":
 def say(text: object = "", *, style: str | None = None, stderr: bool = False) -> None:
     """Prints one line, unwrapped so that it can be copied."""
     console(stderr=stderr).print(printable(text), style=style, soft_wrap=True)
+
+
+def print_output_end(subject: str, output: str) -> None:
+    """Prints the last lines of what a failed program printed, on standard error."""
+    say(f"{subject} ends:", stderr=True)
+    say(textwrap.indent("\n".join(output.splitlines()[-_OUTPUT_LINES:]), "    "), stderr=True)
 
 
 def make_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> "Table":

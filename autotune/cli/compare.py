@@ -1,8 +1,7 @@
 """`compare`: times commands against each other, or the working tree against a git revision."""
 
 import re
-import textwrap
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,8 +10,10 @@ from autotune.cli.common import (
     InputOption,
     JsonOption,
     SetOption,
+    option,
     parse_pairs,
     print_json,
+    print_output_end,
     print_table,
     printable,
     say,
@@ -24,11 +25,6 @@ if TYPE_CHECKING:
     from autotune.session.comparing import Compared
 
 _FORMATS = ("text", "md")
-_OUTPUT_LINES = 20
-
-
-def _option(flag: str, metavar: str, what: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=what)
 
 
 def compare(
@@ -37,31 +33,29 @@ def compare(
         typer.Argument(metavar="COMMAND...", help="Shell commands, each in quotes; or spec files."),
     ] = None,
     base: Annotated[
-        str | None, _option("--base", "REVISION", "Compare the working tree with this git revision.")
+        str | None, option("--base", "REVISION", "Compare the working tree with this git revision.")
     ] = None,
-    build: Annotated[str | None, _option("--build", "COMMAND", "Run once for each side, untimed.")] = None,
+    build: Annotated[str | None, option("--build", "COMMAND", "Run once for each side, untimed.")] = None,
     fail_if_slower: Annotated[
         str | None,
-        _option("--fail-if-slower", "5%", "Exit 1 for a slowdown beyond this, and 3 if it cannot tell."),
+        option("--fail-if-slower", "5%", "Exit 1 for a slowdown beyond this, and 3 if it cannot tell."),
     ] = None,
-    prepare: Annotated[str | None, _option("--prepare", "COMMAND", "Run untimed before each repeat.")] = None,
-    stdin: Annotated[str | None, _option("--stdin", "FILE", "Feed this to each repeat.")] = None,
-    ok_exit: Annotated[str | None, _option("--ok-exit", "0,1", "The exit codes that mean success.")] = None,
-    metrics: Annotated[list[str] | None, _option("--metric", "NAME=REGEX", "A number in the output.")] = None,
-    minimize: Annotated[str | None, _option("--minimize", "METRIC", "Less of it is better.")] = None,
-    maximize: Annotated[str | None, _option("--maximize", "METRIC", "More of it is better.")] = None,
-    verify: Annotated[str | None, _option("--verify", "REGEX", "Output that must match the base's.")] = None,
+    prepare: Annotated[str | None, option("--prepare", "COMMAND", "Run untimed before each repeat.")] = None,
+    stdin: Annotated[str | None, option("--stdin", "FILE", "Feed this to each repeat.")] = None,
+    ok_exit: Annotated[str | None, option("--ok-exit", "0,1", "The exit codes that mean success.")] = None,
+    metrics: Annotated[list[str] | None, option("--metric", "NAME=REGEX", "A number in the output.")] = None,
+    minimize: Annotated[str | None, option("--minimize", "METRIC", "Less of it is better.")] = None,
+    maximize: Annotated[str | None, option("--maximize", "METRIC", "More of it is better.")] = None,
+    verify: Annotated[str | None, option("--verify", "REGEX", "Output that must match the base's.")] = None,
     no_verify: Annotated[
-        bool, _option("--no-verify", "", "Do not hold runs to the base's behaviour.")
+        bool, option("--no-verify", "", "Do not hold runs to the base's behaviour.")
     ] = False,
-    timeout: Annotated[str | None, _option("--timeout", "30s", "The longest that one run may take.")] = None,
-    cpus: Annotated[
-        int | None, _option("--cpus", "N", "The cores that each side gets. Default: all.")
-    ] = None,
-    time: Annotated[str | None, _option("--time", "5m", "Stop after this long.")] = None,
+    timeout: Annotated[str | None, option("--timeout", "30s", "The longest that one run may take.")] = None,
+    cpus: Annotated[int | None, option("--cpus", "N", "The cores that each side gets. Default: all.")] = None,
+    time: Annotated[str | None, option("--time", "5m", "Stop after this long.")] = None,
     config: SetOption = None,
     inputs: InputOption = None,
-    form: Annotated[str, _option("--format", "text|md", "Markdown is ready for a pull request.")] = "text",
+    form: Annotated[str, option("--format", "text|md", "Markdown is ready for a pull request.")] = "text",
     json_output: JsonOption = False,
 ) -> None:
     """Time commands against the first, or a change against a git revision.
@@ -134,8 +128,7 @@ def _share(text: str) -> float:
 def _print_failures(compared: "Compared") -> None:
     for rival in compared.rivals:
         if rival.output:
-            say(f"The output of {rival.name} ends:", stderr=True)
-            say(textwrap.indent("\n".join(rival.output.splitlines()[-_OUTPUT_LINES:]), "    "), stderr=True)
+            print_output_end(f"The output of {rival.name}", rival.output)
 
 
 def _print(compared: "Compared") -> None:

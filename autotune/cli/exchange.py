@@ -4,11 +4,11 @@ import shlex
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autotune.cli.common import InputOption, JsonOption, parse_pairs, print_json, say
+from autotune.cli.common import InputOption, JsonOption, option, parse_pairs, print_json, say
 from autotune.cli.table_options import (
     DecimalOption,
     IgnoreOption,
@@ -21,7 +21,7 @@ from autotune.cli.table_options import (
     column_names,
 )
 from autotune.core.errors import InputError
-from autotune.core.values import format_value, parse_value
+from autotune.core.values import format_count, format_value, parse_value
 
 if TYPE_CHECKING:
     from autotune.formats.importing import ImportedFile, ImportReport
@@ -30,17 +30,13 @@ if TYPE_CHECKING:
 _MOST_NAMES_SHOWN = 12
 
 
-def _option(flag: str, metavar: str, description: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=description)
-
-
 def import_command(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files of runs, plain or gzipped.")],
     workload: Annotated[
-        str | None, _option("--workload", "NAME", "Default: the name in, or of, the file.")
+        str | None, option("--workload", "NAME", "Default: the name in, or of, the file.")
     ] = None,
     machine: Annotated[
-        str | None, _option("--machine", "NAME", "Default: the machine that the file names.")
+        str | None, option("--machine", "NAME", "Default: the machine that the file names.")
     ] = None,
     inputs: Annotated[
         list[str] | None,
@@ -48,8 +44,8 @@ def import_command(
             "--input", "-i", metavar="NAME[=VALUE]", help="An input of every run, or a column of inputs."
         ),
     ] = None,
-    minimize: Annotated[str | None, _option("--minimize", "METRIC", "The metric to make least.")] = None,
-    maximize: Annotated[str | None, _option("--maximize", "METRIC", "The metric to make most.")] = None,
+    minimize: Annotated[str | None, option("--minimize", "METRIC", "The metric to make least.")] = None,
+    maximize: Annotated[str | None, option("--maximize", "METRIC", "The metric to make most.")] = None,
     unit: UnitOption = None,
     knobs: KnobsOption = None,
     metrics: MetricsOption = None,
@@ -101,15 +97,11 @@ def import_command(
         _show(report)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _show_file(file: "ImportedFile") -> None:
-    counts = [_count(file.runs, "run")] if file.runs else []
+    counts = [format_count(file.runs, "run")] if file.runs else []
     counts += [f"{file.failed:,} of them failed"] if file.failed else []
     counts += [f"{file.pruned:,} pruned"] if file.pruned else []
-    counts += [f"{_count(file.skipped, 'row')} never ran"] if file.skipped else []
+    counts += [f"{format_count(file.skipped, 'row')} never ran"] if file.skipped else []
     say(f"{file.path} ({file.format}): {', '.join(counts) or 'a search space, with no runs'}", style="bold")
     for label, names in (
         ("workload", file.workloads),
@@ -132,7 +124,7 @@ def _show(report: "ImportReport") -> None:
     known = f"; {report.already_stored:,} were there already" if report.already_stored else ""
     known += f"; deleted {report.removed:,} earlier ones" if report.removed else ""
     goals = ", ".join(dict.fromkeys(map(str, report.objectives.values())))
-    say(f"Added {_count(report.added, 'run')}{known}. Objective: {goals}.")
+    say(f"Added {format_count(report.added, 'run')}{known}. Objective: {goals}.")
     if (job := report.example) is not None:
         inputs = [
             word
@@ -161,7 +153,7 @@ def export_command(
         typer.Argument(metavar="[JOB]", help="A workload's name or spec file. Default: every workload."),
     ] = None,
     inputs: InputOption = None,
-    machine: Annotated[str | None, _option("--machine", "NAME", "Only this machine. Default: all.")] = None,
+    machine: Annotated[str | None, option("--machine", "NAME", "Only this machine. Default: all.")] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -169,7 +161,7 @@ def export_command(
         ),
     ] = None,
     format: Annotated[
-        str | None, _option("--format", "csv|parquet|t4|traces", "Default: by the file's suffix, or csv.")
+        str | None, option("--format", "csv|parquet|t4|traces", "Default: by the file's suffix, or csv.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -193,7 +185,7 @@ def export_command(
     if as_json:
         print_json({"path": str(output), "format": format, "runs": count})
     else:
-        say(f"Wrote {_count(count, 'run')} to {output} ({format}).")
+        say(f"Wrote {format_count(count, 'run')} to {output} ({format}).")
 
 
 def add_commands(app: typer.Typer) -> None:

@@ -8,6 +8,7 @@ import typer
 from autotune.cli.common import JsonOption, print_json, print_table, say
 from autotune.core.errors import InputError
 from autotune.core.values import describe_config, format_count, format_metric
+from autotune.reports.labels import jobs_name
 
 if TYPE_CHECKING:
     from autotune.session.result import Result
@@ -56,12 +57,6 @@ def _date(sweep: "Sweep") -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(sweep.started))
 
 
-def _job(sweep: "Sweep") -> str:
-    if sweep.scope == "input":
-        return str(sweep.job)
-    return f"{sweep.workload} ({format_count(len(sweep.inputs), 'input')}) on {sweep.machine}"
-
-
 def _gain(sweep: "Sweep") -> str:
     verdict = sweep.verdict
     if verdict is None or verdict.frontier or verdict.kind != "better" or verdict.speedup is None:
@@ -82,7 +77,7 @@ def _list(sweeps: list["Sweep"], store: "Store", json_output: bool) -> None:
     for sweep in sweeps[:_SWEEPS_SHOWN]:
         entry = listing_entry(sweep, store)
         verdict = entry["verdict"] if entry["state"] == "finished" else entry["state"]
-        rows.append([sweep.id, _date(sweep), _job(sweep), sweep.objective, verdict, _gain(sweep)])
+        rows.append([sweep.id, _date(sweep), jobs_name(sweep.jobs), sweep.objective, verdict, _gain(sweep)])
     print_table(["id", "date", "job", "objective", "verdict", "gain"], rows)
     if len(sweeps) > _SWEEPS_SHOWN:
         say(f"The last {_SWEEPS_SHOWN} of {len(sweeps):,}; --json lists them all.", style="dim")
@@ -95,7 +90,8 @@ def _delete(sweep: "Sweep", store: "Store", json_output: bool) -> None:
     if json_output:
         print_json({"id": sweep.id, "removed": removed})
     else:
-        say(f"Forgot the sweep {sweep.id} of {_job(sweep)}, and its {format_count(removed, 'run')}.")
+        runs = format_count(removed, "run")
+        say(f"Forgot the sweep {sweep.id} of {jobs_name(sweep.jobs)}, and its {runs}.")
 
 
 def _show(sweep: "Sweep", store: "Store", json_output: bool) -> None:
@@ -106,7 +102,7 @@ def _show(sweep: "Sweep", store: "Store", json_output: bool) -> None:
     if json_output:
         print_json(result.to_json())
         return
-    say(f"{sweep.id}, {_date(sweep)}: {_job(sweep)}: {sweep.objective}", style="bold")
+    say(f"{sweep.id}, {_date(sweep)}: {jobs_name(sweep.jobs)}: {sweep.objective}", style="bold")
     print_result(result)
 
 
@@ -131,7 +127,7 @@ def _facts(result: "Result") -> dict[str, str]:
     verdict = result.answer
     facts = {
         "date": _date(sweep),
-        "job": _job(sweep),
+        "job": jobs_name(sweep.jobs),
         "objective": str(sweep.objective),
         "verdict": verdict.kind,
         "gain": _gain(sweep),

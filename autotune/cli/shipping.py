@@ -46,7 +46,7 @@ def table(
     json_output: JsonOption = False,
 ) -> None:
     """Write a dispatch table, which picks a configuration for any input. Runs nothing."""
-    from autotune.cli.summary import forecasts
+    from autotune.cli.summary import forecast_words
     from autotune.tables.stored import stored_table
     from autotune.tables.table import check_suffix
 
@@ -71,13 +71,15 @@ def table(
         }
         print_json({"workload": made.workload, "file": output, "inputs": made.inputs, "machines": about})
         return
-    for rule, line in zip(made.rules.values(), forecasts(made), strict=True):
-        say(line, style="bold")
+    for machine, rule in made.rules.items():
+        say(f"For {machine}:", style="bold")
         rows = [
             [format_config(entry.config), "; ".join(entry.requires), "fallback" * (place == 0)]
             for place, entry in enumerate(rule.entries)
         ]
         print_table(["configuration", "requires" * any(row[1] for row in rows), ""], rows)
+        if forecast_words(rule):
+            say(forecast_words(rule))
     say(f"Wrote {output}." if output else "Nothing was written; -o FILE writes it as .json, .py or .h.")
 
 

@@ -1,26 +1,24 @@
 """Prints what a session found."""
 
 import shlex
-import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from autotune.cli.common import print_table, say
+from autotune.cli.common import print_output_end, print_table, say
 from autotune.core.evidence import Evidence
 from autotune.core.run import USAGE_METRICS, Run
 from autotune.core.values import (
     Config,
     describe_config,
     format_config,
-    format_count,
     format_metric,
     format_value,
     is_long,
     key_of,
 )
 from autotune.reports.curves import Curves
-from autotune.reports.effect_words import EFFECT_HEADINGS, effect_cells, effects_title
+from autotune.reports.effect_words import EFFECT_HEADINGS, EFFECTS_TITLE, effect_cells, effects_in_a_sentence
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.verdict_words import conclusion, remarks, search_words, verification
 from autotune.space.expressions import OF_DEFAULT
@@ -31,11 +29,10 @@ from autotune.stats.verdict import Verdict
 
 if TYPE_CHECKING:
     from autotune.session.result import Result
-    from autotune.tables.table import Table
+    from autotune.tables.rule import DispatchRule
 
 _OTHER_ROWS = 4
 _INPUT_ROWS = 30
-_OUTPUT_LINES = 20
 _MOST_KNOB_COLUMNS = 8
 _MOST_METRIC_COLUMNS = 4
 _LEAST_SPREAD = 0.005
@@ -102,8 +99,7 @@ def print_failure(result: "Result") -> None:
         stderr=True,
     )
     if baseline.output:
-        say("Its output ends:", stderr=True)
-        say(textwrap.indent("\n".join(baseline.output.splitlines()[-_OUTPUT_LINES:]), "    "), stderr=True)
+        print_output_end("Its output", baseline.output)
 
 
 def print_result(result: "Result") -> None:
@@ -126,8 +122,9 @@ def print_result(result: "Result") -> None:
         say(remark)
     print_effects(verdict)
     say(search_words(verdict))
-    if result.table and any(rule.forecast for rule in result.table.rules.values()):
-        say(*forecasts(result.table))
+    for rule in result.table.rules.values() if result.table else ():
+        if rule.forecast:
+            say(forecast_words(rule))
     print_cautions(verdict)
     if result.table:
         say(f"\n  autotune table {shlex.quote(result.sweep.workload)} -o table.py", style="cyan")
@@ -141,7 +138,11 @@ def print_effects(verdict: Verdict) -> None:
     """Says nothing where the conclusion has said it all: of a job's only knob."""
     if not verdict.effects or len(verdict.points[0].run.config) == 1:
         return
-    say(f"\n{effects_title(verdict)}")
+    sentence = effects_in_a_sentence(verdict)
+    if sentence:
+        say(sentence)
+        return
+    say(f"\n{EFFECTS_TITLE}")
     print_table(list(EFFECT_HEADINGS), map(effect_cells, verdict.effects))
     say()
 
@@ -153,20 +154,16 @@ def print_cautions(verdict: Verdict) -> None:
         say(f"warning: {warning}", style="yellow")
 
 
-def forecasts(table: "Table") -> list[str]:
-    """A line for each machine, on the speed to expect of the table."""
-    lines = []
-    for machine, rule in table.rules.items():
-        line = f"{machine}: {format_count(len(rule.entries), 'configuration')}."
-        if forecast := rule.forecast:
-            line += (
-                f" On unseen inputs, expect {forecast.table:.1%} of the best speed; the best single "
-                f"setting gives {forecast.single_setting:.1%} (from {forecast.inputs} held-out inputs)."
-            )
-        elif len(rule.entries) > 1:
-            line += " Too few inputs were measured to estimate its speed on others."
-        lines.append(line)
-    return lines
+def forecast_words(rule: "DispatchRule") -> str:
+    """Says what speed to expect of one machine's table on inputs that were not measured."""
+    forecast = rule.forecast
+    if forecast is None:
+        has_a_choice = len(rule.entries) > 1
+        return "Too few inputs were measured to estimate its speed on others." if has_a_choice else ""
+    return (
+        f"On unseen inputs, expect {forecast.table:.1%} of the best speed; the best single "
+        f"setting gives {forecast.single_setting:.1%} (from {forecast.inputs} held-out inputs)."
+    )
 
 
 def _print_leaders(verdict: Verdict, best: Point, results: Sequence[Evidence]) -> None:

@@ -219,17 +219,24 @@ def plan(
     """Run the predicted best once, and search on only if it is in doubt."""
     from autotune.session.request import Request
 
-    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed}
-    options |= {
-        "fresh": fresh,
-        "resume": resume,
-        "address": address,
-        "runner": runner,
-        "confirm": not no_confirm,
-    }
-    options |= {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
-    given = parse_pairs(inputs, "--input")
-    _run(Request(target, given, machine, "plan", **options), json_output)
+    request = Request(
+        target,
+        parse_pairs(inputs, "--input"),
+        machine,
+        mode="plan",
+        budget=budget,
+        seconds=_seconds(time),
+        seed=seed,
+        fresh=fresh,
+        resume=resume,
+        address=address,
+        runner=runner,
+        confirm=not no_confirm,
+        minimize=minimize,
+        maximize=maximize,
+        limits=tuple(limits or ()),
+    )
+    _run(request, json_output)
 
 
 def tune(
@@ -253,20 +260,25 @@ def tune(
     """Improve a configuration one change at a time."""
     from autotune.session.request import Request
 
-    options: dict[str, Any] = {"budget": budget, "seconds": _seconds(time), "seed": seed}
-    options |= {
-        "fresh": fresh,
-        "resume": resume,
-        "address": address,
-        "runner": runner,
-        "confirm": not no_confirm,
-    }
-    options |= {"minimize": minimize, "maximize": maximize, "limits": tuple(limits or ())}
-    given, config = parse_pairs(inputs, "--input"), parse_pairs(start, "--set")
-    _run(
-        Request(target, given, machine, "tune", config, **options),
-        json_output,
+    request = Request(
+        target,
+        parse_pairs(inputs, "--input"),
+        machine,
+        mode="tune",
+        start=parse_pairs(start, "--set"),
+        budget=budget,
+        seconds=_seconds(time),
+        seed=seed,
+        fresh=fresh,
+        resume=resume,
+        address=address,
+        runner=runner,
+        confirm=not no_confirm,
+        minimize=minimize,
+        maximize=maximize,
+        limits=tuple(limits or ()),
     )
+    _run(request, json_output)
 
 
 def _seconds(time: str | None) -> float | None:

@@ -50,7 +50,7 @@ def format_value(value: Any) -> str:
 
 
 def format_count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def format_config(config: Mapping[str, Any]) -> str:

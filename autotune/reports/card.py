@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from autotune.core.values import Config, format_config
 from autotune.reports import markup
-from autotune.reports.effect_words import EFFECT_HEADINGS, effect_cells, effects_title
+from autotune.reports.effect_words import EFFECT_HEADINGS, EFFECTS_TITLE, effect_cells, effects_in_a_sentence
 from autotune.reports.frontier_words import against_baseline
 from autotune.reports.labels import figure, figures, metric_name
 from autotune.reports.verdict_words import conclusion, evidence, remarks, search_words, verification
@@ -70,8 +70,11 @@ def _rows_table(verdict: Verdict) -> Markup:
 def effects_table(verdict: Verdict) -> Markup:
     if not verdict.effects:
         return Markup("")
+    sentence = effects_in_a_sentence(verdict)
+    if sentence:
+        return markup.hint(sentence)
     rows = map(effect_cells, verdict.effects)
-    return markup.join(markup.hint(effects_title(verdict)), markup.table(EFFECT_HEADINGS, rows))
+    return markup.join(markup.hint(EFFECTS_TITLE), markup.table(EFFECT_HEADINGS, rows))
 
 
 def verdict_parts(verdict: Verdict) -> Markup:

@@ -61,6 +61,9 @@ def conclusion(compared: Compared, rival: Rival) -> str:
     if rival.kind == "better":
         size = f"{speedup.estimate:.2f}x {better}"
         interval = f"{speedup.low:.2f} to {speedup.high:.2f}"
+    elif speedup.estimate <= 1 / 2:
+        size = f"{1 / speedup.estimate:.2f}x {worse}"
+        interval = f"{1 / speedup.high:.2f} to {1 / speedup.low:.2f}"
     else:
         size = f"{_percent(1 / speedup.estimate - 1)} {worse}"
         interval = f"{_percent(1 / speedup.high - 1)} to {_percent(1 / speedup.low - 1)}"

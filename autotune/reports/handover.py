@@ -13,7 +13,7 @@ from autotune.core.values import Config, describe_config, format_config, format_
 from autotune.jobs.jobs import OpenJob
 from autotune.measure.machine import this_machine
 from autotune.reports import markdown
-from autotune.reports.effect_words import EFFECT_HEADINGS, effect_cells, effects_title
+from autotune.reports.effect_words import EFFECT_HEADINGS, EFFECTS_TITLE, effect_cells, effects_in_a_sentence
 from autotune.reports.labels import metric_name
 from autotune.reports.verdict_words import conclusion, evidence, remarks, search_words, verification
 from autotune.stats.points import Point
@@ -35,11 +35,11 @@ def machine_words(machine: Machine) -> str:
 def as_markdown(job: OpenJob, verdict: Verdict) -> str:
     """The winner, its evidence, its effects and the machine."""
     inputs = f" with {markdown.code(format_config(job.job.inputs))}" if job.job.inputs else ""
-    effects = ""
-    if verdict.effects:
+    effects = markdown.text(effects_in_a_sentence(verdict))
+    if verdict.effects and not effects:
         cells = map(effect_cells, verdict.effects)
         rows = ([*map(markdown.code_cell, row[:3]), *map(markdown.text, row[3:])] for row in cells)
-        effects = markdown.document(effects_title(verdict), markdown.table(EFFECT_HEADINGS, rows))
+        effects = markdown.document(EFFECTS_TITLE, markdown.table(EFFECT_HEADINGS, rows))
     commands = [job.launch_line(point.run.config) for point in verdict.points]
     language = "python" if job.workload and job.workload.kind == "function" else "sh"
     notes = [*remarks(verdict), verification(verdict), search_words(verdict)]

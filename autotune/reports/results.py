@@ -19,6 +19,7 @@ from autotune.reports import markup, plots
 from autotune.reports.card import verdict_parts
 from autotune.reports.commands import with_commands
 from autotune.reports.labels import figures, metric_name
+from autotune.stats.capacity import at_its_level
 from autotune.stats.objective import Objective
 from autotune.stats.points import Point
 from autotune.stats.verdict import Verdict
@@ -34,7 +35,7 @@ class Results:
         self.job = job
         self.objective = job.objective
         self._observations = job.observations()
-        self.runs = by_config(self._observations)
+        self.runs = list(map(at_its_level, by_config(self._observations)))
         # Why there is no answer, if the runs are stale.
         self._staleness = ""
         self.ranked = job.objective.ranked(self.runs)
@@ -54,7 +55,6 @@ class Results:
     @cached_property
     def knobs(self) -> list[str]:
         """The knobs, those that were varied and matter most first."""
-
         effects = {each.knob: each.speedup.estimate for each in self.verdict.effects if each.speedup}
 
         def weight(knob: str) -> tuple[bool, float]:

@@ -163,9 +163,9 @@ def _measured_words(verdict: Verdict) -> str:
     counts = [f"{search.reused_count:,} reused"] if search.reused_count else []
     counts += [f"{count:,} {status}" for status, count in search.tally.items() if status != Status.OK]
     total = sum(search.tally.values())
-    tried = f"{total:,} configuration{'s' * (total != 1)}"
+    tried = format_count(total, "configuration")
     if verdict.scope != "input":
-        tried = f"{total:,} pair{'s' * (total != 1)} of input and configuration"
+        tried = f"{format_count(total, 'pair')} of input and configuration"
     if counts:
         tried += f" ({', '.join(counts)})"
     if search.imported:

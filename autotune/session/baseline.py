@@ -14,7 +14,7 @@ from autotune.files.output import FileKind, output_file
 from autotune.files.text import read_text
 from autotune.jobs.answers import as_last_swept, best_run
 from autotune.jobs.jobs import RunnableJob
-from autotune.session.check import Checked, sweep_to_check
+from autotune.session.check import Checked, sweep_to_check, with_doubts
 from autotune.session.gate import Gate, failure
 from autotune.session.job_state import BRIEF
 from autotune.session.measuring import Measuring
@@ -30,7 +30,8 @@ class BaselineFile:
     """One entry for each job. A workload is known by the name in its spec, the same in every checkout."""
 
     def __init__(self, path: Path, *, update: bool) -> None:
-        self.path, self.update = path, update
+        self.path = path
+        self.update = update
         self._entries: list[dict[str, Any]] = []
         if path.exists():
             with naming(path):
@@ -86,7 +87,7 @@ class BaselineFile:
         if not measuring.establish_reference(state, BRIEF):
             return failure(next(result for result in state.observations if not result.ok), measuring)
         gate = Gate(measuring, config)
-        checked = gate.measure_baseline()
+        checked = with_doubts(gate.measure_baseline(), measuring)
         if checked.status != "ok":
             return checked
         values, *others = ([float(f"{value:.6g}") for value in own] for own in gate.values().values())

@@ -115,11 +115,13 @@ class Beginnings:
         return runs if any(run.ok for run in runs) else []
 
 
+def differing_names(one: dict[str, str], other: dict[str, str]) -> list[str]:
+    return sorted({name for name, _ in one.items() ^ other.items()})
+
+
 def changed_parts(sweep: Sweep, parts: dict[str, str]) -> list[str]:
-    """The names of the fingerprint's parts that differ from the sweep's."""
-    return [
-        name for name in {**sweep.parts, **parts} if sweep.parts and sweep.parts.get(name) != parts.get(name)
-    ]
+    """The names of the fingerprint's parts that differ from the sweep's. Empty if either is not known."""
+    return differing_names(sweep.parts, parts) if sweep.parts and parts else []
 
 
 def _question(sweep: Sweep) -> str:

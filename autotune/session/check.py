@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from autotune.core.case import Case
+from autotune.core.doubts import Consequence
 from autotune.core.run import Run
 from autotune.core.values import Config, format_config, format_count, key_of
 from autotune.jobs.jobs import RunnableJob
 from autotune.jobs.staleness import changes_for_a_look_up
 from autotune.session.beginning import changed_parts
-from autotune.session.doubts import other_load
+from autotune.session.doubts import doubts_of, other_load
 from autotune.session.job_state import BRIEF
 from autotune.session.measuring import Measuring
 from autotune.session.retiming import Retiming
@@ -49,6 +50,16 @@ class Checked:
 
     def to_json(self) -> dict[str, Any]:
         return {"ok": self.status == "ok", **asdict(self)}
+
+
+def with_doubts(checked: Checked, measuring: Measuring) -> Checked:
+    """Adds the doubts of its runs. One that would leave a sweep undecided keeps a check from passing."""
+    doubts = doubts_of(measuring)
+    spoiling = [doubt for doubt in doubts if doubt.consequence == Consequence.UNDECIDED]
+    if spoiling and checked.status == "ok":
+        checked = Checked("undecided", spoiling[0].text, checked.config)
+    warnings = [doubt.text for doubt in doubts if doubt.text != checked.reason]
+    return replace(checked, runner=measuring.runner.name, warnings=warnings)
 
 
 def sweep_to_check(job: RunnableJob, *, any_inputs: bool) -> Sweep | None:

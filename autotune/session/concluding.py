@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from autotune.core.case import Case
-from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.errors import AutotuneError
 from autotune.core.run import Run
 from autotune.session.confirm import Confirmation
 from autotune.session.doubts import doubts_of
-from autotune.session.judging import Judge
+from autotune.session.judging import VerdictMaker
 from autotune.session.measuring import Measuring
 from autotune.session.ramps import ramp_doubts
 from autotune.session.searching import OUT_OF_TIME
@@ -32,16 +31,14 @@ class Conclusion:
         self._job = measuring.jobs[0]
 
     def verdict(self, confirmation: Confirmation | None, stop_reason: str) -> Verdict:
-        verdict = Judge(confirmation).verdict() if confirmation else None
+        verdict = None
+        if confirmation:
+            verdict = VerdictMaker(confirmation, search_lacked_time=stop_reason == OUT_OF_TIME).verdict()
         if verdict is None:
             verdict = self._best_so_far(confirmation)
         if verdict.provisional and confirmation and not confirmation.was_cut_short:
             # It ran to its end, and nothing was left standing.
             verdict = replace(verdict, kind="no_valid_config", points=(), provisional=False, rejected=())
-
-        if verdict.kind == "no_difference" and stop_reason == OUT_OF_TIME and self._measuring.has_no_rival:
-            text = "The time ran out before any other configuration had a result. More --time would help."
-            verdict = replace(verdict, kind="undecided", doubts=[Doubt(DoubtKind.NO_RIVAL_MEASURED, text)])
 
         default = self._job.space.default
         verified, verification = self._measuring.verification(self._cases_of(verdict))
@@ -146,6 +143,7 @@ class Conclusion:
         runs = [run for result in measuring.results for run in result.observations]
         try:
             return table_from_runs(measuring.jobs, self._panel.weights, runs, settled).as_text(".json")
-        except AutotuneError:
-            # Every configuration that worked somewhere gave a wrong result elsewhere.
+        except AutotuneError as error:
+            # As when every configuration that worked on one input gave a wrong result on another.
+            measuring.watcher.note(f"there is no table: {error}")
             return None

@@ -126,7 +126,7 @@ class Confirmation:
         for _ in range(_MOST_ATTEMPTS):
             for race in self.races:
                 self._plan(self.challengers())
-                race.run()
+                race.run(self._plan_again)
             if self.scope == "table" and self._drop_barren_inputs():
                 continue
             self._trim_leader()
@@ -215,6 +215,11 @@ class Confirmation:
                 rounds = _SPARE * self._fewest_rounds(challengers) if number == 0 else 1
                 reserved += rounds * sum(map(self._retiming.seconds_of, cases))
         self._retiming.plan(reserved, is_frontier=len(challengers) > 1)
+
+    def _plan_again(self) -> None:
+        """Under a time limit, the rounds of a new leader may need more than was reserved for the old one."""
+        if math.isfinite(self.measuring.limit.seconds):
+            self._plan(self.challengers())
 
     def _rule_out_gains(self) -> bool:
         """False if nothing had to run for that."""

@@ -190,10 +190,11 @@ class JobState:
         known = (self.observations.of(config), self.observations.of(self.default), self._best)
         for evidence in known:
             if evidence and evidence.worked:
-                costs = (
+                costs = [
                     run.telemetry.get("cost_seconds", 0.0) - sum(run.samples[1:]) for run in evidence.worked
-                )
-                return max(BRIEF, statistics.median_low(costs))
+                ]
+                # Two have no middle one, and the first is the likelier outlier: it may have built the job.
+                return max(BRIEF, costs[1] if len(costs) == 2 else statistics.median_low(costs))
         return BRIEF
 
     def open_questions(self) -> list[Evidence]:

@@ -27,9 +27,12 @@ _TIME_ADVICE = "Run the command again to go on."
 _LARGEST_GAIN_STATED = math.log(100)
 
 
-class Judge:
-    def __init__(self, confirmation: Confirmation) -> None:
+class VerdictMaker:
+    """Reads the races and the rounds of a confirmation that has ended."""
+
+    def __init__(self, confirmation: Confirmation, *, search_lacked_time: bool) -> None:
         self._confirmation = confirmation
+        self._search_lacked_time = search_lacked_time
         self._rounds = confirmation.rounds
         self._measuring = confirmation.measuring
         self._objective = confirmation.measuring.objective
@@ -191,6 +194,9 @@ class Judge:
         return min(rivals, key=lambda each: self._standings[0].losses(self._entrant(each)))
 
     def _doubts(self, kept: Sequence[Candidate], *, is_better: bool) -> list[Doubt]:
+        if self._search_lacked_time and self._measuring.has_no_rival:
+            text = "The time ran out before any other configuration had a result. More --time would help."
+            return [Doubt(DoubtKind.NO_RIVAL_MEASURED, text)]
         if self._is_table:
             gain, rival = (0.0, None) if is_better else (self._hidden_by_table(), None)
         else:

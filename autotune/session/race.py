@@ -6,7 +6,7 @@ point of the front that it would have to pass.
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 
 from autotune.core.case import Case
 from autotune.core.evidence import Evidence, summarise
@@ -74,10 +74,16 @@ class Race:
         others = [state for state in self._measuring.visited if state not in self._states]
         return {key for state in others for key in state.wrong}
 
-    def run(self) -> None:
+    def run(self, on_new_leader: Callable[[], None]) -> None:
+        """Races until no doubt is worth a run. It calls `on_new_leader` whenever the lead changes hands."""
         self._times_run += 1
+        leaders = None
         while True:
             standings = self.standings()
+            earlier_leaders = leaders
+            leaders = [point.config for point in standings.front[:1]]
+            if earlier_leaders not in (None, leaders):
+                on_new_leader()
             in_doubt = (case for case in self.in_doubt(standings) if case not in self.left_out)
             doubted = next((case for case in in_doubt if self._looks[case] < _MOST_LOOKS), None)
             case = doubted or self._least_sure(standings)

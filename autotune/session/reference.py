@@ -28,12 +28,15 @@ _BEHAVIOUR_KIND = "behaviours"
 _MOST_STORED_LINES = 50
 _CLOCKED_METRICS = {"seconds", "cpu_seconds", "joules"}
 # Two wrong results are outvoted. Nothing else can run without a reference, so crashes get a second round.
-_MOST_RESULTS, _MOST_CRASHES = 4, 4
+_MOST_RESULTS = 4
+_MOST_CRASHES = 4
 
 
 class Reference:
     def __init__(self, job: RunnableJob, log: RunLog, earlier: Sequence[Run]) -> None:
-        self._job, self._log, spec = job, log, job.workload.spec
+        self._job = job
+        self._log = log
+        spec = job.workload.spec
         self._name = f"{job.version}-{key_of(job.space.default)}"
         # Whether the spec's own function gives it.
         self.is_computed = bool(spec.verify and spec.verify.reference)
@@ -80,7 +83,8 @@ class Reference:
                     yield Doubt(DoubtKind.UNIT_OF_LIMIT_UNKNOWN, text)
 
     def keep(self, result: Any) -> None:
-        self.needed, self.expected = False, result
+        self.needed = False
+        self.expected = result
         self._log.save_document(_KIND, self._name, result or {})
 
     def verification(self, config: Config) -> tuple[bool, str]:

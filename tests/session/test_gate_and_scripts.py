@@ -1,3 +1,4 @@
+import json
 import random
 import subprocess
 import sys
@@ -84,6 +85,18 @@ def test_a_gate_that_cannot_tell_does_not_pass(spec, tmp_path):
     assert "would catch a slowdown of over 10%" in written
     (tmp_path / "job.sh").write_text("echo >> n; echo t=$(( $(wc -l < n) % 2 ? 70 : 145 )) sum=7")
     assert "could hide a slowdown" in autotune("check", spec, "--baseline", file, status=3).stdout
+
+
+def test_a_gate_does_not_pass_code_that_leaves_its_work_in_the_background(tmp_path):
+    spec = tmp_path / "job.toml"
+    spec.write_text("run = 'sh job.sh {x}'\nrepeats = 1\nknobs.x = [1]")
+    file = tmp_path / "baseline.json"
+    entry = {"workload": "job", "inputs": {}, "machine": open_job(spec).job.machine, "config": {"x": 1}}
+    entry |= {"objective": {"metric": "seconds", "maximize": False, "limits": []}, "values": [5.0] * 16}
+    file.write_text(json.dumps({"format": "autotune-baseline-1", "jobs": [entry]}))
+    (tmp_path / "job.sh").write_text("sleep 30 > /dev/null 2>&1 &")
+    checked = check_baseline(Request(spec), file, Watcher(), update=False)
+    assert checked.status == "undecided" and "left processes behind" in checked.reason
 
 
 def test_a_gate_fails_code_that_has_begun_to_crash():
