@@ -24,6 +24,13 @@ from autotune.store.tagged import exported_value, tagged
 _FORMAT = "autotune-baseline-1"
 _BASELINE_FILE = FileKind("a baseline", lambda path: _FORMAT in read_text(path))
 _FIELDS = {"workload": str, "inputs": dict, "machine": str, "objective": dict, "config": dict, "values": list}
+_BEHAVIOUR_FIELDS = {
+    "seconds": int | float,
+    "failed_steps": dict,
+    "left_running": bool,
+    "lines": list,
+    "sizes": dict,
+}
 
 
 class BaselineFile:
@@ -75,9 +82,7 @@ class BaselineFile:
             raise InputError(
                 f"the spec no longer allows {format_config(entry['config'])}; sweep again, then use --update"
             )
-        reference = measuring.first.reference
-        reference.needed = False
-        reference.expected = entry.get("result")
+        measuring.first.reference.hold_to(entry)
         baseline = {goal.metric: values for goal, values in _goals(entry)}
         return Gate(measuring, entry["config"]).check(baseline, entry.get("crashes", 0))
 
@@ -100,7 +105,7 @@ class BaselineFile:
             entry["other_values"] = others
         if gate.crashes:
             entry["crashes"] = gate.crashes
-        entry["result"] = state.reference.expected
+        entry |= state.reference.as_baseline(config)
         self._save(job, entry)
         return replace(checked, reason=f"wrote {self.path}: {checked.reason}")
 
@@ -130,11 +135,17 @@ def _read(path: Path) -> list[dict[str, Any]]:
         for entry in data["jobs"]:
             typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
             typed = typed and isinstance(entry.get("crashes", 0), int)
+            typed = typed and ("behaviour" not in entry or _has_fields(entry["behaviour"], _BEHAVIOUR_FIELDS))
             if not typed or any(len(v) < 2 or not all(map(math.isfinite, v)) for _, v in _goals(entry)):
                 raise TypeError
     except (KeyError, TypeError, ValueError):
         raise InputError("it is damaged; restore it, or delete it and use --update") from None
     return list(data["jobs"])
+
+
+def _has_fields(data: Any, fields: dict[str, Any]) -> bool:
+    is_complete = isinstance(data, dict) and data.keys() == fields.keys()
+    return is_complete and all(isinstance(data[name], kind) for name, kind in fields.items())
 
 
 def _goals(entry: dict[str, Any]) -> list[tuple[Objective, list[float]]]:

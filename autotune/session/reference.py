@@ -4,7 +4,7 @@ Two runs of the default must agree on the result, since one could be wrong.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import combinations
 from pathlib import Path
@@ -26,6 +26,8 @@ from autotune.workloads.trials import Place, make_trial
 _KIND = "references"
 _BEHAVIOUR_KIND = "behaviours"
 _MOST_STORED_LINES = 50
+# A baseline file goes into git, so it keeps only the end of the output, where a result usually stands.
+_LINES_IN_A_BASELINE = 5
 _CLOCKED_METRICS = {"seconds", "cpu_seconds", "joules"}
 # Two wrong results are outvoted. Nothing else can run without a reference, so crashes get a second round.
 _MOST_RESULTS = 4
@@ -86,6 +88,29 @@ class Reference:
         self.needed = False
         self.expected = result
         self._log.save_document(_KIND, self._name, result or {})
+
+    def as_baseline(self, config: Config) -> dict[str, Any]:
+        """What a baseline file keeps, so that later versions of the job can be held to today's."""
+        kept: dict[str, Any] = {"result": self.expected}
+        usual = self._judge.usual_behaviour(config)
+        if usual:
+            kept["behaviour"] = masked(
+                {
+                    "seconds": float(f"{usual.seconds:.3g}"),
+                    "failed_steps": usual.failed_steps,
+                    "left_running": usual.left_running,
+                    "lines": list(usual.lines[-_LINES_IN_A_BASELINE:]),
+                    "sizes": usual.sizes,
+                }
+            )
+        return kept
+
+    def hold_to(self, kept: Mapping[str, Any]) -> None:
+        """Holds every run to what `as_baseline` gave, in place of the default's runs."""
+        self.needed = False
+        self.expected = kept.get("result")
+        if kept.get("behaviour"):
+            self._judge.baseline = Behaviour(**kept["behaviour"])
 
     def verification(self, config: Config) -> tuple[bool, str]:
         """Whether this configuration's output was verified, and one sentence on that for the user."""

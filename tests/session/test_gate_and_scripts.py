@@ -87,7 +87,28 @@ def test_a_gate_that_cannot_tell_does_not_pass(spec, tmp_path):
     assert "could hide a slowdown" in autotune("check", spec, "--baseline", file, status=3).stdout
 
 
-def test_a_gate_does_not_pass_code_that_leaves_its_work_in_the_background(tmp_path):
+def test_a_gate_without_verify_fails_code_that_no_longer_does_the_job(tmp_path):
+    spec = tmp_path / "job.toml"
+    spec.write_text(
+        """run = "sh job.sh {x} | cat"\nshell = true\nrepeats = 1\nknobs.x = [1]\n"""
+        """metrics.t.regex = 't=(\\S+)'\nobjective.minimize = "t"\n"""
+    )
+    file = tmp_path / "baseline.json"
+
+    def checked(code, update=False):
+        (tmp_path / "job.sh").write_text(code)
+        return check_baseline(Request(spec), file, Watcher(), update=update)
+
+    (tmp_path / "job.sh").write_text("echo t=100; echo loss 0.5")
+    tell(spec, suggest(open_job(spec), 1, 60)[0]["id"], [100.0], {})
+    assert checked("echo t=100; echo loss 0.5", update=True).status == "ok"
+    assert checked("echo t=100; echo loss 0.4").status == "ok"
+    assert "failed with exit status 3" in checked("echo t=100; echo loss 0.5; exit 3").reason
+    assert "where the baseline prints 'loss 0.5'" in checked("echo t=100; echo loss nan").reason
+    assert checked("echo t=100; echo loss 0.5; sleep 30 > /dev/null 2>&1 &").status == "wrong"
+
+
+def test_work_in_the_background_does_not_pass_a_baseline_that_has_only_times(tmp_path):
     spec = tmp_path / "job.toml"
     spec.write_text("run = 'sh job.sh {x}'\nrepeats = 1\nknobs.x = [1]")
     file = tmp_path / "baseline.json"

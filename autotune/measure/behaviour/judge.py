@@ -9,7 +9,7 @@ from autotune.core.run import Status
 from autotune.core.trial import Outcome
 from autotune.core.values import Config, describe_config, format_value, key_of
 from autotune.measure.behaviour import leftovers
-from autotune.measure.behaviour.likeness import lost_number, missing_work, prints_like
+from autotune.measure.behaviour.likeness import always_written, lost_number, missing_work, prints_like
 from autotune.measure.behaviour.steady import compare_output
 from autotune.measure.failures import SHELL_SIGNAL_BASE
 
@@ -36,6 +36,8 @@ class Judge:
         self._wrong: dict[str, str] = {}
         # Stand in for the default's runs until it has run, as in a sweep that goes on.
         self.earlier: Sequence[Behaviour] = ()
+        # How an earlier version of the job behaved, by a baseline file. Every run is then held to that.
+        self.baseline: Behaviour | None = None
         # The first run of the default in an earlier sweep, if that left its work done.
         self.spoiler: Behaviour | None = None
         # The runs that did work of which the default shows nothing; None once another was like the default.
@@ -53,10 +55,7 @@ class Judge:
         is_default = key_of(config) == key_of(self._default)
         if doubt := self._leftovers(config, runs):
             return replace(outcome, doubts=(*outcome.doubts, doubt))
-        problems = [
-            _crash(run) or (None if is_default else self._unlike_default(config, run, by_output=by_output))
-            for run in runs
-        ]
+        problems = [_crash(run) or self._unlike_reference(config, run, by_output=by_output) for run in runs]
         # One odd repeat may be chance, as a stall or a helper that is slow to end; a failed step never is.
         failed = [problem for problem, run in zip(problems, runs, strict=True) if run.failed_steps]
         problem = problems[-1] if all(problems) else next(filter(None, failed), None)
@@ -79,6 +78,19 @@ class Judge:
             return False, "Output was not verified: there is no run of the default to compare it with."
         return compare_output(runs, defaults)
 
+    def usual_behaviour(self, config: Config) -> Behaviour | None:
+        """One behaviour that allows whatever any of the configuration's latest runs did."""
+        runs = self._runs.get(key_of(config))
+        if not runs:
+            return None
+        return Behaviour(
+            min(run.seconds for run in runs),
+            {step: status for run in runs for step, status in run.failed_steps.items()},
+            left_running=any(run.left_running for run in runs),
+            lines=runs[-1].lines,
+            sizes=always_written(runs),
+        )
+
     def _keep(self, config: Config, runs: Sequence[Behaviour]) -> None:
         kept = self._runs.setdefault(key_of(config), [])
         kept += runs
@@ -95,19 +107,24 @@ class Judge:
             self.spoiler = self.spoiler if doubt else None
         return doubt or leftovers.nothing_to_do(runs[-1])
 
-    def _unlike_default(self, config: Config, run: Behaviour, *, by_output: bool) -> str | None:
-        if not self.defaults:
+    def _unlike_reference(self, config: Config, run: Behaviour, *, by_output: bool) -> str | None:
+        if self.baseline:
+            references: Sequence[Behaviour] = [self.baseline]
+            whose = "the baseline"
+        elif self.defaults and key_of(config) != key_of(self._default):
+            references = self.defaults
+            whose = "the default"
+        else:
             return None
         for step, status in run.failed_steps.items():
-            if not any(step in default.failed_steps for default in self.defaults):
-                return f"`{step}` failed with exit status {status}, which it does not with the default"
-        if run.left_running and not any(default.left_running for default in self.defaults):
-            return "it left processes running, whose work is not timed; the default leaves none"
+            if not any(step in each.failed_steps for each in references):
+                return f"`{step}` failed with exit status {status}, which it does not with {whose}"
+        if run.left_running and not any(each.left_running for each in references):
+            return f"it left processes running, whose work is not timed; {whose} leaves none"
         if not by_output:
             return None
         knob_values = [format_value(value) for value in config.values()]
-        lost = lost_number(run, self.defaults, knob_values)
-        return lost or missing_work(run, self.defaults, "the default")
+        return lost_number(run, references, knob_values, whose) or missing_work(run, references, whose)
 
     def _about_default(self) -> list[Doubt]:
         """Doubts about what the default does, which every other run is then allowed to do."""

@@ -70,7 +70,7 @@ def prints_like(run: Behaviour, reference: Behaviour) -> bool:
     return bool(values) and values <= set(re.findall(r"\d+(?:\.\d+)?", " ".join(run.lines)))
 
 
-def _always_written(references: Sequence[Behaviour]) -> dict[str, int]:
+def always_written(references: Sequence[Behaviour]) -> dict[str, int]:
     """The least size of each file that all of them wrote."""
     names = set.intersection(*(set(reference.sizes) for reference in references))
     return {name: min(reference.sizes[name] for reference in references) for name in sorted(names)}
@@ -88,7 +88,7 @@ def missing_work(run: Behaviour, references: Sequence[Behaviour], whose: str) ->
     """How the run shows that it left without doing the job; None if it does not. `whose` made the others."""
     usual_seconds = min(reference.seconds for reference in references)
     reference = references[-1]
-    written = _always_written(references)
+    written = always_written(references)
     has_result = bool(written or reference.lines)
     shows_help = _looks_like_help(run) and not _looks_like_help(reference)
     factor = _SOONER_WITH_HELP if shows_help and has_result else _FAR_SOONER
@@ -115,8 +115,10 @@ def missing_work(run: Behaviour, references: Sequence[Behaviour], whose: str) ->
     return f"{ended}, and {printed}" if shows_help else None
 
 
-def lost_number(run: Behaviour, references: Sequence[Behaviour], knob_values: Collection[str]) -> str | None:
-    """How the run ends on NaN or infinity where the default prints a number; None if it does not."""
+def lost_number(
+    run: Behaviour, references: Sequence[Behaviour], knob_values: Collection[str], whose: str
+) -> str | None:
+    """How the run ends on NaN or infinity where the references print a number; None if it does not."""
     if not any(map(_NOT_FINITE.search, run.lines)):
         return None
     own = _last_of_each_wording(run.lines)
@@ -126,9 +128,7 @@ def lost_number(run: Behaviour, references: Sequence[Behaviour], knob_values: Co
         if not words or ("nan" not in words and _RATE.search(line)):
             continue
         if all(key in lines and not _NOT_FINITE.search(lines[key]) for lines in usual):
-            return (
-                f"it printed {shorten(line, 60)!r}, where the default prints {shorten(usual[-1][key], 60)!r}"
-            )
+            return f"it printed {shorten(line, 60)!r}, where {whose} prints {shorten(usual[-1][key], 60)!r}"
     return None
 
 
