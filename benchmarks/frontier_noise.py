@@ -6,7 +6,7 @@ import statistics
 from autotune.core.case import Case
 from autotune.runners.watcher import Watcher
 from autotune.session.confirm import Confirmation
-from autotune.session.judging import Judge
+from autotune.session.judging import VerdictMaker
 from autotune.session.measuring import Measuring
 from autotune.stats.panel import Panel
 from autotune.store.memory import MemoryLog
@@ -37,7 +37,7 @@ def frontiers(noise: Noise, count: int, seed: int = 0) -> list[float]:
         searched = len(runner.orders)
         confirmation = Confirmation(measuring, Panel.of_one({}), "input")
         confirmation.run()
-        verdict = Judge(confirmation).verdict()
+        verdict = VerdictMaker(confirmation, search_lacked_time=False).verdict()
         assert verdict is not None
         found = {point.run.config["x"] for point in verdict.points}
         silent = bool(_TRUE - found) and not verdict.doubts

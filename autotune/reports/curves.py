@@ -107,7 +107,7 @@ class Curves:
         # Imported here, since the terminal needs no plotly.
         from autotune.reports.drawing import ACCENT, GREEN, GREY, RED, label, metric_axis, new_plot, points
 
-        remark = f"Each point is a level of {self.knob}. The ring marks the level that was chosen."
+        remark = f"The ring marks the chosen level of {self.knob}."
         made = new_plot("Latency against throughput", remark=remark, height=420)
         ring = {"symbol": "circle-open", "size": 18, "color": GREEN, "line": {"width": 3}}
         for line, colour in zip(self.lines, (ACCENT, GREY), strict=False):

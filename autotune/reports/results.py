@@ -138,7 +138,7 @@ def _runs_table(runs: Sequence[Evidence], objective: Objective, chosen: Sequence
     knobs = list(dict.fromkeys(knob for run in shown for knob in run.config))
     recorded = dict.fromkeys([*objective.metrics, *(name for run in shown for name in run.metrics)])
     wanted = [name for name in recorded if name in objective.names]
-    wanted += [name for name in recorded if name not in (*wanted, *USAGE_METRICS)]
+    wanted += [name for name in recorded if name not in (*wanted, *knobs, *USAGE_METRICS)]
     first, *others = metrics = wanted[: max(_MOST_METRIC_COLUMNS, len(objective.names))]
     texts = {m: figures(m, (run.metrics[m] for run in shown if m in run.metrics)) for m in metrics}
 
