@@ -80,16 +80,10 @@ class Store:
         """Deletes the unwanted runs of these jobs, unless their writer is still at work. Returns how many."""
         keys = {job.key for job in jobs}
         removed = 0
-        for workload in {job.workload for job in jobs}:
-            folder = self._folder(workload)
-            if not folder.path.exists():
-                continue
-            folder.tidy()
-            count = folder.remove(keys, unwanted)
-            # Readers keep a workload's runs in memory until its record is written again.
-            if count and (record := self.workload(workload)):
-                self.save_workload(record)
-            removed += count
+        for folder in map(self._folder, {job.workload for job in jobs}):
+            if folder.path.exists():
+                folder.tidy()
+                removed += folder.remove(keys, unwanted)
         return removed
 
     def seal(self) -> None:

@@ -58,8 +58,8 @@ def test_a_second_metric_has_the_direction_of_its_name(metric, frontier):
 
 def test_runs_that_were_removed_do_not_live_on_in_memory():
     store = Store()
-    job = Job("w", {}, "m")
+    job = Job("w", {"n": 10}, "m")
     for best in (1, 2):
         store.remove([job], lambda run: True)
         store.add_all(Run(job, {"x": x}, metrics={"seconds": 1 if x == best else 9}) for x in (1, 2))
-        assert open_job("w", machine="m").tuner().best() == {"x": best}
+        assert open_job("w", {"n": 11}, "m").tuner().predict().config == {"x": best}
