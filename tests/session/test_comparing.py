@@ -9,6 +9,7 @@ from commandline import autotune, autotune_json
 
 from autotune.bundled.benchmarks.comparing import drifting, simulated
 from autotune.bundled.benchmarks.noise import NOISES
+from autotune.reports.comparison_words import conclusion
 
 # The cost is printed, so that a busy machine changes no verdict.
 COST = ["--metric", r"cost=cost (\d+)", "--minimize", "cost", "--cpus", "1"]
@@ -32,6 +33,12 @@ def test_a_drifting_load_is_no_difference():
     rng = random.Random(0)
     [rival] = simulated(drifting(rng), rng, 0, None).rivals
     assert rival.kind == "no_difference" and 0.01 <= rival.detectable < 0.1
+
+
+@pytest.mark.parametrize(("slowdown", "words"), [(0.25, "is 25% slower"), (29, "is 30.00x slower")])
+def test_a_large_slowdown_is_given_as_a_ratio(slowdown, words):
+    compared = simulated(lambda *_: 1.0, random.Random(0), slowdown)
+    assert conclusion(compared, compared.rivals[0]).startswith(words)
 
 
 def test_a_slowdown_within_the_tolerance_is_worse_and_passes():

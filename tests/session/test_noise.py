@@ -116,6 +116,19 @@ def test_a_time_limit_of_twenty_runs_is_enough_for_a_verdict():
     assert noise.verdicts_in_time(NOISES["log-normal, 2%"], 5) == 1
 
 
+@pytest.mark.parametrize("first_seconds", [2.0, 5.0])
+def test_time_is_kept_for_the_pairs_when_the_default_led_by_a_lucky_run(job, clock, first_seconds):
+    lucky = [first_seconds]
+
+    def formula(config):
+        seconds = lucky.pop() if lucky else noise.SECONDS[config["x"]]
+        clock.now += seconds
+        return seconds
+
+    result = run_on(FormulaRunner(formula), job(), seconds=200)
+    assert (result.verdict, result.config) == ("better", {"x": 3})
+
+
 def test_a_sweep_cuts_hopeless_runs_but_not_its_baseline(job):
     seconds = {0: 100.0, 1: 10.0, 2: 35.0, 3: 12.0, 4: 60.0, 5: 70.0}
     runner = FormulaRunner(lambda config: seconds[config["x"]])

@@ -10,6 +10,7 @@ from benches import FormulaRunner, run_on
 import autotune
 from autotune.jobs.answers import as_last_swept
 from autotune.jobs.jobs import open_job
+from autotune.reports.effect_words import effects_in_a_sentence
 from autotune.reports.results import Results
 from autotune.runners.watcher import Watcher
 from autotune.stats.objective import Objective
@@ -69,6 +70,7 @@ def test_one_change_costs_no_run_and_its_effect_is_the_verdicts(job):
     _, untrimmed = swept(job("other", knobs=SWITCHES), two_count, winner=ONLY_B, trim=False)
     assert len(runner.orders) == len(untrimmed.orders)
     assert [effect.speedup for effect in result.effects] == [result.speedup]
+    assert effects_in_a_sentence(result.answer) == "One change gives all of it: b=1, in place of 0."
 
 
 def test_changes_that_help_only_together_stay_together(job):
