@@ -229,11 +229,12 @@ def prediction(job: OpenJob) -> Decision:
         return pick
     config = dict(verdict.best.run.config)
     reason = "it is the answer of the job's latest sweep"
-    if key_of(config) == key_of(pick.config):
-        return replace(pick, reasons=[reason, *pick.reasons])
-    [estimate] = tuner.estimate([config])
+    searched = job.unplaced(config)
+    if key_of(searched) == key_of(pick.config):
+        return replace(pick, config=config, reasons=[reason, *pick.reasons])
+    [estimate] = tuner.estimate([searched])
     # Where the model cannot tell it from its own pick, it is as sure of the one as of the other.
-    as_good = min(1.0, 2 * (tuner.compare(config, pick.config) or 0.0))
+    as_good = min(1.0, 2 * (tuner.compare(searched, pick.config) or 0.0))
     others = [{"config": pick.config, "expected": pick.expected}, *pick.runners_up]
     return replace(
         pick,
@@ -242,7 +243,7 @@ def prediction(job: OpenJob) -> Decision:
         reasons=[reason],
         expected=estimate.expected(job.objective.metric),
         failure_risk=estimate.failure_risk,
-        runners_up=[other for other in others if other["config"] != config],
+        runners_up=[other for other in others if other["config"] != searched],
     )
 
 

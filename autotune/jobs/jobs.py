@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from autotune.core.curve import RAMP
 from autotune.core.evidence import by_config, current_runs
 from autotune.core.job import Job, Machine
 from autotune.core.run import Run
@@ -16,6 +17,7 @@ from autotune.jobs.recorded import DEFAULT_INPUTS, recorded_job
 from autotune.jobs.recorded_space import recorded_space
 from autotune.jobs.surroundings import pasted_variables
 from autotune.measure.machine import this_machine
+from autotune.space.knobs import Ramp
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 from autotune.store.records import WorkloadRecord
@@ -100,6 +102,11 @@ class OpenJob:
             own_history=own_history,
             folder=self.workload.folder if self.workload else None,
         )
+
+    def unplaced(self, config: Config) -> Config:
+        """The configuration as the search knows it: a ramp's level is left to be found again."""
+        ramps = [name for name in config if isinstance(self.space.knobs.get(name), Ramp)]
+        return {**config, **dict.fromkeys(ramps, RAMP)}
 
     def launch_line(
         self, config: Config, *, from_anywhere: bool = False, beside_others: bool = False

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from autotune.core.behaviour import Behaviour
 from autotune.core.errors import AutotuneError, InputError, naming
 from autotune.core.values import Config, format_config, key_of
 from autotune.files.json_files import parse_json
@@ -24,6 +25,7 @@ from autotune.store.tagged import exported_value, tagged
 _FORMAT = "autotune-baseline-1"
 _BASELINE_FILE = FileKind("a baseline", lambda path: _FORMAT in read_text(path))
 _FIELDS = {"workload": str, "inputs": dict, "machine": str, "objective": dict, "config": dict, "values": list}
+_RESULT_FIELDS = {"structure": str, "numbers": list, "whole": list, "arrays": list, "preview": str}
 _BEHAVIOUR_FIELDS = {
     "seconds": int | float,
     "failed_steps": dict,
@@ -133,19 +135,29 @@ def _read(path: Path) -> list[dict[str, Any]]:
         raise InputError("it is no baseline that `check --update` wrote")
     try:
         for entry in data["jobs"]:
-            typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
-            typed = typed and isinstance(entry.get("crashes", 0), int)
-            typed = typed and ("behaviour" not in entry or _has_fields(entry["behaviour"], _BEHAVIOUR_FIELDS))
-            if not typed or any(len(v) < 2 or not all(map(math.isfinite, v)) for _, v in _goals(entry)):
-                raise TypeError
-    except (KeyError, TypeError, ValueError):
+            _check_entry(entry)
+    except (KeyError, TypeError, ValueError, OverflowError):
         raise InputError("it is damaged; restore it, or delete it and use --update") from None
     return list(data["jobs"])
 
 
-def _has_fields(data: Any, fields: dict[str, Any]) -> bool:
-    is_complete = isinstance(data, dict) and data.keys() == fields.keys()
-    return is_complete and all(isinstance(data[name], kind) for name, kind in fields.items())
+def _check_entry(entry: dict[str, Any]) -> None:
+    """Raises KeyError, TypeError or ValueError for one that `check --update` cannot have written."""
+    _check_fields(entry, _FIELDS)
+    _check_fields({"crashes": 0} | entry, {"crashes": int})
+    if entry.get("result") is not None:
+        _check_fields(entry["result"], _RESULT_FIELDS)
+    if "behaviour" in entry:
+        _check_fields(entry["behaviour"], _BEHAVIOUR_FIELDS)
+        Behaviour(**entry["behaviour"])
+    for _, values in _goals(entry):
+        if len(values) < 2 or not all(map(math.isfinite, values)):
+            raise ValueError
+
+
+def _check_fields(data: dict[str, Any], kinds: dict[str, Any]) -> None:
+    if not all(isinstance(data[name], kind) for name, kind in kinds.items()):
+        raise TypeError
 
 
 def _goals(entry: dict[str, Any]) -> list[tuple[Objective, list[float]]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from autotune.core.curve import RAMP, Leads, Scatter
+from autotune.core.curve import Leads, Scatter
 from autotune.core.doubts import Doubt, DoubtKind
 from autotune.core.evidence import Evidence
 from autotune.core.run import Run
@@ -16,15 +16,9 @@ from autotune.stats.gauge import Gauge, variables_of
 from autotune.stats.verdict import Verdict
 
 
-def unplaced(job: OpenJob, config: Config) -> Config:
-    """The configuration with its level left to be found again."""
-    ramps = [name for name in config if isinstance(job.space.knobs.get(name), Ramp)]
-    return {**config, **dict.fromkeys(ramps, RAMP)}
-
-
 def counts_as_measured(run: Run, job: OpenJob) -> bool:
     """With a ramp, a run does not if its level was given, or was found for another objective."""
-    if run.config != unplaced(job, run.config):
+    if run.config != job.unplaced(run.config):
         return False
     return run.curve is None or run.curve.objective == job.objective.key
 

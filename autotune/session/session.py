@@ -19,7 +19,6 @@ from autotune.session.confirm import MOST_COMPARED, Confirmation
 from autotune.session.guesses import guessed_cases, with_room_for
 from autotune.session.measuring import Measuring
 from autotune.session.proxies import Proxy
-from autotune.session.ramps import unplaced
 from autotune.session.request import Request
 from autotune.session.result import Result
 from autotune.session.searching import OUT_OF_TIME, Search, budget_of
@@ -147,7 +146,7 @@ class Session:
         cases = []
         for point in last.points if last else ():
             cases += [Case(row.inputs, row.config) for row in point.rows] or [Case(inputs, point.run.config)]
-        cases = [Case(case.inputs, unplaced(self._job, case.config)) for case in cases]
+        cases = [Case(case.inputs, self._job.unplaced(case.config)) for case in cases]
         known = [case for case in cases if case.inputs in self._panel.inputs]
         most = min(MOST_COMPARED, max(1, self._budget // 3))
         return moves + [

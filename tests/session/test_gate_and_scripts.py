@@ -70,6 +70,9 @@ def test_the_gate_fails_only_for_a_slowdown_or_a_wrong_result(spec, tmp_path, mo
     assert status("echo t=500 sum=8") == "ok"
     (tmp_path / "job.sh").write_text("echo t=900 sum=8")
     assert autotune_json("check", spec, "--baseline", file, status=1)["status"] == "slower"
+    file.write_text(file.read_text().replace('"structure"', '"struct"'))
+    with pytest.raises(InputError, match="damaged"):
+        status("echo t=500 sum=8")
 
 
 @pytest.mark.parametrize("name", NOISES)

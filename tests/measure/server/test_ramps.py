@@ -10,6 +10,8 @@ from commandline import autotune, autotune_json
 from server_trials import FAKE_SERVER, measure, server_workload
 
 import autotune as api
+from autotune.jobs.answers import prediction
+from autotune.jobs.jobs import open_job
 from autotune.workloads.workload import Workload
 
 # It notes each start and each load, and the load's figures follow a formula.
@@ -78,7 +80,11 @@ def test_each_configuration_is_judged_at_its_own_capacity_and_every_look_up_has_
     traded = autotune_json("best", path, "--pareto", "--limit", "p99_ms <= 80")
     assert traded["config"] == stricter and stricter in [point["config"] for point in traded["pareto"]]
     autotune("report", path, "-o", tmp_path / "report.html")
-    assert "Latency against throughput" in (tmp_path / "report.html").read_text()
+    report = (tmp_path / "report.html").read_text()
+    assert "Latency against throughput" in report and ">ramp<" not in report and "users=ramp" not in report
+    predicted = prediction(open_job(path))
+    assert predicted.config == {"size": 40, "users": 40}
+    assert all(other["config"]["size"] != 40 for other in predicted.runners_up)
 
     assert autotune_json("check", path)["config"] == {"size": 40, "users": 40}
     assert {level for loads in loads_of_each_start(tmp_path)[len(starts) :] for level in loads} == {20, 40}
