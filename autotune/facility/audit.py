@@ -48,7 +48,7 @@ SERVER = Actor("autotune", "server")
 
 
 class AuditLog:
-    """Any number of processes may read it, and they take turns to append."""
+    """The log's file. Any number of processes may read it, and they take turns to append."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -66,7 +66,7 @@ class AuditLog:
             yield
 
     def _drop_torn_line(self) -> None:
-        """A writer that died in mid-line told nobody that it had succeeded."""
+        """Cuts off an unfinished last line. Its writer died, and told nobody that it had succeeded."""
         with writing(self.path), self.path.open("a+b") as file:
             if not file.tell():
                 sync(self.path.parent)
@@ -100,7 +100,8 @@ class AuditLog:
 
     def _lines_backwards(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:
-            position, start = file.seek(0, os.SEEK_END), b""
+            position = file.seek(0, os.SEEK_END)
+            start = b""
             while position:
                 size = min(position, _BLOCK_BYTES)
                 position = file.seek(position - size)

@@ -73,7 +73,8 @@ class Dispatcher:
     def _collect(self) -> None:
         if self._current is None or not ray.wait([self._current[1]], timeout=0)[0]:
             return
-        (session, task), self._current = self._current, None
+        (session, task) = self._current
+        self._current = None
         try:
             ray.get(task)
         except RayTaskError as error:

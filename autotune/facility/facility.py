@@ -40,13 +40,14 @@ class QueueFull(AutotuneError):
 
 
 class Facility:
-    """Safe to share between threads, and between processes that use one home folder."""
+    """The sessions and approvals of one home folder. It is safe to share between threads and processes."""
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or home_folder()
         self._folder = self.home / "facility"
         self._log = AuditLog(self._folder / "audit.jsonl")
-        self._state, self._offset = State(), 0
+        self._state = State()
+        self._offset = 0
         self._reading = threading.RLock()
 
     def _refresh(self) -> State:
@@ -59,7 +60,7 @@ class Facility:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        """Nobody else writes between what is checked and what is recorded in here."""
+        """Locks the log and reads it, so that nobody else writes between a check and what is recorded."""
         with self._log.locked():
             self._refresh()
             yield
@@ -207,7 +208,10 @@ class Facility:
     def decide(
         self, approval_id: str, approve: bool, actor: Actor, *, whole_session: bool = False, note: str = ""
     ) -> Approval:
-        """With `whole_session`, approving covers its later moves too, and rejecting cancels it."""
+        """Approves or rejects a move.
+
+        With `whole_session`, approving covers the session's later moves too, and rejecting cancels it.
+        """
         if len(note) > MOST_NOTE_CHARACTERS:
             raise InputError(f"a note may have at most {MOST_NOTE_CHARACTERS:,} characters")
         approval = self.approval(approval_id)

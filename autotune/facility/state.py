@@ -48,7 +48,7 @@ class Event(StrEnum):
 
 @dataclass(frozen=True)
 class SessionOptions:
-    """The fields mean what they do in a Request."""
+    """What a session was asked to do. The fields mean what they do in a Request."""
 
     mode: Literal["sweep", "plan", "tune"] = "sweep"
     start: Config = field(default_factory=dict)
@@ -214,8 +214,10 @@ class State:
             case Event.CANCEL_REQUESTED:
                 session.cancelled_by = entry["by"]
             case Event.SESSION_ENDED:
-                session.ending, session.ended = entry["state"], entry["time"]
-                session.result, session.error = entry["result"], entry["error"]
+                session.ending = entry["state"]
+                session.ended = entry["time"]
+                session.result = entry["result"]
+                session.error = entry["error"]
             case Event.RUN_FINISHED if entry["phase"] == "search":
                 session.budget = entry["budget"]
                 # A run that is tried again takes the place of the one that failed.
@@ -230,5 +232,7 @@ class State:
                 session.approvals.append(approval)
             case Event.APPROVED | Event.REJECTED | Event.EXPIRED | Event.WITHDRAWN:
                 if decided := self.approvals.get(entry["approval"]):
-                    decided.recorded_state, decided.note = entry["event"], entry.get("note", "")
-                    decided.decided_by, decided.decided = entry["by"], entry["time"]
+                    decided.recorded_state = entry["event"]
+                    decided.note = entry.get("note", "")
+                    decided.decided_by = entry["by"]
+                    decided.decided = entry["time"]

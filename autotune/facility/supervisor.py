@@ -30,7 +30,8 @@ class Supervisor(Watcher):
     """Lets nothing run before the audit log says who or what allowed it."""
 
     def __init__(self, facility: Facility, session: Session) -> None:
-        self._facility, self._session = facility, session
+        self._facility = facility
+        self._session = session
         self._budget = session.options.budget
         self._logged = {key_of(case_of(run)) for run in session.runs}
         # Whether it gave way to another session while it waited for a person.
@@ -155,7 +156,7 @@ def _why_it_failed(result: Result) -> str | None:
 
 
 def run_to_end(home: Path, session_id: str) -> None:
-    """Does nothing when another process has the session."""
+    """Runs a session until it ends or gives way. Does nothing when another process has the session."""
     facility = Facility(home)
     session = facility.session(session_id)
     with facility.claim(session, _CLAIM_SECONDS) as mine:

@@ -68,7 +68,8 @@ def fleet_status(store: Store | None = None) -> dict[str, Any]:
 
 class _Notes(Watcher):
     def __init__(self, say: Callable[[str], None]) -> None:
-        self._say, self.stopping = say, threading.Event()
+        self._say = say
+        self.stopping = threading.Event()
 
     def note(self, message: str) -> None:
         self._say(message)
@@ -78,23 +79,27 @@ class _Notes(Watcher):
 
 
 class Fleet:
-    """Needs Ray to be connected."""
+    """Places tasks and runs them. It needs Ray to be connected."""
 
     def __init__(self, store: Store, note: Callable[[str], None]) -> None:
         from autotune.cluster.nodes import Roster
 
-        self._store, self._queue, self._watcher = store, TaskQueue(store), _Notes(note)
-        self._roster, self._roster_lock = Roster(), threading.Lock()
+        self._store = store
+        self._queue = TaskQueue(store)
+        self._watcher = _Notes(note)
+        self._roster = Roster()
+        self._roster_lock = threading.Lock()
 
     def _nodes(self) -> list["Node"]:
         with self._roster_lock:
             return self._roster.nodes(wait=True)
 
     def offers(self, task: Task) -> list[Offer]:
-        """Best first. Raises InputError, with each machine's reason, when none can take the task."""
+        """Each node's offer, best first. Raises InputError, with the reasons, if none can take the task."""
         from autotune.cluster.nodes import by_kind
 
-        workload, kinds = find_workload(task.target, self._store), by_kind(self._nodes())
+        workload = find_workload(task.target, self._store)
+        kinds = by_kind(self._nodes())
         if task.only_machine is not None and task.only_machine not in kinds and not task.left:
             raise unknown_name("machine", task.only_machine, kinds)
         others = [other for other in self._queue.open_tasks() if other.id != task.id]
@@ -126,13 +131,12 @@ class Fleet:
         with self._queue.placing():
             ranked = self.offers(task)
             best = ranked[0]
-            task.node, task.machine, task.config, task.seconds = (
-                best.node,
-                best.machine,
-                best.config,
-                best.seconds or 0.0,
-            )
-            task.state, task.placement = "queued", [offer.to_json() for offer in ranked]
+            task.node = best.node
+            task.machine = best.machine
+            task.config = best.config
+            task.seconds = best.seconds or 0.0
+            task.state = "queued"
+            task.placement = [offer.to_json() for offer in ranked]
             if enqueue:
                 self._queue.save(task)
 
@@ -173,7 +177,8 @@ class Fleet:
                 else:
                     time.sleep(_POLL_SECONDS)
         except AutotuneError as error:
-            task.state, task.reason = "failed", str(error)
+            task.state = "failed"
+            task.reason = str(error)
         except KeyboardInterrupt:
             task.state = "queued"
             raise
@@ -190,7 +195,8 @@ class Fleet:
     def _attempt(self, task: Task) -> None:
         from autotune.cluster.runner import NoNodeLeft
 
-        task.state, task.started = "running", time.time()
+        task.state = "running"
+        task.started = time.time()
         self._queue.save(task)
         self._watcher.note(
             f"task {task.id} runs on {task.machine} ({task.node}) with {format_config(task.config or {})}"
@@ -203,11 +209,14 @@ class Fleet:
         if run.status == Status.OUT_OF_MEMORY:
             self._move_on(task, task.machine, "the task ran out of memory there")
             return
-        task.state, task.config, task.metrics = "done" if run.ok else "failed", run.config, run.metrics
+        task.state = "done" if run.ok else "failed"
+        task.config = run.config
+        task.metrics = run.metrics
         task.reason = "" if run.ok else f"{run.status}: {run.reason}"
 
     def _move_on(self, task: Task, place: str, reason: str) -> None:
-        task.state, task.left[place] = "queued", reason
+        task.state = "queued"
+        task.left[place] = reason
         self._watcher.note(f"task {task.id} leaves {place}: {reason}")
 
     def _run_once(self, task: Task) -> Run:

@@ -53,7 +53,7 @@ def forecast(job: OpenJob) -> tuple[Config, float | None]:
 
 
 def rank(offers: Sequence[Offer], *, cheapest: bool = False) -> list[Offer]:
-    """Best first. If any node can take the task, the first has no reason and each other has one."""
+    """Sorts the offers, best first. If any node can take the task, each but the first has a reason."""
     if cheapest:
         offers = [
             o if o.reason or o.usd_per_hour is not None else replace(o, reason="it has no price")

@@ -12,7 +12,8 @@ from filelock import FileLock, Timeout
 from autotune.core.values import Config, Inputs
 from autotune.store.store import Store
 
-_OPEN, _ENDED = "open-tasks", "ended-tasks"
+_OPEN = "open-tasks"
+_ENDED = "ended-tasks"
 _ENDED_KEPT = 200
 
 
@@ -56,7 +57,8 @@ class Task:
 
 class TaskQueue:
     def __init__(self, store: Store) -> None:
-        self.store, self._locks = store, store.home / "locks"
+        self.store = store
+        self._locks = store.home / "locks"
 
     def _tasks(self, kind: str) -> list[Task]:
         return sorted((Task(**data) for data in self.store.documents(kind)), key=lambda task: task.submitted)

@@ -11,7 +11,7 @@ from autotune.core.run import Run
 from autotune.core.values import Config
 from autotune.models.history import History
 from autotune.models.learned import Learned
-from autotune.models.moves import least_gain, noise_of, reachable, right_options
+from autotune.models.moves import least_gain, reachable, repeat_noise, right_options
 from autotune.models.quantities import NEAR_BEST
 from autotune.search.beliefs import Beliefs
 from autotune.search.neighbourhood import neighbourhood
@@ -50,7 +50,8 @@ class KnownJob:
     """A job whose recorded runs, one for each configuration, are taken for the whole truth."""
 
     def __init__(self, runs: Sequence[Run], objective: Objective) -> None:
-        self.job, self._objective = runs[0].job, objective
+        self.job = runs[0].job
+        self._objective = objective
         self.space = Space.from_configs(run.config for run in runs)
         self._truth = self._beliefs(History(own=runs))
 
@@ -76,11 +77,11 @@ class KnownJob:
         return float(np.exp(self._scores[self._rows([config])[0]] - self._scores.max()))
 
     def _reach(self, start: Config) -> tuple[list[Config], np.ndarray, float]:
-        """The options from `start`, staying last; the verdicts on them; and the best score within reach."""
+        """The options from `start`, staying last; their labels; and the best score within reach."""
         around = neighbourhood(self._truth, start)
         rows = self._rows(around.configs)
         scores = self._scores[rows][None]
-        least = least_gain(np.array([noise_of(self._truth.runs[row]) for row in rows]))
+        least = least_gain(np.array([repeat_noise(self._truth.runs[row]) for row in rows]))
         best = reachable(scores, around.links, least)
         right = right_options(scores, best, least[0], around.moves, 0)[0]
         return [around.configs[row] for row in [*around.moves, 0]], right, best[0, 0]
@@ -100,14 +101,14 @@ class KnownJob:
         return PickExample(picked.chance, self.speed(picked.decision.config))
 
     def _step_example(self, start: Config, options: Options) -> StepExample:
-        known, verdicts, _ = self._reach(start)
-        verdict_on = dict(zip(self._rows(known).tolist(), verdicts, strict=True))
+        known, labels, _ = self._reach(start)
+        labels_of = dict(zip(self._rows(known).tolist(), labels, strict=True))
         rows = self._rows(options.configs)
-        right = np.array([verdict_on.get(row, (False, False)) for row in rows.tolist()])
+        right = np.array([labels_of.get(row, (False, False)) for row in rows.tolist()])
         return StepExample(options.features, right, np.isinf(self._scores[rows]))
 
     def step_examples(self, history: History) -> Iterator[StepExample]:
-        """From short sessions that start anywhere, and follow the posterior."""
+        """Gives the states of short searches that start anywhere, and follow the posterior."""
         rng = random.Random(self.job.key)
         for session, first in enumerate(rng.sample(self.valid_runs, min(_SESSIONS, len(self.valid_runs))), 1):
             beliefs = self._beliefs(history if session % _WITHOUT_HISTORY_EVERY else History())

@@ -37,12 +37,12 @@ class _Examples:
 
 
 def _fold(job: Job) -> int:
-    """It never changes, so an earlier model has not seen the held-out jobs either. Fold 0 is held out."""
+    """The job's fold, of which 0 is held out. It never changes, so no earlier model has seen that one."""
     return int(job.key, 16) % _FOLDS
 
 
 def _chosen_jobs(store: Store) -> list[Job]:
-    """From each workload in turn, so that a large one does not crowd the others out."""
+    """The jobs to learn from. Workloads take turns, so that a large one does not crowd the others out."""
     by_workload = [
         [count.job for count in store.jobs(record.name) if count.runs >= _LEAST_CONFIGS]
         for record in store.workloads()
@@ -101,7 +101,8 @@ def _learn_picks(
     ]
     better = losses[0] < losses[1]
     confidences = [(curves[fold] if better or fold else old)(pick.chance) for fold, pick in picks]
-    speeds, right = np.array([pick.speed for _, pick in picks]), [pick.right for _, pick in picks]
+    speeds = np.array([pick.speed for _, pick in picks])
+    right = [pick.right for _, pick in picks]
     return curves[0] if better else old, {
         "kept": "new" if better else "old",
         "jobs": len(picks),
@@ -145,7 +146,7 @@ def _learn_steps(examples: Sequence[_Examples], old: StepModel) -> tuple[StepMod
 
 @one_blas_thread()
 def learn(store: Store) -> dict[str, Any]:
-    """Each model is replaced only if the new one does better. Returns what `last_evaluation` does."""
+    """Trains both models, and keeps each only if it beats the old one. Returns as `last_evaluation` does."""
     if not (examples := _gather(store)):
         raise AutotuneError(
             f"there is nothing to learn from: no job has {_LEAST_CONFIGS} recorded configurations. "

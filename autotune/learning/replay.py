@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 # From a recorded space, a budget of runs and a seed to the configurations tried, in order.
 Strategy = Callable[[RecordedSpace, int, int], Iterable[Config]]
 
-WITH_HISTORY, NO_HISTORY, RANDOM = "autotune, with history", "autotune, no history", "random"
+WITH_HISTORY = "autotune, with history"
+NO_HISTORY = "autotune, no history"
+RANDOM = "random"
 # Random search costs nothing to repeat, and varies the most.
 RANDOM_SEEDS = 200
 _DOCUMENT_KIND = "replays"
@@ -61,10 +63,11 @@ def drive(tuner: "Tuner", recorded: RecordedSpace, budget: int) -> list[Config]:
 
 
 def held_out_tuner(recorded: RecordedSpace, store: Store, seed: int = 0) -> "Tuner":
-    """Refuses a store that knows the job, which would give the answers away."""
+    """A tuner for the recorded job. A store that knows the job would give answers away, and is refused."""
     from autotune.search.tuner import Tuner
 
-    job, objective = recorded.job, recorded.objective
+    job = recorded.job
+    objective = recorded.objective
     if any(count.job == job for count in store.jobs(job.workload)):
         raise ValueError(f"the history holds the held-out job, {job}")
     return Tuner(

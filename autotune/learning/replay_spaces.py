@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from autotune.core.run import Run
 from autotune.core.values import Config, is_number, key_of
 from autotune.formats.reading import read_file
 from autotune.formats.recorded import UNKNOWN_MACHINE, Recorded
+from autotune.space.expressions import OF_DEFAULT
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
 
@@ -96,12 +97,14 @@ def _same_measurements(one: RecordedSpace, other: RecordedSpace) -> bool:
 def read_spaces(paths: Iterable[Path], limits: Sequence[str] = (), **options: Any) -> list[RecordedSpace]:
     """Every job in the files that has something to search for. `options` are those of `read_file`."""
     files = [read_file(path, **options) for path in {path.resolve(): path for path in paths}.values()]
-    spaces, left_out = [], []
+    spaces = []
+    left_out = []
     for job, (objective, runs) in _jobs_in(files).items():
         runs, knobs = list(by_config(runs)), {name for run in runs for name in run.config}
         objective = replace(objective, limits=(*objective.limits, *limits), optional=frozenset(knobs))
         if metrics := {name for run in runs for name in run.metrics}:
             objective.check_names([*metrics, objective.metric], [*knobs, *job.inputs])
+            _check_default_is_known(objective, metrics, job)
         if len(runs) < 2:
             left_out.append(f"{job} has only one configuration")
         elif not any(map(objective.accepts, runs)):
@@ -116,10 +119,21 @@ def read_spaces(paths: Iterable[Path], limits: Sequence[str] = (), **options: An
     return spaces
 
 
-def _jobs_in(files: Sequence[Recorded]) -> dict[Job, tuple[Objective, list[Run]]]:
-    """Files that each hold one workload, with the same knobs, are that workload in different places.
+def _check_default_is_known(objective: Objective, metrics: Collection[str], job: Job) -> None:
+    """Refuses a limit that reads the default's metrics, unless the runs carry those, as a sweep's do."""
+    for name in sorted(objective.of_default):
+        if OF_DEFAULT + name not in metrics:
+            raise InputError(
+                f"a limit reads {OF_DEFAULT}{name}, but the runs of {job} do not say what the default gave; "
+                "write the number in its place"
+            )
 
-    Their own names for it often differ, because a table's is the name of its file.
+
+def _jobs_in(files: Sequence[Recorded]) -> dict[Job, tuple[Objective, list[Run]]]:
+    """Groups the files' runs by job, each with its objective.
+
+    Files that each hold one workload, with the same knobs, count as the same workload. Their own names for
+    it often differ, because a table's workload is named after its file.
     """
     jobs: dict[Job, tuple[Objective, list[Run]]] = {}
     first_names: dict[tuple[frozenset[str], Objective], str] = {}
@@ -132,7 +146,8 @@ def _jobs_in(files: Sequence[Recorded]) -> dict[Job, tuple[Objective, list[Run]]
         for run in file.runs:
             by_job.setdefault(run.job, []).append(run)
         for stated, runs in by_job.items():
-            job, objective = stated, objectives.get(stated.workload, Objective())
+            job = stated
+            objective = objectives.get(stated.workload, Objective())
             if len(objectives) == 1:
                 kind = frozenset(runs[0].config), objective
                 job = replace(job, workload=first_names.setdefault(kind, job.workload))

@@ -35,7 +35,8 @@ class Calibration:
     def fit(cls, probabilities: Sequence[float], outcomes: Sequence[bool]) -> "Calibration":
         from scipy.optimize import minimize
 
-        odds, signs = log_odds(np.array(probabilities)), np.where(outcomes, 1, -1)
+        odds = log_odds(np.array(probabilities))
+        signs = np.where(outcomes, 1, -1)
 
         def cost(line: np.ndarray) -> float:
             pull = _PULL_TO_IDENTITY * ((line[0] - 1) ** 2 + line[1] ** 2 / 2)
@@ -50,7 +51,8 @@ def log_loss(probabilities: ArrayLike, outcomes: ArrayLike) -> float:
 
 def reliability(probabilities: Sequence[float], outcomes: Sequence[bool]) -> list[dict[str, float]]:
     """For each tenth of the probabilities that occurs: their mean, how often they came true, and how many."""
-    stated, happened = np.array(probabilities), np.array(outcomes)
+    stated = np.array(probabilities)
+    happened = np.array(outcomes)
     bins = np.minimum((stated * _BINS).astype(int), _BINS - 1)
     return [
         {
@@ -69,7 +71,8 @@ def calibration_error(probabilities: Sequence[float], outcomes: Sequence[bool]) 
 
 def auroc(probabilities: Sequence[float], outcomes: Sequence[bool]) -> float | None:
     """How often a success was given a higher probability than a miss; None without one of each."""
-    stated, happened = np.array(probabilities), np.array(outcomes, dtype=bool)
+    stated = np.array(probabilities)
+    happened = np.array(outcomes, dtype=bool)
     if happened.all() or not happened.any():
         return None
     return float((np.sign(stated[happened][:, None] - stated[~happened]).mean() + 1) / 2)

@@ -20,12 +20,14 @@ _MOST_LEVELS = 32
 _SMOOTH_STEPS = 8
 _ALIGNMENT = 8
 _MOST_KNOBS_IN_PRODUCTS = 6
-# With it, being inactive is about as far from each value as two values are from each other.
+# The size of the feature that marks an inactive knob. Being inactive is then about as far from each value as
+# two values are from each other.
 _INACTIVE_GAP = 0.7
 _MISSING = ("missing",)
 # The code of an inactive knob. Below every value, so that it is finite and equal only to itself.
 INACTIVE_CODE = -1e300
-_HALF, _ODD = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 _SALTS = np.random.default_rng(0).integers(2**64, size=MOST_KNOBS, dtype=np.uint64)
 
 
@@ -71,10 +73,12 @@ class _Numbers:
     def __init__(self, knob: Knob) -> None:
         self.levels = np.array(sorted(knob.values), dtype=float) if knob.size <= _MOST_LEVELS else None
         if isinstance(knob, Range):
-            self.low, self.high = float(knob.low), float(knob.high)
+            self.low = float(knob.low)
+            self.high = float(knob.high)
             self.whole = bool(knob.step) and knob.step % 1 == 0 and knob.low % 1 == 0  # type: ignore[operator]
         else:
-            self.low, self.high = float(min(knob.values)), float(max(knob.values))
+            self.low = float(min(knob.values))
+            self.high = float(max(knob.values))
             self.whole = all(value % 1 == 0 for value in knob.values)
         self.whole &= self.low >= 0
         stated_log = knob.log if isinstance(knob, Range) else self.low > 0
@@ -94,10 +98,12 @@ class _Numbers:
 
     def position(self, codes: np.ndarray) -> np.ndarray:
         """From 0 at the lowest value to 1 at the highest; counts and sizes are on a log scale."""
-        low, high = self.low, self.high
+        low = self.low
+        high = self.high
         if self._offset is not None:
             codes = np.log(np.maximum(codes, low / 16) + self._offset)
-            low, high = math.log(low + self._offset), math.log(high + self._offset)
+            low = math.log(low + self._offset)
+            high = math.log(high + self._offset)
         return np.clip((codes - low) / (high - low), -1, 2)
 
     def groups(self, codes: np.ndarray) -> dict[str, np.ndarray]:
@@ -116,7 +122,8 @@ class _Numbers:
 
 
 def _groups_if_active(knob: _Names | _Numbers, codes: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    inactive, usual = (codes == INACTIVE_CODE)[:, None], knob.groups(knob.typical)
+    inactive = (codes == INACTIVE_CODE)[:, None]
+    usual = knob.groups(knob.typical)
     found = knob.groups(np.where(inactive[:, 0], knob.typical[0], codes))
     centred = [(kind, np.where(inactive, usual[kind].mean(axis=0), part)) for kind, part in found.items()]
     return [*centred, ("name", inactive * _INACTIVE_GAP)]
@@ -141,7 +148,8 @@ class Encoding:
                 self._knobs[name] = _Numbers(knob)
             elif knob.size > 1 or name in space.optional:
                 self._knobs[name] = _Names(Choice(knob.values))
-        self.names, self.optional = list(self._knobs), space.optional
+        self.names = list(self._knobs)
+        self.optional = space.optional
         self._optional_columns = [i for i, name in enumerate(self.names) if name in self.optional]
         self._numbers = {i: k for i, k in enumerate(self._knobs.values()) if isinstance(k, _Numbers)}
         self._round_columns = [i for i, knob in self._numbers.items() if knob.has_round_values]
@@ -167,7 +175,10 @@ class Encoding:
         ]
 
     def codes(self, configs: Sequence[Mapping[str, Any]]) -> np.ndarray:
-        """NaN marks a value that has no place on its knob, or none where the knob is always active."""
+        """A row of codes for each configuration.
+
+        NaN marks a value that has no place on its knob, or a missing one of a knob that is always active.
+        """
         codes = np.empty((len(configs), len(self._knobs)))
         for column, (name, knob) in enumerate(self._knobs.items() if configs else ()):
             codes[:, column] = knob.codes([config.get(name, _MISSING) for config in configs])
@@ -179,7 +190,8 @@ class Encoding:
         """A feature of one knob, which is at its mean in the rows where that knob is inactive."""
         if self.names[column] not in self.optional:
             return feature(codes[:, column])
-        typical, inactive = self._knobs[self.names[column]].typical, codes[:, column] == INACTIVE_CODE
+        typical = self._knobs[self.names[column]].typical
+        inactive = codes[:, column] == INACTIVE_CODE
         found = feature(np.where(inactive, typical[0], codes[:, column])).astype(float)
         found[inactive] = feature(typical).mean(axis=0)
         return found
@@ -203,9 +215,11 @@ class Encoding:
         for choice in self._choices:
             parts += [(kind, choice, part) for kind, part in self._choice_groups(choice, codes).items()]
         for a, b in self._pairs:
-            first, second = self._numbers[a], self._numbers[b]
+            first = self._numbers[a]
+            second = self._numbers[b]
             product = np.maximum(codes[:, a] * codes[:, b], 1)
-            low, high = first.low * second.low, first.high * second.high
+            low = first.low * second.low
+            high = first.high * second.high
             position = np.log(product / low) / math.log(high / low)
             parts.append(("product", (self.names[a], self.names[b]), position[:, None]))
         return parts
@@ -269,7 +283,7 @@ _encodings: WeakKeyDictionary[Space, Encoding] = WeakKeyDictionary()
 
 
 def encoding_of(space: Space) -> Encoding:
-    """Made once, and kept for as long as the space is."""
+    """The space's encoding, which is made once and kept for as long as the space is."""
     if (encoding := _encodings.get(space)) is None:
         encoding = _encodings[space] = Encoding(space)
     return encoding

@@ -34,7 +34,7 @@ _LEAST_STD = 0.03
 
 
 @dataclass(frozen=True)
-class Recorded:
+class SourceResults:
     """What the sources say about some configurations: a row for each of those, a column for each source."""
 
     codes: np.ndarray
@@ -42,16 +42,16 @@ class Recorded:
     speeds: np.ndarray
     risks: np.ndarray
 
-    def __getitem__(self, rows: Rows) -> "Recorded":
-        return Recorded(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: Rows) -> "SourceResults":
+        return SourceResults(*(column[rows] for column in vars(self).values()))
 
 
-def _look_up(sources: Sequence[SourceModel], codes: np.ndarray) -> Recorded:
+def _look_up(sources: Sequence[SourceModel], codes: np.ndarray) -> SourceResults:
     ids = identities(codes)
     rows = [source.rows_of(ids) for source in sources]
     speeds = [source.speeds_at(codes, found) for source, found in zip(sources, rows, strict=True)]
     risks = [source.risks_at(codes, found) for source, found in zip(sources, rows, strict=True)]
-    return Recorded(codes, np.array(rows).T, np.array(speeds).T, np.array(risks).T)
+    return SourceResults(codes, np.array(rows).T, np.array(speeds).T, np.array(risks).T)
 
 
 class _Survey:
@@ -62,7 +62,8 @@ class _Survey:
         # Within this space: a source's own best may be one that is not allowed here.
         self.tops = np.maximum(self.recorded.speeds.max(axis=0), 1e-9)
         speeds = self.recorded.speeds / self.tops
-        self.centres, self.stds = speeds.mean(axis=0), np.maximum(speeds.std(axis=0), _LEAST_STD)
+        self.centres = speeds.mean(axis=0)
+        self.stds = np.maximum(speeds.std(axis=0), _LEAST_STD)
         ran = self.recorded.rows >= 0
         self.coverage = ran.mean(axis=0)
         # A job that ran only a few configurations says little about which is best.
@@ -101,7 +102,8 @@ class Ensemble:
         self.job = history.described(job)
         self.table = history.table
         self.pool = pool
-        self.sources, self.distances = tuple(sources), np.array(list(sources.values()))
+        self.sources = tuple(sources)
+        self.distances = np.array(list(sources.values()))
         self._machines = history.machines
         self._survey = _survey(self.sources, pool)
         self.on_pool = self._survey.recorded
@@ -113,16 +115,16 @@ class Ensemble:
         """The share of the pool that the sources really ran, by their weights."""
         return float(self._survey.coverage @ self.weights)
 
-    def look_up(self, codes: np.ndarray) -> Recorded:
+    def look_up(self, codes: np.ndarray) -> SourceResults:
         rows = self.pool.find(codes)
         return _look_up(self.sources, codes) if rows is None else self.on_pool[rows]
 
-    def speeds(self, recorded: Recorded) -> np.ndarray:
-        """In each source, relative to its best in this space."""
+    def speeds(self, recorded: SourceResults) -> np.ndarray:
+        """Each configuration's speed in each source, relative to that source's best in this space."""
         return np.minimum(recorded.speeds / self._survey.tops, 1)
 
-    def z_scores(self, recorded: Recorded) -> np.ndarray:
-        """In standard deviations above each source's mean, so that a flat job counts as much."""
+    def z_scores(self, recorded: SourceResults) -> np.ndarray:
+        """The speeds in standard deviations above each source's mean, so that a flat job counts as much."""
         return (self.speeds(recorded) - self._survey.centres) / self._survey.stds
 
     @cached_property
@@ -136,7 +138,7 @@ class Ensemble:
         averaged = self.speeds(self.on_pool) @ (weights / weights.sum(axis=0))
         return (1 - _FOREST_SHARE) * averaged + _FOREST_SHARE * boosted
 
-    def regret(self, recorded: Recorded) -> tuple[np.ndarray, float]:
+    def regret(self, recorded: SourceResults) -> tuple[np.ndarray, float]:
         """How far below the best each was in the sources, and how much that says, from 0 to 1.
 
         It takes several sources that ran most of the space: in any other, the best is not known.
@@ -144,13 +146,13 @@ class Ensemble:
         weight = float(self.coverage * (1 - self.weights @ self.weights) ** 0.25)
         return 1 - self.speeds(recorded) @ self.weights, weight
 
-    def noise(self, recorded: Recorded) -> np.ndarray:
+    def noise(self, recorded: SourceResults) -> np.ndarray:
         """How much each configuration's repeats usually vary."""
         noises = [source.noises[rows] for source, rows in zip(self.sources, recorded.rows.T, strict=True)]
         weights = (recorded.rows >= 0) * self.weights
         return (np.transpose(noises) * weights).sum(axis=1) / (weights.sum(axis=1) + 1e-12)
 
-    def risk(self, recorded: Recorded) -> np.ndarray:
+    def risk(self, recorded: SourceResults) -> np.ndarray:
         """The probability of a failure; 1 for what needs more than the job's machine has."""
         risk = _BASE_RISK + (1 - 2 * _BASE_RISK) * recorded.risks @ self.weights
         machine = self._machines.get(self.job.machine)
@@ -162,7 +164,7 @@ class Ensemble:
 
     @cached_property
     def is_plausible(self) -> bool:
-        """Jobs that do not even resemble each other will not resemble this one."""
+        """Whether the sources resemble each other. If they do not, they will not resemble this job."""
         common = np.asarray((self.on_pool.rows >= 0).all(axis=1))
         if len(self.sources) < 2 or common.sum() < 100:
             return True
@@ -177,7 +179,7 @@ def _too_large(source: SourceModel, machine: Machine) -> np.ndarray:
 
 
 def _needs_more_than(run: Run, machine: Machine) -> bool:
-    """By its telemetry, which is all that is known of the needs of a workload without a spec."""
+    """Whether the run used more than the machine has. Without a spec, only telemetry tells a job's needs."""
     readings = run.telemetry
     cores = readings.get("cores_busy", 0.0) / (readings.get("cpu_use") or 1)
     return (

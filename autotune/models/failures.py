@@ -14,19 +14,22 @@ from autotune.models.hyperpriors import is_due_a_fit, plain_hyperprior, rows_to_
 from autotune.models.pool import Pool
 
 # With no history, runs are taken to fail this often, with the weight of a few runs.
-_USUAL_RISK, _USUAL_RUNS = 0.1, 4
+_USUAL_RISK = 0.1
+_USUAL_RUNS = 4
 _LEAST_RUNS_TO_FIT = 8
 _STD = 0.4
 
 
 class FailureModel:
-    """Keeps the process's hyperparameters from one fit to the next."""
+    """Gives each configuration's risk of failure. It keeps its hyperparameters from one fit to the next."""
 
     def __init__(self, pool: Pool, history: Ensemble | None) -> None:
-        self._pool, self._history = pool, history
+        self._pool = pool
+        self._history = history
         self._hyperparameters: np.ndarray | None = None
         self._process: Process | None = None
-        self._fitted_at, self._usual = 0, _USUAL_RISK
+        self._fitted_at = 0
+        self._usual = _USUAL_RISK
 
     def _expected(self, codes: np.ndarray) -> np.ndarray:
         return (
@@ -37,14 +40,17 @@ class FailureModel:
 
     def fit(self, codes: np.ndarray, failed: np.ndarray) -> None:
         self._usual = (failed.sum() + _USUAL_RISK * _USUAL_RUNS) / (len(failed) + _USUAL_RUNS)
-        residuals, self._process = failed - self._expected(codes), None
+        residuals = failed - self._expected(codes)
+        self._process = None
         if not failed.any() and not (residuals < -0.3).any():
             return
         rows = rows_to_fit(np.abs(residuals))
-        points, targets = self._pool.points(codes[rows]), residuals[rows] / _STD
+        points = self._pool.points(codes[rows])
+        targets = residuals[rows] / _STD
         prior = plain_hyperprior(self._pool.encoding, points, 0.5)
         if len(rows) >= _LEAST_RUNS_TO_FIT and is_due_a_fit(len(failed), self._fitted_at):
-            self._hyperparameters, self._fitted_at = fit_hyperparameters(prior, points, targets), len(failed)
+            self._hyperparameters = fit_hyperparameters(prior, points, targets)
+            self._fitted_at = len(failed)
         self._process = Process(
             prior, prior.medians if self._hyperparameters is None else self._hyperparameters, points, targets
         )

@@ -19,13 +19,16 @@ _MOST_NOISE = 0.5
 
 
 def strange_job(ensemble: Ensemble) -> list[str]:
-    job, table, reasons = ensemble.job, ensemble.table, []
+    job = ensemble.job
+    table = ensemble.table
+    reasons = []
     if job.machine not in table.machine_names:
         reasons.append(f"{job.workload} has never run on {job.machine}")
     for name, value in table.inputs_of(job).items():
         if name in table.numbers and is_number(value):
             recorded = table.values[:, table.numbers.index(name)]
-            low, high = np.nanmin(recorded), np.nanmax(recorded)
+            low = np.nanmin(recorded)
+            high = np.nanmax(recorded)
             if not min(low / _INPUT_MARGIN, low * _INPUT_MARGIN) <= value <= max(high * _INPUT_MARGIN, high):
                 seen = f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}"
                 subject = f"{name}, {value}, are" if is_size(name) else f"{name}={format_value(value)} is"
@@ -43,7 +46,9 @@ def strange_telemetry(ensemble: Ensemble, run: Run, codes: np.ndarray) -> list[s
     for name, label in _SHARES.items():
         recorded = [peer.telemetry[name] for peer in peers if name in peer.telemetry]
         if recorded and name in run.telemetry:
-            low, high, share = min(recorded), max(recorded), run.telemetry[name]
+            low = min(recorded)
+            high = max(recorded)
+            share = run.telemetry[name]
             if not low - _TELEMETRY_MARGIN <= share <= high + _TELEMETRY_MARGIN:
                 reasons.append(f"its {label} is {share:.0%}, where recorded runs had {low:.0%} to {high:.0%}")
     noises = [source.noises.max() for source in ensemble.sources]

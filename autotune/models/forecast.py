@@ -52,7 +52,10 @@ class ForecastPrior:
     fitted_parameters = 0
 
     def __init__(self, ensemble: Ensemble, quantity: Quantity, scale: Scale, usable: np.ndarray) -> None:
-        self._ensemble, self._quantity, self._scale, self._usable = ensemble, quantity, scale, usable
+        self._ensemble = ensemble
+        self._quantity = quantity
+        self._scale = scale
+        self._usable = usable
         self._sources = tuple(source for source, ok in zip(ensemble.sources, usable, strict=True) if ok)
         self.weights = (ensemble.weights[usable] + 1e-12) / (ensemble.weights[usable] + 1e-12).sum()
         self._distance = min(float(ensemble.distances[usable] @ self.weights), 4.0)
@@ -71,7 +74,10 @@ class ForecastPrior:
         slope = scale.sign * (quantity.name == "seconds")
         jobs = [source.job for source in self._sources]
         self.level, level_std = ensemble.table.level(ensemble.job, jobs, self._levels, slope)
-        self.warp, self.widening, self.uses_history, pool = Warp(), 1.0, True, ensemble.pool
+        self.warp = Warp()
+        self.widening = 1.0
+        self.uses_history = True
+        pool = ensemble.pool
         trends = [level_std**2, *[0.1] * (pool.points(pool.codes[:0]).trends.shape[1] - 1)]
         self.hyperprior = Hyperprior.of(
             group_weights(pool.encoding), trends, amplitude=_AMPLITUDE, noise=_OWN_NOISE
@@ -91,7 +97,8 @@ class ForecastPrior:
         else:
             rows = self._ensemble.look_up(codes).rows[:, self._usable]
             scores, imputed_stds = _scores(self._sources, self._quantity, self._scale, codes, rows)
-        precisions, shapes = self._precisions(imputed_stds), scores - self._levels
+        precisions = self._precisions(imputed_stds)
+        shapes = scores - self._levels
         mean = (precisions * shapes).sum(axis=1)
         departures = (shapes - mean[:, None]) / (1 + (imputed_stds / 0.15) ** 2)
         seen = ((precisions * departures**2).sum(axis=1) + self._disagreement) / 2
@@ -100,7 +107,8 @@ class ForecastPrior:
         variance = (
             seen + assumed**2 * (precisions**2).sum(axis=1) ** 2 + (precisions * imputed_stds**2).sum(axis=1)
         )
-        stds, points = np.sqrt(variance + _LEAST_RESIDUAL**2), self._ensemble.pool.points(codes)
+        stds = np.sqrt(variance + _LEAST_RESIDUAL**2)
+        points = self._ensemble.pool.points(codes)
         # The process works in units of each one's own standard deviation, so the level's column is divided.
         trends = points.trends.copy()
         trends[:, 0] /= stds

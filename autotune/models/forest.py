@@ -40,16 +40,21 @@ class Forest:
     ) -> None:
         import xgboost
 
-        self._encoding, self._recorded = encoding, [sorted(set(column)) for column in zip(*jobs, strict=True)]
-        rng, share = np.random.default_rng(0), _MOST_ROWS // len(sources)
-        features, speeds, weights = [], [], []
+        self._encoding = encoding
+        self._recorded = [sorted(set(column)) for column in zip(*jobs, strict=True)]
+        rng = np.random.default_rng(0)
+        share = _MOST_ROWS // len(sources)
+        features = []
+        speeds = []
+        weights = []
         for source, job, weight in zip(sources, jobs, resampled_weights(len(sources)), strict=True):
             best_first = np.argsort(-source.speeds, kind="stable")
             rows = np.r_[best_first[: share // 4], rng.permutation(best_first[share // 4 :])][:share]
             features.append(self._features(job, source.codes[rows]))
             speeds.append(source.speeds[rows])
             weights.append(weight * rng.gamma(4, 1 / 4, (len(rows), MEMBERS)))
-        labels, hessian = np.tile(np.concatenate(speeds)[:, None], MEMBERS), np.concatenate(weights)
+        labels = np.tile(np.concatenate(speeds)[:, None], MEMBERS)
+        hessian = np.concatenate(weights)
 
         # One booster with eight outputs answers in one call; the members' weights enter through the loss.
         def weighted_squares(predicted: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:

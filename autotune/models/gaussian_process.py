@@ -1,4 +1,4 @@
-"""A Gaussian process that learns how much each aspect of a configuration matters.
+"""A Gaussian process that learns how much each group of a configuration's features matters.
 
 Notation:
     n, m      observed and queried configurations
@@ -80,18 +80,19 @@ def fit_hyperparameters(
     steps: int = FIT_STEPS,
 ) -> np.ndarray:
     """Steps towards the most probable hyperparameters, by preconditioned gradient descent."""
-    groups, count = len(prior.columns), len(targets)
+    groups = len(prior.columns)
+    count = len(targets)
     group_of = np.repeat(np.arange(groups), prior.columns)
-    features, trends = points.features.astype(float), points.trends.astype(float)
-    squares, centre = features**2, np.log(prior.medians)
+    features = points.features.astype(float)
+    trends = points.trends.astype(float)
+    squares = features**2
+    centre = np.log(prior.medians)
 
     def gradient_at(deviations: np.ndarray) -> np.ndarray:
         """Of the negative log-likelihood."""
         hyperparameters = np.exp(centre + deviations * prior.stds)
-        weighted, additive = (
-            features * hyperparameters[group_of],
-            hyperparameters[-2] * prior.additive[group_of],
-        )
+        weighted = features * hyperparameters[group_of]
+        additive = hyperparameters[-2] * prior.additive[group_of]
         lengths = squares @ hyperparameters[group_of]
         smooth = hyperparameters[-2] * np.exp(2 * weighted @ features.T - lengths - lengths[:, None])
         signal = smooth + (weighted * additive) @ features.T
@@ -138,7 +139,8 @@ class Process:
         groups = len(prior.columns)
         self._weights = np.repeat(hyperparameters[:groups], prior.columns)
         self._variances = hyperparameters[groups:-2]
-        self.amplitude, self.noise = float(hyperparameters[-2]), float(hyperparameters[-1])
+        self.amplitude = float(hyperparameters[-2])
+        self.noise = float(hyperparameters[-1])
         self._points = points
         self._additive = self.amplitude * self._weights * np.repeat(prior.additive, prior.columns)
         noise = (self.noise + errors**2) * np.eye(len(targets))
@@ -167,7 +169,8 @@ class Process:
 
     def _kernel(self, a: Points, b: Points, precision: type[np.floating] = np.float64) -> np.ndarray:
         weights = self._weights.astype(precision)
-        left, right = a.features.astype(precision, copy=False), b.features.astype(precision, copy=False)
+        left = a.features.astype(precision, copy=False)
+        right = b.features.astype(precision, copy=False)
         kernel = (2 * left * weights) @ right.T
         kernel -= (left**2 @ weights - precision(np.log(self.amplitude)))[:, None]
         kernel -= right**2 @ weights

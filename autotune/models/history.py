@@ -68,7 +68,8 @@ class History:
     def without(self, jobs: Collection[Job]) -> "History":
         """As if these had never run."""
         kept = [index for index, source in enumerate(self.sources) if source.job not in jobs]
-        sources, distances = [self.sources[i] for i in kept], [self.distances[i] for i in kept]
+        sources = [self.sources[i] for i in kept]
+        distances = [self.distances[i] for i in kept]
         return replace(self, own=(), sources=sources, distances=distances)
 
 
@@ -95,7 +96,8 @@ class _Catalog:
         self._workload = workload
         # Adding a run leaves this as it is, and deleting one does not.
         self._written = (written, store.last_change(workload))
-        counts, record = store.jobs(workload), store.workload(workload)
+        counts = store.jobs(workload)
+        record = store.workload(workload)
         self.counts = {count.job: count.runs for count in counts}
         self.machines = {machine.name: machine for machine in store.machines()}
         implied = record.implied_inputs if record else {}

@@ -20,7 +20,7 @@ def group_weights(encoding: Encoding) -> list[tuple[int, float]]:
 
 
 def plain_points(encoding: Encoding, codes: np.ndarray) -> Points:
-    """The first trend column is constant."""
+    """The features and trends of these configurations. The first trend column is constant."""
     trends = np.concatenate([np.ones((len(codes), 1)), encoding.trends(codes)], axis=1, dtype=np.float32)
     return Points(encoding.features(codes), trends)
 
@@ -28,7 +28,7 @@ def plain_points(encoding: Encoding, codes: np.ndarray) -> Points:
 def plain_hyperprior(
     encoding: Encoding, points: Points, trend_variance: float = _TREND_VARIANCE
 ) -> Hyperprior:
-    """For targets with a standard deviation of about 1."""
+    """A hyperprior for targets with a standard deviation of about 1."""
     return Hyperprior.of(group_weights(encoding), [1.0, *[trend_variance] * (points.trends.shape[1] - 1)])
 
 

@@ -68,8 +68,10 @@ def fit_kernel(
     from scipy.optimize import minimize
 
     prior = Kernel.prior(len(config_gaps), len(input_gaps))
-    centre, own_input = np.log(prior.hyperparameters), np.eye(input_gaps.shape[1])
-    by_input, by_config = own_input[inputs], np.eye(config_gaps.shape[1])[configs]
+    centre = np.log(prior.hyperparameters)
+    own_input = np.eye(input_gaps.shape[1])
+    by_input = own_input[inputs]
+    by_config = np.eye(config_gaps.shape[1])[configs]
     level = LEVEL * (inputs[:, None] == inputs)
 
     def cost(deviations: np.ndarray) -> tuple[float, np.ndarray]:
@@ -79,7 +81,8 @@ def fit_kernel(
         factor = Factor(across * among + level + kernel.noise * np.eye(len(targets)))
         slope = factor.likelihood_gradient(targets)
         pull = slope * among
-        on_inputs, on_configs = by_input.T @ pull @ by_input, by_config.T @ (pull * across) @ by_config
+        on_inputs = by_input.T @ pull @ by_input
+        on_configs = by_config.T @ (pull * across) @ by_config
         distance = np.sqrt(3 * np.tensordot(kernel.input_weights, input_gaps, 1))
         decay = on_inputs * np.exp(-distance)
         gradient = np.concatenate(
@@ -93,6 +96,7 @@ def fit_kernel(
         return value, gradient * kernel.hyperparameters + deviations
 
     first = np.log(start.hyperparameters) - centre
-    bounds, options = [(-5, 5)] * len(first), {"maxiter": steps}
+    bounds = [(-5, 5)] * len(first)
+    options = {"maxiter": steps}
     found = minimize(cost, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return prior.with_hyperparameters(np.exp(centre + found.x))

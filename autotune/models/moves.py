@@ -11,8 +11,9 @@ from autotune.models.quantities import NEAR_BEST
 # A move is right if it can still lead to within this of the best that can be reached.
 _TOLERANCE = math.log(1.02)
 _LONGEST_PATH = 12
-# The verdicts on an option, in their order.
-BEST_MOVE, PROGRESS = 0, 1
+# The two labels of an option, in the order in which `right_options` gives them.
+BEST_MOVE = 0
+PROGRESS = 1
 
 
 def least_gain(noise: float | np.ndarray) -> np.ndarray:
@@ -20,7 +21,8 @@ def least_gain(noise: float | np.ndarray) -> np.ndarray:
     return -np.log(1 - np.clip(noise, NEAR_BEST, 0.9))
 
 
-def noise_of(run: Run | None) -> float:
+def repeat_noise(run: Run | None) -> float:
+    """How much the repeats within a run varied, as a share of its value; 0 if that is not known."""
     return run.telemetry.get("noise", 0.0) if run else 0.0
 
 
@@ -49,7 +51,9 @@ def reachable(scores: np.ndarray, links: np.ndarray, least: np.ndarray) -> np.nd
 def right_options(
     scores: np.ndarray, best: np.ndarray, least: float, moves: Sequence[int], start: int
 ) -> np.ndarray:
-    """By sample and option (each of `moves` from `start`, and lastly staying), two verdicts.
+    """Labels each option in each sample: whether it is a best move, and whether it is progress.
+
+    The options are the `moves` from `start`, and lastly staying there.
 
     An option is a best move if the best that could be reached still can be. It is progress if it is also a
     clear gain, or else it stays where no move is one.

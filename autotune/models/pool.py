@@ -13,10 +13,12 @@ Rows = np.ndarray | slice
 
 
 class Pool:
-    """Equal pools hash alike, so that results for one serve the other."""
+    """The encoded candidates of a space. Equal pools hash alike, so that they share cached results."""
 
     def __init__(self, encoding: Encoding, codes: np.ndarray) -> None:
-        self.encoding, self.codes, self.ids = encoding, codes, identities(codes)
+        self.encoding = encoding
+        self.codes = codes
+        self.ids = identities(codes)
         self._identity = encoding, self.ids.tobytes()
         self._order = np.argsort(self.ids)
         self._sorted_ids = self.ids[self._order]

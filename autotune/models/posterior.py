@@ -29,7 +29,8 @@ from autotune.models.prior import Prior
 from autotune.models.quantities import Scale
 from autotune.models.warp import Warp
 
-_DEGREES_OF_FREEDOM, _MOST_WIDENING = 4, 8
+_DEGREES_OF_FREEDOM = 4
+_MOST_WIDENING = 8
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,17 @@ class Posterior:
     def __init__(
         self, prior: Prior, scale: Scale, data: Data, hyperparameters: np.ndarray | None, fit_steps: int
     ) -> None:
-        self._prior, self.scale, self.warp = prior, scale, prior.warp
+        self._prior = prior
+        self.scale = scale
+        self.warp = prior.warp
         self.uses_history = prior.uses_history
         # The fitter says how to make the same posterior under its other priors.
         self.make_ranking: Callable[[], Posterior] | None = None
         self.make_without_history: Callable[[], Posterior] | None = None
         scores = scale.score(data.values)
         self._warped, self._errors = self.warp(scores), data.errors * self.warp.slope(scores)
-        self._codes, known = data.codes, np.flatnonzero(~np.isnan(scores))
+        self._codes = data.codes
+        known = np.flatnonzero(~np.isnan(scores))
         self._rows = known[rows_to_fit(scores[known])]
         self.informed = not prior.fitted_parameters or len(known) > 0
         self.hyperparameters = prior.hyperprior.medians if hyperparameters is None else hyperparameters
@@ -114,7 +118,8 @@ class Posterior:
         return self.make_without_history() if self.make_without_history else self
 
     def _condition(self, fit_steps: int = 0) -> None:
-        prior, rows = self._prior, self._rows
+        prior = self._prior
+        rows = self._rows
         self._at = at = prior.locate(self._codes[rows])
         residuals = (self._warped[rows, None] - at.expected) / at.stds[:, None]
         errors = self._errors[rows] / at.stds
@@ -144,7 +149,8 @@ class Posterior:
         mean, std = self.predict(self._codes[rows], widened=False)
         cut = np.clip((ceilings - mean) / std, -30, 30)
         hazard = np.exp(-(cut**2) / 2 - log_ndtr(cut)) / math.sqrt(2 * math.pi)
-        self._warped[rows], self._errors[rows] = np.minimum(mean - std * hazard, ceilings), 0
+        self._warped[rows] = np.minimum(mean - std * hazard, ceilings)
+        self._errors[rows] = 0
         known = np.flatnonzero(~np.isnan(self._warped))
         self._rows = known[rows_to_fit(self._warped[known])]
         self._condition()
@@ -155,14 +161,17 @@ class Posterior:
             believed = np.minimum(believed, self._warped[self._rows].max())
         other = copy.copy(self)
         other._rows = np.r_[self._rows, len(self._codes) + np.arange(len(codes))]
-        other._codes, other._warped = np.r_[self._codes, codes], np.r_[self._warped, believed]
+        other._codes = np.r_[self._codes, codes]
+        other._warped = np.r_[self._warped, believed]
         other._errors = np.r_[self._errors, np.zeros(len(codes))]
         other._condition()
         return other
 
     @cached_property
     def observed(self) -> tuple[np.ndarray, np.ndarray]:
-        mean, variance, rows = self._warped.copy(), self._errors**2, self._rows
+        mean = self._warped.copy()
+        variance = self._errors**2
+        rows = self._rows
         solved, precision = self._process.solved()
         noise = variance[rows] / self._at.stds**2
         mean[rows] -= self._at.stds * noise * (solved @ self._weights)

@@ -33,12 +33,18 @@ _LEAST_RUNS_TO_FIT = {"forecast": 5, "guided": 5, "plain": 2}
 
 
 class PosteriorFitter:
-    """`guide` is the history, or else related workloads. What is slow to learn is kept a while."""
+    """Fits the posterior of one quantity, each time starting from the hyperparameters of the last fit.
+
+    `guide` is the history, or else related workloads.
+    """
 
     def __init__(
         self, pool: Pool, quantity: Quantity, history: Ensemble | None, guide: Ensemble | None
     ) -> None:
-        self._pool, self._quantity, self._history, self._guide = pool, quantity, history, guide
+        self._pool = pool
+        self._quantity = quantity
+        self._history = history
+        self._guide = guide
         self._recorded = [source.values(quantity) for source in history.sources] if history else []
         self._usable = np.array([not np.isnan(column).all() for column in self._recorded], dtype=bool)
         self._priors = ["forecast"] if self._usable.any() else []

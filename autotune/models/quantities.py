@@ -66,7 +66,8 @@ class LimitUse:
         return use if use >= 1 else math.nan
 
     def _use(self, run: Run, metrics: Mapping[str, float]) -> float:
-        values, limit = {**run.job.inputs, **run.config, **metrics}, expression(self.name)
+        values = {**run.job.inputs, **run.config, **metrics}
+        limit = expression(self.name)
         if not limit.names <= values.keys():
             return math.nan
         try:

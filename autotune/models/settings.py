@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Settings:
+class SearchSettings:
     """Effects are in standard deviations of a job's scores, and variances in their squares."""
 
     # The kernel. A feature group's median weight is how much its kind of difference usually matters.
@@ -86,4 +86,4 @@ class Settings:
     proxy_foresight: float = 8.0
 
 
-SETTINGS = Settings()
+SETTINGS = SearchSettings()

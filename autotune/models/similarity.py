@@ -53,7 +53,8 @@ def _unlikeness(one: str, other: str, machines: Mapping[str, Machine]) -> float:
     by_name = 1 - _name_likeness(one, other)
     if one not in machines or other not in machines:
         return by_name
-    a, b = machines[one], machines[other]
+    a = machines[one]
+    b = machines[other]
     cores = abs(math.log2(max(a.cores, 1) / max(b.cores, 1)))
     return by_name + (a.devices != b.devices) + min(cores / 4, 1)
 
@@ -69,7 +70,9 @@ class JobTable:
         sizes: Mapping[str, Mapping[str, int]] | None = None,
     ) -> None:
         self._file_sizes = sizes or {}
-        self.jobs, self.machines, self._implied = jobs, machines, implied
+        self.jobs = jobs
+        self.machines = machines
+        self._implied = implied
         described = [self.inputs_of(job) for job in jobs]
         names = sorted({name for inputs in described for name in inputs})
         self.numbers = [n for n in names if all(is_number(inputs.get(n, 0)) for inputs in described)]
@@ -124,7 +127,8 @@ class JobTable:
 
     def features(self, job: Job) -> tuple[float, ...]:
         """For a tree model; -1 where something is not known."""
-        values, machine = self._values(job), self.machines.get(job.machine)
+        values = self._values(job)
+        machine = self.machines.get(job.machine)
         hardware = [machine.cores, machine.gpus, machine.neuron_cores] if machine else [-1] * 3
         features = [*map(_log, values), *is_round(np.array(values))[self._sizes], *hardware]
         return tuple(float(each) if math.isfinite(each) else -1.0 for each in features)

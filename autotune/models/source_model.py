@@ -36,13 +36,13 @@ class _Imputer:
         self, encoding: Encoding, codes: np.ndarray, targets: np.ndarray, usual_std: float, *, smooth: bool
     ) -> None:
         rows = rows_to_fit(targets)
-        codes, targets = codes[rows], targets[rows]
-        self._encoding, self._centre = encoding, targets.mean()
+        codes = codes[rows]
+        targets = targets[rows]
+        self._encoding = encoding
+        self._centre = targets.mean()
         self._std = math.sqrt((targets.var() * len(rows) + usual_std**2) / len(rows))
-        self._bonus, self._roundness = (
-            0.0 if smooth else SETTINGS.round_effect,
-            encoding.roundness(codes).mean(),
-        )
+        self._bonus = 0.0 if smooth else SETTINGS.round_effect
+        self._roundness = encoding.roundness(codes).mean()
         points = plain_points(encoding, codes)
         prior = plain_hyperprior(encoding, points, 2.0) if smooth else plain_hyperprior(encoding, points)
         residuals = (targets - self._centre) / self._std - self._expected(codes)
@@ -80,7 +80,8 @@ class SourceModel:
     """Gives the source's result for any configuration: the recorded one, or else a prediction."""
 
     def __init__(self, source: Source, encoding: Encoding, metric: Metric) -> None:
-        self.job, self._encoding = source.job, encoding
+        self.job = source.job
+        self._encoding = encoding
         runs: Sequence[Run] = metric.results(source.runs)
         for name, value in encoding.constants.items():
             runs = _nearest_slice(runs, name, value) if runs else runs
@@ -94,7 +95,9 @@ class SourceModel:
         best_first = np.flatnonzero(usable)[np.argsort(-speeds[usable], kind="stable")]
         self._ids, first = np.unique(identities(codes[best_first]), return_index=True)
         rows = best_first[first]
-        self.runs, self.codes, self.speeds = [runs[row] for row in rows], codes[rows], speeds[rows]
+        self.runs = [runs[row] for row in rows]
+        self.codes = codes[rows]
+        self.speeds = speeds[rows]
         self.failed = np.array([run.failed for run in self.runs], dtype=float)
         self._values: dict[Quantity, np.ndarray] = {}
         self._imputers: dict[tuple[Quantity, Scale], _Imputer] = {}
@@ -122,14 +125,16 @@ class SourceModel:
         return _Imputer(self._encoding, self.codes, self.failed, 0.2, smooth=True)
 
     def speeds_at(self, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        speeds, missing = self.speeds[rows], rows < 0
+        speeds = self.speeds[rows]
+        missing = rows < 0
         if missing.any():
             mean, std = self._speed_imputer.predict(codes[missing])
             speeds[missing] = np.clip(mean - _CAUTION * std, 0, 1)
         return speeds
 
     def risks_at(self, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        risks, missing = self.failed[rows], rows < 0
+        risks = self.failed[rows]
+        missing = rows < 0
         if missing.any():
             guessed = self._failure_imputer.predict(codes[missing])[0] if self.failed.any() else 0.0
             risks[missing] = np.clip(guessed, 0.03, 0.9)
@@ -140,7 +145,8 @@ class SourceModel:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Scores, and their standard deviations, which are 0 where they were recorded."""
         recorded = scale.score(self.values(quantity))
-        scores, stds = np.where(rows < 0, math.nan, recorded[rows]), np.zeros(len(rows))
+        scores = np.where(rows < 0, math.nan, recorded[rows])
+        stds = np.zeros(len(rows))
         if (missing := np.isnan(scores)).any():
             if (quantity, scale) not in self._imputers:
                 known = ~np.isnan(recorded)
@@ -154,7 +160,7 @@ _models: WeakKeyDictionary[Source, dict[tuple[Encoding, Metric], SourceModel]] =
 
 
 def source_model(source: Source, encoding: Encoding, metric: Metric) -> SourceModel:
-    """Made once, and kept for as long as the source is."""
+    """The source's model, which is made once and kept for as long as the source is."""
     made = _models.setdefault(source, {})
     if (model := made.get((encoding, metric))) is None:
         if len(made) >= _MODELS_KEPT_PER_SOURCE:

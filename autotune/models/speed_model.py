@@ -30,9 +30,13 @@ Results = Mapping[int, Mapping[int, float | None]]
 
 
 def relative_speeds(losses: Mapping[int, float | None]) -> dict[int, float]:
-    """From 0 to 1. Losses are all positive, or all negative for a metric to maximise, or else shifted."""
+    """Each configuration's share of the best speed on one input, and 0 for a failure.
+
+    Losses of one sign give a ratio. Where they cross zero, the distance from the best stands in for it.
+    """
     known = [loss for loss in losses.values() if loss is not None]
-    best, worst = min(known, default=0.0), max(known, default=0.0)
+    best = min(known, default=0.0)
+    worst = max(known, default=0.0)
 
     def speed(loss: float) -> float:
         if best > 0 or worst < 0:
@@ -43,7 +47,10 @@ def relative_speeds(losses: Mapping[int, float | None]) -> dict[int, float]:
 
 
 class SpeedModel:
-    """Inputs and configurations are known by their numbers. Call `update` after any change to the results."""
+    """A Gaussian process of relative speed, over pairs of input and configuration.
+
+    Inputs and configurations are known by their numbers. Call `update` after any change to the results.
+    """
 
     def __init__(self) -> None:
         self._kernel = Kernel.prior(0, 0)
@@ -167,7 +174,7 @@ class SpeedModel:
         return self._kernel.of_inputs(gaps, same)[:, places], same[:, places]
 
     def means(self, positions: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        """Of every configuration on each of these inputs, whose number is -1 if they have none."""
+        """The expected speed of every configuration on each of these inputs. A new input's number is -1."""
         across, same = self._across(positions, numbers)
         solved = self._whitened @ self._factor.inverse_root
         return (
@@ -189,11 +196,13 @@ class SpeedModel:
     def like(self) -> "SpeedModel":
         """One with the same hyperparameters, for other results of the same inputs."""
         other = SpeedModel()
-        other._kernel, other._tests, other._fitted = self._kernel, self._tests, self._fitted
+        other._kernel = self._kernel
+        other._tests = self._tests
+        other._fitted = self._fitted
         return other
 
     def distances(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """Squared, between two sets of positions, by what has turned out to matter."""
+        """The squared distances between two sets of positions, weighted by what has turned out to matter."""
         return self.features.distances(a, b, self._kernel.input_weights)
 
 

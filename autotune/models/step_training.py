@@ -14,11 +14,12 @@ _PENALTY = 3.0
 
 
 def train_step_model(features: np.ndarray, right: np.ndarray) -> StepModel:
-    """From a row of features for each option of many states, and the two verdicts on it."""
+    """Trains on a row of features for each option of many states, and its labels from `right_options`."""
     import torch
 
     generator = torch.Generator().manual_seed(0)
-    inputs, labels = torch.tensor(features, dtype=torch.float32), torch.tensor(right, dtype=torch.float32)
+    inputs = torch.tensor(features, dtype=torch.float32)
+    labels = torch.tensor(right, dtype=torch.float32)
     layers = [
         (torch.randn(after, before, generator=generator) * 0.5 / before**0.5, torch.zeros(after))
         for before, after in itertools.pairwise(_WIDTHS)

@@ -21,7 +21,7 @@ def _controller() -> ThreadpoolController:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the last thread to leave restores the caller's own setting."""
+    """Limits BLAS to one thread in the whole process. The last thread to leave restores the setting."""
     global _users
     with _lock:
         if not _users:

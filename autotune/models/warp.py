@@ -16,7 +16,7 @@ _FAR = 1e4
 
 
 class Warp:
-    """Changes nothing."""
+    """A rising function from scores to the scale that is modelled. This plain one changes nothing."""
 
     def __call__(self, scores: np.ndarray | float) -> np.ndarray:
         return np.array(scores, dtype=float)
@@ -54,7 +54,7 @@ class RankWarp(Warp):
         return np.asarray(np.interp(warped, self._heights, self._knots))
 
     def slope(self, scores: np.ndarray | float) -> np.ndarray:
-        """Over a span of the runs: between two that nearly tie, the warp is as steep as chance has it."""
+        """The mean slope over a span of scores. Between two runs that nearly tie, it would be chance."""
         upper = np.minimum(scores + self._span / 2, self._top)
         return (self(upper) - self(upper - self._span)) / self._span
 

@@ -21,7 +21,7 @@ from autotune.questions.intents import classifier
 from autotune.questions.metrics import Metrics
 from autotune.questions.names import Names
 from autotune.questions.reading import GAINS, LOSSES, Reader, Reading
-from autotune.questions.reply import UNCLEAR, Refused, Reply, Source
+from autotune.questions.reply import UNCLEAR, Reply, Source, Unanswered
 from autotune.questions.text import bare_words
 from autotune.stats.objective import Objective
 from autotune.store.store import Store
@@ -79,7 +79,8 @@ class _Subject:
 
     def __init__(self, job: OpenJob) -> None:
         self.lock = threading.Lock()
-        self._job, self._runs = job, job.runs()
+        self._job = job
+        self._runs = job.runs()
         self._evidence: dict[Objective, JobFacts] = {}
         recorded = [name for run in self._runs[-100:] for name in run.metrics]
         metrics = Metrics(job.objective, [*recorded, *(job.workload.spec.metrics if job.workload else ())])
@@ -162,7 +163,7 @@ def _reply(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
         return Reply(UNCLEAR, 0.0, "", reading.problem or _OFF_TOPIC)
     try:
         return _REPLIES[reading.ask](reading, applied(reading.start, start, evidence.job.space), evidence)
-    except Refused as refused:
+    except Unanswered as refused:
         return refused.reply
     except Unclear as unclear:
         return Reply(UNCLEAR, 0.0, "", str(unclear), to_measure=unclear.to_measure)

@@ -106,7 +106,9 @@ def with_values(config: Config, values: Config, space: Space) -> Config:
 
 def _wanted(change: Change, space: Space, config: Config) -> list[Any]:
     """The values that would do, the one most likely meant first."""
-    name, knob, present = change.knob, space.knobs[change.knob], value_in(config, change.knob, space)
+    name = change.knob
+    knob = space.knobs[change.knob]
+    present = value_in(config, change.knob, space)
     values = values_to_try(knob, present)
     if change.how is How.ANY:
         return [present]

@@ -27,7 +27,7 @@ from autotune.questions.reply import (
     restating,
     source_of,
     superlative,
-    verdict,
+    yes_or_no,
 )
 
 _MOST_RIVALS_SHOWN = 4
@@ -44,7 +44,8 @@ def _at_its_best(config: Config, start: Config, named: Collection[str], evidence
 
 def along(knobs: Sequence[str], config: Config, evidence: JobFacts) -> list[Config]:
     """The valid configurations that differ from this one only in these knobs."""
-    space, found = evidence.job.space, [config]
+    space = evidence.job.space
+    found = [config]
     for name in knobs:
         measured = [run[name] for run in evidence.ranked[:_MOST_VALUES_WEIGHED] if name in run]
         values = {
@@ -117,7 +118,8 @@ def _require_one_that_runs(evidence: JobFacts, facts: Sequence[Fact]) -> None:
 
 
 def _within_noise(evidence: JobFacts, a: Fact, b: Fact) -> str:
-    gap, margin = math.expm1(abs(evidence.lead(a, b))), math.expm1(evidence.margin(a, b))
+    gap = math.expm1(abs(evidence.lead(a, b)))
+    margin = math.expm1(evidence.margin(a, b))
     if gap > margin:
         return "; too uncertain to call"
     return f"; a difference of {gap:.0%} is within noise (up to {margin:.0%} counts as none)"
@@ -146,9 +148,10 @@ def better(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
         _require_one_that_runs(evidence, facts)
     odds = evidence.odds(a, b, math.log(reading.ratio) if reading.ratio else None)
     yes, no = (odds.worse, odds.better) if reading.reverse else (odds.better, odds.worse)
-    shown, source = listing(evidence, facts), source_of(facts)
+    shown = listing(evidence, facts)
+    source = source_of(facts)
     if reading.ratio:
-        return Reply(*verdict(yes, reading.negated), understood, shown, source)
+        return Reply(*yes_or_no(yes, reading.negated), understood, shown, source)
     if max(yes, no) < odds.same:
         shown += _within_noise(evidence, a, b) + _track_record(evidence, a, b)
         return Reply(UNCLEAR, odds.same, understood, shown, source, to_measure=[subject, rival])
@@ -169,7 +172,7 @@ def differs(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
         facts = evidence.in_order(known_facts(configs, evidence))
         _require_one_that_runs(evidence, facts)
     ends = [facts[0], facts[-1]]
-    answer = verdict(1 - evidence.odds(facts[0], facts[-1]).same, reading.negated)
+    answer = yes_or_no(1 - evidence.odds(facts[0], facts[-1]).same, reading.negated)
     return Reply(*answer, understood, listing(evidence, ends), source_of(facts))
 
 
@@ -209,7 +212,8 @@ def choice(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
         _require_one_that_runs(evidence, facts)
     if reading.reverse:
         facts.reverse()
-    shown, source = listing(evidence, facts), source_of(facts)
+    shown = listing(evidence, facts)
+    source = source_of(facts)
     odds = evidence.odds(facts[0], facts[-1])
     if len(facts) > 1 and odds.same > max(odds.better, odds.worse):
         shown += _within_noise(evidence, facts[0], facts[-1])

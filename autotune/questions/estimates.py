@@ -16,7 +16,7 @@ from autotune.questions.reply import (
     restating,
     source_of,
     superlative,
-    verdict,
+    yes_or_no,
 )
 
 _MOST_PREDICTED = 300
@@ -36,12 +36,13 @@ def fails(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
         shown = f"it {fact.fault}" if fact.value is None else f"it ran, giving {evidence.show(fact)}"
     else:
         shown = f"the risk of failure is {fact.failure_risk:.0%}"
-    return Reply(*verdict(fact.failure_risk, reading.negated), understood, shown, source_of(facts))
+    return Reply(*yes_or_no(fact.failure_risk, reading.negated), understood, shown, source_of(facts))
 
 
 def estimate(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     config = applied(reading.sides[0], start, evidence.job.space) if reading.sides else start
-    metric, limit = evidence.objective.metric, reading.limit
+    metric = evidence.objective.metric
+    limit = reading.limit
     unit = next((size for ending, size in _SECONDS_IN.items() if metric.endswith(ending)), 1)
     bound = limit.value / (unit if limit.in_seconds else 1) if limit else 0
     subject = f"{'the time' if metric == 'seconds' else metric} with {format_config(config)}"
@@ -51,14 +52,15 @@ def estimate(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
         understood = f"Is {subject} {side} {evidence.amount(bound)}?"
     with restating(understood):
         (fact,) = evidence.facts([config])
-    shown, source = evidence.show(fact), source_of([fact])
+    shown = evidence.show(fact)
+    source = source_of([fact])
     if fact.value is None or fact.failure_risk >= 0.5:
         return Reply(UNCLEAR, fact.failure_risk, understood, shown, source)
     if fact.interval:
         shown += f" (90% interval: {' to '.join(map(evidence.amount, fact.interval))})"
     if limit:
         over = chance_above(log_ratio(fact.value, bound), fact.error, 0)
-        return Reply(*verdict(over, limit.below != reading.negated), understood, shown, source)
+        return Reply(*yes_or_no(over, limit.below != reading.negated), understood, shown, source)
     certainty = evidence.chance_of_being_close(fact.error) * (1 - fact.failure_risk)
     return Reply(float(f"{fact.value:.4g}"), certainty, understood, shown, source)
 
@@ -68,13 +70,13 @@ def familiar(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     count = len(evidence.runs)
     measured = [f"{count} of its configurations {'has' if count == 1 else 'have'} been run"] if count else []
     if count and evidence.unmeasured == []:
-        return Reply(*verdict(1, reading.negated), understood, f"all {measured[0]}", "measured")
+        return Reply(*yes_or_no(1, reading.negated), understood, f"all {measured[0]}", "measured")
     known = evidence.pick.familiar
     similar = len(evidence.tuner.beliefs.history.sources)
     reasons = [f"{similar} similar {'job is' if similar == 1 else 'jobs are'} recorded"] if similar else []
     shown = "; ".join([*measured, *(reasons if known else evidence.tuner.beliefs.unfamiliarities())])
     source: Source | None = "measured" if count else "predicted" if known else None
-    return Reply(*verdict(known, reading.negated), understood, shown, source)
+    return Reply(*yes_or_no(known, reading.negated), understood, shown, source)
 
 
 def _contenders(evidence: JobFacts) -> list[Config]:
@@ -122,7 +124,7 @@ def near(reading: Reading, start: Config, evidence: JobFacts) -> Reply:
     shown = listing(evidence, [own, *others[:1]])
     if others:
         shown += ", the best" + (" other" if evidence.lead(own, others[0]) > 0 else "")
-    answer, certainty = verdict(chance, reading.negated)
+    answer, certainty = yes_or_no(chance, reading.negated)
     # One measured run that beats it settles the question; that none does is a claim about them all.
     used = facts if chance >= 0.5 else [own, *others[:1]]
     return Reply(answer, certainty * (covered if chance >= 0.5 else 1), understood, shown, source_of(used))

@@ -79,7 +79,8 @@ def chance_above(mean: float, error: float, threshold: float) -> float:
 
 class JobFacts:
     def __init__(self, job: OpenJob, runs: list[Run], objective: Objective) -> None:
-        self.job, self.objective = replace(job, objective=objective), objective
+        self.job = replace(job, objective=objective)
+        self.objective = objective
         self.runs = {key_of(run.config): run for run in runs if objective.metric in run.metrics or not run.ok}
         self._predicted: dict[str, Fact] = {}
 

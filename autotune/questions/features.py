@@ -32,7 +32,8 @@ _DOWN = word_set("$cut less down fall kill smaller fewer lowest least fewest sma
 
 @lru_cache(maxsize=8192)
 def _class_of(word: str) -> str:
-    classes, vocabulary = wordings().classes, wordings().vocabulary
+    classes = wordings().classes
+    vocabulary = wordings().vocabulary
     forms = (word, singular(word), stem(word), stem(word) + "e")
     known = next((form for form in forms if form in classes), None)
     if known:

@@ -35,10 +35,13 @@ SAMPLE_SPACE = {
     "tile_x": [8, 16],
 }
 # To convergence, so that the weights do not depend on the solver's path.
-_TOLERANCE, _MOST_ITERATIONS = 1e-5, 1000
+_TOLERANCE = 1e-5
+_MOST_ITERATIONS = 1000
 # Chosen on the validation wordings.
-_PATTERN_PENALTY, _PATTERN_WEIGHT = 0.3, 0.6
-_EMBEDDING_PENALTY, _EMBEDDING_WEIGHT = 0.03, 0.5
+_PATTERN_PENALTY = 0.3
+_PATTERN_WEIGHT = 0.6
+_EMBEDDING_PENALTY = 0.03
+_EMBEDDING_WEIGHT = 0.5
 _SHARE_HIDDEN = 0.15
 _SPOKEN = {"X": "the option", "K": "the parameter", "T": "5 seconds", "N": "2"}
 
@@ -99,7 +102,8 @@ class Classifier:
             with (home / self._file).open("rb") as file:
                 saved = np.load(file, allow_pickle=False)
                 self._columns = _columns(saved["patterns"].tobytes().decode().split("\n"))
-                self._of_patterns, self._of_embedding = saved["of_patterns"], saved["of_embedding"]
+                self._of_patterns = saved["of_patterns"]
+                self._of_embedding = saved["of_embedding"]
                 self._centre = saved["centre"]
         except (OSError, ValueError, LookupError, EOFError, zipfile.BadZipFile, zlib.error):
             log.warning("training the question classifier; this happens once")
@@ -127,7 +131,8 @@ class Classifier:
         chances = dict(zip(self.intents, special.softmax(scores).tolist(), strict=True))
         # An encoder places "faster" and "slower" close together, so the words' own sense gets a second say.
         for plain, reversed_, odds in leanings(masked):
-            both, tilted = chances[plain] + chances[reversed_], chances[reversed_] * odds
+            both = chances[plain] + chances[reversed_]
+            tilted = chances[reversed_] * odds
             chances[reversed_] = both * tilted / (tilted + chances[plain] + 1e-30)
             chances[plain] = both - chances[reversed_]
         return chances
@@ -138,7 +143,9 @@ class Classifier:
             return self.encoder.encode(texts)
 
     def _train(self) -> None:
-        examples, more, rng = training_set(0), training_set(1), random.Random(0)
+        examples = training_set(0)
+        more = training_set(1)
+        rng = random.Random(0)
         intents = [*examples.values(), *more.values()]
         # Real questions have words that no pattern has, so some are hidden in the second set.
         hidden = [[at for at in range(len(masked)) if rng.random() < _SHARE_HIDDEN] for masked in more]

@@ -144,7 +144,8 @@ def modifiers_after(words: Sequence[str], end: int, taken: Collection[int]) -> l
     position = end
     while word_at(words, position) in _SKIPPED_AFTER:
         position += 1
-    word, following = word_at(words, position), word_at(words, position + 1)
+    word = word_at(words, position)
+    following = word_at(words, position + 1)
     if word == "out" and {"leave", "leaving", "take", "taking"} & set(words[max(0, end - 5) : end]):
         return [Modifier(position, word, How.SET, False)]
     if word == "not" and following in ("used", "enabled", "on", "involved", "active"):

@@ -61,7 +61,11 @@ class _Name:
 
     def match(self, words: Sequence[str], start: int) -> tuple[int, tuple[float, ...]] | None:
         """Where the name ends and how well it fits. Its parts may come in any order, and some not at all."""
-        left, position, end, exact, matched = list(self.parts), start, start, 0, 0
+        left = list(self.parts)
+        position = start
+        end = start
+        exact = 0
+        matched = 0
         while left and position < len(words) and position - end <= 2:
             part = max(left, key=lambda part: part.length_at(words, position))
             if length := part.length_at(words, position):
@@ -218,7 +222,8 @@ class Names:
 
 
 def _stands_as_a_knob(words: Sequence[str], mention: Mention) -> bool:
-    before, after = word_at(words, mention.start - 1), word_at(words, mention.end)
+    before = word_at(words, mention.start - 1)
+    after = word_at(words, mention.end)
     if after == "=" or (is_number(number_of(after)) and after[-1:].isdigit()):
         return True
     cues = ("best", "optimal", "of", "for", "set", "larger", "bigger", "smaller", "higher", "lower", "double")

@@ -97,7 +97,10 @@ class Reader:
     def __init__(
         self, job: Job, names: Names, metrics: Metrics, classifier: Classifier, *, has_gpu: bool
     ) -> None:
-        self._job, self._names, self._metrics, self._classifier = job, names, metrics, classifier
+        self._job = job
+        self._names = names
+        self._metrics = metrics
+        self._classifier = classifier
         self._has_gpu = has_gpu
         texts = [job.workload, job.machine, *job.inputs, *map(format_value, job.inputs.values())]
         self._own_words = {word for text in texts for word in bare_words(text)}
@@ -249,7 +252,9 @@ def _changes(settings: Sequence[Setting]) -> tuple[Change, ...]:
 
 def _shaped(reading: Reading, sides: Sides, sentence: Sentence) -> Reading:
     """Lets the question's structure settle what the classifier cannot see."""
-    ask, start, groups = reading.ask, _changes(sides.start), tuple(map(_changes, sides.sides))
+    ask = reading.ask
+    start = _changes(sides.start)
+    groups = tuple(map(_changes, sides.sides))
     topics = tuple(dict.fromkeys(_changes(sides.topics)))
     knobs = tuple(dict.fromkeys(knob for topic in sides.topics for knob in topic.knobs))
     said = groups[0] if groups else ()
@@ -267,7 +272,8 @@ def _shaped(reading: Reading, sides: Sides, sentence: Sentence) -> Reading:
             groups = (topics[:1],)
         elif topics and len(groups) == 1 and not {change.knob for change in said} & set(knobs):
             # "On the GPU, do threads matter?"
-            start, groups = start + said, (topics[:1],)
+            start = start + said
+            groups = (topics[:1],)
         link = Link.THAN if sides.link is Link.OR else sides.link
         return replace(reading, ask=ask, start=start, sides=groups, link=link, ratio=sentence.ratio)
     negated = reading.negated and ask in _YES_OR_NO

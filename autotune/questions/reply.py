@@ -27,7 +27,9 @@ class Reply:
     to_measure: Sequence[Config] = ()
 
 
-class Refused(Exception):
+class Unanswered(Exception):
+    """Carries the `unclear` reply to a question that was understood, but cannot be answered."""
+
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply.evidence)
         self.reply = reply
@@ -39,14 +41,17 @@ def restating(understood: str) -> Iterator[None]:
     try:
         yield
     except Unclear as unclear:
-        raise Refused(Reply(UNCLEAR, 0.0, understood, str(unclear), to_measure=unclear.to_measure)) from None
+        raise Unanswered(
+            Reply(UNCLEAR, 0.0, understood, str(unclear), to_measure=unclear.to_measure)
+        ) from None
 
 
 def source_of(facts: Sequence[Fact]) -> Source:
     return "measured" if all(fact.measured for fact in facts) else "predicted"
 
 
-def verdict(chance_of_yes: float, negated: bool) -> tuple[str, float]:
+def yes_or_no(chance_of_yes: float, negated: bool) -> tuple[str, float]:
+    """Gives the likelier answer, and the chance that it is right."""
     return "yes" if (chance_of_yes >= 0.5) != negated else "no", max(chance_of_yes, 1 - chance_of_yes)
 
 
@@ -62,9 +67,9 @@ def superlative(objective: Objective, reverse: bool) -> str:
     return f"{'highest' if objective.maximize != reverse else 'lowest'} in {objective.metric}"
 
 
-def listing(evidence: JobFacts, facts: Sequence[Fact], *others: Fact) -> str:
-    """ "4 ms with gpu=true, against 70 ms with gpu=false"."""
-    configs = [fact.config for fact in (*facts, *others)]
+def listing(evidence: JobFacts, facts: Sequence[Fact]) -> str:
+    """Puts facts side by side, as in `4 ms with gpu=true, against 70 ms with gpu=false`."""
+    configs = [fact.config for fact in facts]
     mixed = source_of(facts) == "predicted"
     shown = [
         f"{evidence.show(fact)}{' (measured)' if mixed and fact.measured else ''} "

@@ -158,7 +158,8 @@ def _limit(words: Sequence[str], mentions: list[Mention], spans: Spans) -> Limit
 
 def _ratio(words: Sequence[str], spans: Spans) -> float | None:
     for position, word in enumerate(words):
-        number, unit = number_of(word), word_at(words, position + 1)
+        number = number_of(word)
+        unit = word_at(words, position + 1)
         ahead = set(words[position + 1 : position + 4])
         if word == "twice" and unit == "as" and ahead & _COMPARATIVES:
             return 2

@@ -131,7 +131,8 @@ def _owner_elsewhere(
     words: Sequence[str], position: int, mentions: list[Mention], space: Space, hint: str
 ) -> Mention | None:
     """The knob of the 4 in "4 or 8 threads", and in "is 4 better?"."""
-    before, after = word_at(words, position - 1), word_at(words, position + 1)
+    before = word_at(words, position - 1)
+    after = word_at(words, position + 1)
     relative = before in ("by", "times") or words[max(0, position - 2) : position] == ["factor", "of"]
     if singular(after) in _UNITS and not (before == "by" and after in ("%", "times")):
         return None
@@ -178,11 +179,13 @@ def _numbered(
     words: Sequence[str], position: int, mention: Mention, space: Space, *, beside: bool
 ) -> list[Setting]:
     number = number_of(words[position]) or 0
-    start, end = position, position + 1
+    start = position
+    end = position + 1
     if beside:
-        start, end = min(start, mention.start), max(end, mention.end)
+        start = min(start, mention.start)
+        end = max(end, mention.end)
     name = " ".join(words[mention.start : mention.end]) or words[position]
-    if pair := _pair(words, position, mention, space):
+    if pair := _pair(words, position, mention):
         return [Setting(start, end, Change(pair, How.SET, number), (pair,), name)]
     if word_at(words, position + 1) == "k":
         sizes = (number * 1024, number * 1000)
@@ -192,19 +195,24 @@ def _numbered(
     following = set(words[position + 1 : mention.start]) if beside else {word_at(words, position + 1)}
     falls = bool({"fewer", "less"} & following) or (modifier is not None and modifier.lowers)
     before = words[max(0, position - 2) : position]
-    how, amount = How.SET, number
+    how = How.SET
+    amount = number
     if number and (
         "times" in following
         or before[-1:] == ["times"]
         or (before == ["factor", "of"] and position > mention.end + 1)
     ):
-        how, amount = How.SCALE, 1 / number if falls else number
+        how = How.SCALE
+        amount = 1 / number if falls else number
     elif word_at(words, position + 1) == "%" and not _RELATIVE & {*following, *before}:
-        amount, end = number / 100, max(end, position + 2)
+        amount = number / 100
+        end = max(end, position + 2)
     elif "%" in following:
-        how, amount = How.SCALE, 1 + (-number if falls else number) / 100
+        how = How.SCALE
+        amount = 1 + (-number if falls else number) / 100
     elif (following & _RELATIVE and beside) or (before[-1:] == ["by"] and not beside):
-        how, amount = How.ADD, -number if falls else number
+        how = How.ADD
+        amount = -number if falls else number
     elif beside and before[-1:] in (["add"], ["adding"], ["another"]):
         how = How.ADD
     fitting = tuple(knob for knob in mention.knobs if how is How.SET and amount in space.knobs[knob])
@@ -212,7 +220,7 @@ def _numbered(
     return [Setting(start, end, Change(next(iter(knobs), ""), how, amount), knobs, name)]
 
 
-def _pair(words: Sequence[str], position: int, mention: Mention, space: Space) -> str | None:
+def _pair(words: Sequence[str], position: int, mention: Mention) -> str | None:
     """The knob of either number in "64x4 blocks"."""
     if len(mention.knobs) < 2:
         return None
@@ -264,7 +272,7 @@ def _change(modifier: Modifier, mention: Mention, space: Space) -> Change | None
             return Change(name, How.AVOID, mention.values[0])
         return Change(name, How.SET, mention.values[0]) if turns_on else None
     if switch:
-        return None if modifier.how is How.ANY else Change(name, How.SET, switch[not modifier.lowers])
+        return Change(name, How.SET, switch[not modifier.lowers])
     if modifier.how is not How.SET:
         return Change(name, modifier.how, modifier.amount)
     if off := off_value(knob):

@@ -63,7 +63,8 @@ def read_sides(words: Sequence[str], settings: list[Setting]) -> Sides:
     result = Sides(topics=[setting for setting in settings if setting.change.how is How.ANY])
     if not valued and len({topic.change.knob for topic in result.topics}) > 1 and _OR & set(words):
         # "threads or ranks?"
-        valued, result.topics = result.topics, []
+        valued = result.topics
+        result.topics = []
     runs = _runs(words, valued)
     for run in list(runs):
         if len(runs) > 1 and _is_the_start(run, runs):
@@ -76,7 +77,8 @@ def read_sides(words: Sequence[str], settings: list[Setting]) -> Sides:
         result.sides = [[setting for run in runs for setting in run.settings]]
         after = runs[-1].after
         if "or" in after and means_staying(after[after.index("or") :]):
-            result.sides, result.link = [*result.sides, []], Link.OR
+            result.sides = [*result.sides, []]
+            result.link = Link.OR
         return result
     if _opens_with_the_rival(runs[0]):
         runs.reverse()
@@ -125,7 +127,8 @@ def _opens_with_the_rival(run: _Run) -> bool:
 
 
 def _is_the_start(run: _Run, runs: list[_Run]) -> bool:
-    first, last = run is runs[0], run is runs[-1]
+    first = run is runs[0]
+    last = run is runs[-1]
     lead = [word for word in run.before if word not in _ARTICLES][-4:]
     if "from" in lead[-2:] and not {"benefit", "gain", "get", "speedup"} & set(lead):
         return True

@@ -60,7 +60,8 @@ class _Dealer:
     """Deals each choice's alternatives like cards, so that all are seen before any repeats."""
 
     def __init__(self, choices: dict[str, str], seed: int) -> None:
-        self._choices, self._rng = choices, random.Random(seed)
+        self._choices = choices
+        self._rng = random.Random(seed)
         self._decks: dict[str, list[str]] = {}
 
     def with_chatter(self, pattern: str) -> str:

@@ -81,7 +81,8 @@ class _Axis:
         span: float,
     ) -> None:
         # Scores that differ only by rounding would make a cell of no width.
-        points, knots = points.round(9), np.unique(knots.round(9))
+        points = points.round(9)
+        knots = np.unique(knots.round(9))
         knots = knots[np.linspace(len(knots) - 1, 0, min(len(knots), most)).astype(int)[::-1]]
         self._speeds = np.exp((knots - knots[-1]) / span)
         self._span = span

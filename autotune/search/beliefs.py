@@ -39,7 +39,10 @@ MakeFitter = Callable[[Pool, Quantity, Ensemble | None, Ensemble | None], Fitter
 
 
 class Beliefs:
-    """`make_fitter` is given the pool, a quantity, the job's history and its guide."""
+    """Holds a job's runs and history, and fits each model when it is first asked for.
+
+    `make_fitter` is given the pool, a quantity, the job's history and its guide.
+    """
 
     def __init__(
         self,
@@ -52,7 +55,10 @@ class Beliefs:
         noisy: bool = False,
         make_fitter: MakeFitter = PosteriorFitter,
     ) -> None:
-        self.job, self.objective, self.history, self.learned = job, objective, history, learned
+        self.job = job
+        self.objective = objective
+        self.history = history
+        self.learned = learned
         # A limit that reads no metric is known before anything runs.
         settled = [text for text in objective.limits if expression(text).names <= {*space.knobs, *job.inputs}]
         self.space = space.narrowed(settled, job.inputs) if settled else space
@@ -100,7 +106,7 @@ class Beliefs:
 
     @cached_property
     def ensemble(self) -> Ensemble | None:
-        """None when there is no history."""
+        """System 1's model of the job's history; None when there is no history."""
         if not self._sources or not self.candidates.configs:
             return None
         return Ensemble(self.job, self.history, self._sources, self.candidates.pool)
@@ -139,7 +145,7 @@ class Beliefs:
 
     @property
     def scores(self) -> np.ndarray:
-        """Of the job's configurations, less their noise; -inf for one that is no valid result."""
+        """The scores of the job's configurations, less their noise; -inf for one that is no valid result."""
         return self.scores_in(self.metric)
 
     def scores_in(self, metric: Metric) -> np.ndarray:
@@ -150,7 +156,8 @@ class Beliefs:
     def frontier(self) -> np.ndarray:
         """The rows whose scores no other's match or beat in every metric, the best in the first one first."""
         scores = np.array([self.scores_in(metric) for metric in self.metrics])
-        rows, kept = np.lexsort(-scores[::-1])[: self.observed.accepted.sum()], []
+        rows = np.lexsort(-scores[::-1])[: self.observed.accepted.sum()]
+        kept = []
         while len(rows):
             kept.append(rows[0])
             rows = rows[(scores[:, rows] > scores[:, rows[:1]]).any(axis=0)]
@@ -198,19 +205,21 @@ class Beliefs:
         return chance
 
     def predict(self, codes: np.ndarray) -> Prediction:
-        model, observed = self.model(), self.observed
+        model = self.model()
+        observed = self.observed
         mean, std = model.predict(codes)
-        risk, allowed = self.risk(codes), self.allowed(codes)
+        risk = self.risk(codes)
+        allowed = self.allowed(codes)
         if not self.runs:
             return Prediction(mean, std, risk, allowed, np.zeros(len(codes), dtype=bool), model.warp)
         rows = observed.rows_of(identities(codes))
-        measured, rows = rows >= 0, rows[rows >= 0]
+        measured = rows >= 0
+        rows = rows[rows >= 0]
         means, stds = (column[rows] for column in model.observed)
-        mean[measured], std[measured] = (
-            np.where(np.isnan(means), mean[measured], means),
-            np.nan_to_num(stds),
-        )
-        risk[measured], allowed[measured] = observed.failed[rows], (observed.accepted | observed.failed)[rows]
+        mean[measured] = np.where(np.isnan(means), mean[measured], means)
+        std[measured] = np.nan_to_num(stds)
+        risk[measured] = observed.failed[rows]
+        allowed[measured] = (observed.accepted | observed.failed)[rows]
         return Prediction(mean, std, risk, allowed, measured, model.warp)
 
     def sample(self, codes: np.ndarray, prediction: Prediction) -> np.ndarray:

@@ -24,7 +24,7 @@ _STRIDES = (0.01, 0.03, 0.1, 0.3)
 
 @lru_cache(maxsize=16)
 def candidates_of(space: Space, sources: tuple[SourceModel, ...] = ()) -> "Candidates":
-    """Only a sample depends on the sources: it holds their best configurations."""
+    """The space's candidates. Where they are a sample, it holds the sources' best configurations."""
     if sources and candidates_of(space).whole:
         return candidates_of(space)
     return Candidates(space, sources)
@@ -32,7 +32,8 @@ def candidates_of(space: Space, sources: tuple[SourceModel, ...] = ()) -> "Candi
 
 class Candidates:
     def __init__(self, space: Space, sources: Iterable[SourceModel]) -> None:
-        self._space, encoding = space, encoding_of(space)
+        self._space = space
+        encoding = encoding_of(space)
         self._neighbours: dict[str, dict[str, Config]] = {}
         most = min(_MOST_LISTED, _MOST_CELLS // (1 + sum(group.columns for group in encoding.groups)))
         listed = space.listed
@@ -58,8 +59,9 @@ class Candidates:
         return repr([config.get(name, INACTIVE) for name, _ in self._varied])
 
     def neighbours(self, config: Config) -> dict[str, Config]:
-        """By their spelling."""
-        known, spelling = self._neighbours if self.whole else {}, self.spelling(config)
+        """The configurations that are one step away, by their spelling."""
+        known = self._neighbours if self.whole else {}
+        spelling = self.spelling(config)
         if spelling not in known:
             known[spelling] = {self.spelling(other): other for other in self._space.neighbours(config)}
         return known[spelling]
@@ -68,7 +70,8 @@ class Candidates:
         """Valid configurations that differ from a parent in one to three knobs; earlier parents have more."""
         found = []
         for _ in range(count if self._varied else 0):
-            parent, changes = parents[int(rng.random() ** 2 * len(parents))], dict[str, object]()
+            parent = parents[int(rng.random() ** 2 * len(parents))]
+            changes = dict[str, object]()
             active = [(name, knob) for name, knob in self._varied if name in parent] or self._varied
             for name, knob in rng.choices(active, k=rng.choice((1, 1, 2, 2, 3))):
                 changes[name] = _mutated(knob, changes.get(name, parent.get(name)), rng)

@@ -36,7 +36,7 @@ def time_limit(objective: Objective, inputs: Mapping[str, Any]) -> float:
 
 
 def is_time_alone(objective: Objective) -> bool:
-    """Only then is a slow run a bad one. With several goals it may be on the frontier."""
+    """Whether least time is the only goal. With several goals, a slow run may be on the frontier."""
     return objective.metric == "seconds" and not objective.maximize and not objective.several
 
 
@@ -51,11 +51,14 @@ class Cutoff:
         *,
         noisy: bool = False,
     ) -> None:
-        self._objective, self._limit, self._noisy = objective, time_limit(objective, inputs), noisy
+        self._objective = objective
+        self._limit = time_limit(objective, inputs)
+        self._noisy = noisy
         self._fastest = math.inf
         self._last: dict[str, float] = {}
         # Sums of squared steps in log time, and their counts: between runs, and between one run's repeats.
-        self._squares, self._steps = [0.0, 0.0], [0, 0]
+        self._squares = [0.0, 0.0]
+        self._steps = [0, 0]
         self._cold_starts: list[float] = []
         self._loads: list[float] = []
         for run in runs:
@@ -66,7 +69,8 @@ class Cutoff:
             self._loads = [*self._loads[1 - _LOAD_READINGS :], run.telemetry["other_load"]]
         if not run.ok or (seconds := run.metrics.get("seconds", 0.0)) <= 0:
             return
-        key, self._fastest = key_of(run.config), min(self._fastest, seconds)
+        key = key_of(run.config)
+        self._fastest = min(self._fastest, seconds)
         between = [self._last[key], seconds] if key in self._last else []
         for kind, times in enumerate((between, run.samples[:_MOST_SAMPLES_READ])):
             steps = [math.log(b / a) for a, b in itertools.pairwise(times) if a > 0 < b]
@@ -87,7 +91,7 @@ class Cutoff:
         return PATIENT if patient else min(HOPELESS * math.exp(_DEVIATIONS * noise) / free, PATIENT)
 
     def seconds(self, best: Run | None, *, patient: bool = False) -> float | None:
-        """For the next run, given the best valid one. None while nothing has worked, or time is no matter."""
+        """The next run's cut-off, given the best valid run. None while none has worked, or time is free."""
         if best is None:
             # Until a run meets the limits, those that come closest show the way.
             to_beat = max(self._limit, self._fastest)

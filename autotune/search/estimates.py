@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autotune.core.values import Config
-from autotune.models.moves import noise_of
+from autotune.models.moves import repeat_noise
 from autotune.search.beliefs import Beliefs
 from autotune.search.prediction import Prediction
 
@@ -37,26 +37,33 @@ class Estimate:
 def _measurement_std(beliefs: Beliefs, config: Config) -> float:
     """How far another run's median could be from this one's."""
     run = beliefs.run_of(config)
-    return max(noise_of(run) / math.sqrt(max(len(run.samples), 1)) if run else 0.0, _LEAST_NOISE)
+    return max(repeat_noise(run) / math.sqrt(max(len(run.samples), 1)) if run else 0.0, _LEAST_NOISE)
 
 
 def estimate_at(beliefs: Beliefs, config: Config, prediction: Prediction, row: int) -> Estimate:
-    risk, measured, model = float(prediction.risk[row]), bool(prediction.measured[row]), beliefs.model()
+    risk = float(prediction.risk[row])
+    measured = bool(prediction.measured[row])
+    model = beliefs.model()
     if not model.informed or (measured and risk):
         return Estimate(None, None, None, risk, measured)
-    mean, std, steps = prediction.mean[row], prediction.std[row], np.array([-1, 0, 1]) * INTERVAL
+    mean = prediction.mean[row]
+    std = prediction.std[row]
+    steps = np.array([-1, 0, 1]) * INTERVAL
     if not measured:
         low, value, high = sorted(model.scale.value(model.warp.inverse(mean + steps * std)).tolist())
         return Estimate(value, low, high, risk, measured)
-    data, own = beliefs.observed.data(beliefs.metric), beliefs.observed.rows_of(beliefs.ids_of([config]))[0]
+    data = beliefs.observed.data(beliefs.metric)
+    own = beliefs.observed.rows_of(beliefs.ids_of([config]))[0]
     if beliefs.observed.pruned[own]:
         # It has no result, only a bound; the posterior's guess lies beyond that.
-        ceiling, guess = model.scale.score(data.bounds[own]), model.warp.inverse(mean)
+        ceiling = model.scale.score(data.bounds[own])
+        guess = model.warp.inverse(mean)
         low, value, high = sorted(
             model.scale.value(guess + np.array([-1, 0, 1]) * (ceiling - guess)).tolist()
         )
         return Estimate(value, low, high, risk, measured=False)
-    std, value = max(data.errors[own], _measurement_std(beliefs, config)), float(data.values[own])
+    std = max(data.errors[own], _measurement_std(beliefs, config))
+    value = float(data.values[own])
     low, _, high = sorted(model.scale.value(model.scale.score(data.values[own]) + steps * std).tolist())
     return Estimate(value, low, high, risk, measured)
 
@@ -67,7 +74,7 @@ def estimate(beliefs: Beliefs, configs: Sequence[Config]) -> list[Estimate]:
 
 
 def compare(beliefs: Beliefs, a: Config, b: Config) -> float | None:
-    """A failure, or a broken limit, loses to any valid run."""
+    """The probability that `a` is better than `b`. A failure, or a broken limit, loses to any valid run."""
     codes = beliefs.encoding.codes([a, b])
     prediction = beliefs.predict(codes)
     if not beliefs.model().informed and not prediction.measured.all():

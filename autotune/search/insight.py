@@ -30,9 +30,12 @@ def _best_that_ran(beliefs: Beliefs, runs: Sequence[Run]) -> Config | None:
 
 
 def explain(beliefs: Beliefs, config: Config) -> dict[str, Any]:
-    members, jobs, step_model = [], [], None
+    members = []
+    jobs = []
+    step_model = None
     if (ensemble := beliefs.ensemble) is not None:
-        configs, recorded = beliefs.candidates.configs, ensemble.look_up(beliefs.encoding.codes([config]))
+        configs = beliefs.candidates.configs
+        recorded = ensemble.look_up(beliefs.encoding.codes([config]))
         # In a space too large to list, the members speak of the nearest configuration that they score.
         nearest = np.argmin((ensemble.pool.codes != recorded.codes).sum(axis=1))
         members = [

@@ -15,7 +15,7 @@ _MOST_MOVES = 300
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """The start comes first, then the moves from it, then what lies beyond them."""
+    """Configurations around a start. It comes first, then the moves from it, then what lies beyond them."""
 
     configs: list[Config]
     codes: np.ndarray
@@ -27,16 +27,20 @@ def _first_moves(beliefs: Beliefs, start: Config) -> dict[str, Config]:
     moves = beliefs.candidates.neighbours(start)
     if len(moves) <= _MOST_MOVES:
         return moves
-    prediction, items = beliefs.predict(beliefs.encoding.codes(list(moves.values()))), list(moves.items())
+    prediction = beliefs.predict(beliefs.encoding.codes(list(moves.values())))
+    items = list(moves.items())
     return dict(
         items[row] for row in np.argsort(-prediction.mean - prediction.std, kind="stable")[:_MOST_MOVES]
     )
 
 
 def neighbourhood(beliefs: Beliefs, start: Config) -> Neighbourhood:
-    """Breadth first; once it is full, the edge is left unexplored."""
-    candidates, first_moves = beliefs.candidates, _first_moves(beliefs, start)
-    configs, index_of, links = [start], {candidates.spelling(start): 0}, []
+    """Walks outwards from `start`, breadth first, until enough configurations are found."""
+    candidates = beliefs.candidates
+    first_moves = _first_moves(beliefs, start)
+    configs = [start]
+    index_of = {candidates.spelling(start): 0}
+    links = []
     for config in configs:
         full = len(configs) >= _MOST_CONFIGS + len(first_moves)
         others = first_moves if config is start else {} if full else candidates.neighbours(config)

@@ -9,7 +9,7 @@ import numpy as np
 from autotune.core.evidence import Evidence, Flakiness, summarise
 from autotune.core.run import Run, Status
 from autotune.models.encoding import Encoding, identities
-from autotune.models.moves import noise_of
+from autotune.models.moves import repeat_noise
 from autotune.models.posterior import Data
 from autotune.models.quantities import COST, Cost, LimitUse, Metric, Quantity, Scale
 from autotune.stats.objective import Objective
@@ -23,12 +23,14 @@ _ASSUMED_NOISE = 0.05
 
 
 class ObservationTable:
-    """With `noisy`, single runs are in doubt too."""
+    """What each configuration's runs add up to. With `noisy`, even a single run is taken to have an error."""
 
     def __init__(
         self, encoding: Encoding, objective: Objective, limits: Sequence[LimitUse], *, noisy: bool
     ) -> None:
-        self._encoding, self._objective, self.noisy = encoding, objective, noisy
+        self._encoding = encoding
+        self._objective = objective
+        self.noisy = noisy
         self.metrics = [
             Metric(goal.metric, goal.maximize, not n, objective.several)
             for n, goal in enumerate(objective.goals)
@@ -54,13 +56,16 @@ class ObservationTable:
         return np.array([self._row_of.get(each, -1) for each in ids.tolist()], dtype=int)
 
     def add(self, runs: Sequence[Run]) -> None:
-        codes, known, changed = self._encoding.codes([run.config for run in runs]), len(self._runs), set()
+        codes = self._encoding.codes([run.config for run in runs])
+        known = len(self._runs)
+        changed = set()
         new = []
         for index, (run, identity) in enumerate(zip(runs, identities(codes).tolist(), strict=True)):
             if (row := self._row_of.setdefault(identity, len(self._runs))) == len(self._runs):
                 self._runs.append([])
                 new.append(index)
-            group, added = self._runs[row], _observations_in(run)
+            group = self._runs[row]
+            added = _observations_in(run)
             self._flakiness += Flakiness.of([*group, *added]) - Flakiness.of(group)
             group += added
             self.count += len(added)
@@ -89,14 +94,16 @@ class ObservationTable:
         for quantity, column in self.values.items():
             column[row] = quantity.of(found)
         self.samples[row] = count = min(self._pool_samples(row, metric) for metric in self.metrics)
-        self.pruned[row], self.unsettled[row] = found.status == Status.PRUNED, found.unsettled
+        self.pruned[row] = found.status == Status.PRUNED
+        self.unsettled[row] = found.unsettled
         self.failed[row] = not count and not self.pruned[row]
         self.accepted[row] = bool(count) and self._objective.accepts(found)
         self._inner_errors[row] = _inner_error(found)
 
     def _pool_samples(self, row: int, metric: Metric) -> int:
-        """Gives their number."""
-        found, value = self.evidence[row], self.values[metric][row]
+        """Gathers a configuration's samples of one metric, and gives their number."""
+        found = self.evidence[row]
+        value = self.values[metric][row]
         samples = [] if math.isnan(value) else list(filter(math.isfinite, found.values(metric.name)))
         if samples and metric.only_worsens:
             # A run that was stopped after more than the usual time counts as a sample of at least that.
@@ -142,7 +149,8 @@ class ObservationTable:
             return bounds
         reached = np.array([quantity.reached(self.evidence[row]) for row in np.flatnonzero(self.pruned)])
         if isinstance(quantity, Metric):
-            low, high = np.nanmin(values), np.nanmax(values)
+            low = np.nanmin(values)
+            high = np.nanmax(values)
             # It might have ended far from what it had reached, but was judged unable to win.
             reached = np.where(np.isnan(reached), high if quantity.maximize else low, reached)
             reached = reached if quantity.only_worsens else np.clip(reached, low, high)
@@ -173,5 +181,5 @@ def _inner_error(found: Evidence) -> float:
     if len(run.samples) == 1 or (not run.samples and "noise" not in run.telemetry):
         return math.nan
     if "noise" in run.telemetry:
-        return noise_of(run) / math.sqrt(len(run.samples) or 1)
+        return repeat_noise(run) / math.sqrt(len(run.samples) or 1)
     return statistics.stdev(run.samples) / (statistics.fmean(run.samples) or 1) / math.sqrt(len(run.samples))

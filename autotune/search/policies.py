@@ -12,7 +12,7 @@ from autotune.core.errors import unknown_name
 from autotune.core.run import Run
 from autotune.core.values import Config, changed_knobs
 from autotune.models.encoding import identities
-from autotune.models.moves import noise_of
+from autotune.models.moves import repeat_noise
 from autotune.models.quantities import NEAR_BEST
 from autotune.models.threads import one_blas_thread
 from autotune.search.beliefs import Beliefs
@@ -24,7 +24,8 @@ from autotune.search.tuner import Tuner
 # System 1's pick is accepted without a second run from this confidence up.
 SURE = 0.85
 # The gain that one more run must be expected to bring; less when there is cause to doubt a single pick.
-_WORTH_A_RUN, _WORTH_A_SECOND_LOOK = 0.015, 0.006
+_WORTH_A_RUN = 0.015
+_WORTH_A_SECOND_LOOK = 0.006
 # With history, each run that gains little multiplies it: the history that promised more was too hopeful.
 _AFTER_A_MISS = 2.0
 # A run is doubted if its repeats vary more than is usual, which is taken to lie between these.
@@ -46,8 +47,12 @@ class Policy(Protocol):
 
 
 def _trial(beliefs: Beliefs, config: Config, reason: str) -> Decision:
-    """Its confidence is the probability that it works, and is within 5% of the best run so far or better."""
-    prediction, unfamiliar = beliefs.predict(beliefs.encoding.codes([config])), beliefs.unfamiliarities()
+    """The decision to run `config`.
+
+    Its confidence is the probability that it works, and is within 5% of the best run so far or better.
+    """
+    prediction = beliefs.predict(beliefs.encoding.codes([config]))
+    unfamiliar = beliefs.unfamiliarities()
     chance = (
         prediction.probability_above(beliefs.scores.max() - NEAR_BEST)[0]
         if beliefs.best
@@ -67,7 +72,9 @@ def _trial(beliefs: Beliefs, config: Config, reason: str) -> Decision:
 class _Sweep:
     def __init__(self, tuner: Tuner, early_stop: bool, by_cost: bool) -> None:
         self._by_cost = by_cost
-        self._tuner, self._beliefs, self.stop_reason = tuner, tuner.beliefs, ""
+        self._tuner = tuner
+        self._beliefs = tuner.beliefs
+        self.stop_reason = ""
         self._next_check = 0 if early_stop else math.inf
 
     @one_blas_thread()
@@ -99,7 +106,9 @@ class _Steps:
     """Runs a first configuration, then System 2's moves from the best so far. A slower move is dropped."""
 
     def __init__(self, tuner: Tuner, first: Decision) -> None:
-        self._tuner, self._beliefs, self.stop_reason = tuner, tuner.beliefs, ""
+        self._tuner = tuner
+        self._beliefs = tuner.beliefs
+        self.stop_reason = ""
         self._first = first
         self._current = self._last = first.config
         self._worth = _WORTH_A_RUN
@@ -146,7 +155,8 @@ class _Steps:
         """The one that is expected to gain most, and that gain, if it is worth a run."""
         if not configs:
             return None
-        prediction, score = self._beliefs.predict(codes), self._score(self._current)
+        prediction = self._beliefs.predict(codes)
+        score = self._score(self._current)
         gains = prediction.expected_improvement(
             max(score, float(prediction.warp.inverse(prediction.mean).min()) - 1)
         )
@@ -200,19 +210,21 @@ class _Plan(_Steps):
             self._worth = _WORTH_A_SECOND_LOOK
 
     def _cause(self, run: Run | None) -> str:
-        pick, beliefs = self._first, self._beliefs
+        pick = self._first
+        beliefs = self._beliefs
         if run is None or not beliefs.objective.accepts(run):
             return "the pick gave no valid result"
         if not pick.familiar or beliefs.unfamiliarities(pick.config):
             return "the job is unfamiliar"
         if pick.confidence < SURE:
             return "the pick was unsure"
-        value, expected = beliefs.metric.of(run), pick.expected
+        value = beliefs.metric.of(run)
+        expected = pick.expected
         if expected and (value < expected["low"] if beliefs.metric.maximize else value > expected["high"]):
             return "the pick did worse than predicted"
         if beliefs.ensemble is not None:
             usual = beliefs.ensemble.noise(beliefs.ensemble.look_up(beliefs.encoding.codes([pick.config])))
-            if noise_of(run) > np.clip(usual[0], *_DOUBTED_NOISE):
+            if repeat_noise(run) > np.clip(usual[0], *_DOUBTED_NOISE):
                 return "the pick's repeats varied widely"
         return ""
 

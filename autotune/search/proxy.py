@@ -60,7 +60,7 @@ def proxy_objective(objective: Objective, knobs: frozenset[str]) -> Objective:
 
 
 @dataclass(frozen=True)
-class Choice:
+class NextRun:
     """A run to make, which is reserved."""
 
     config: Config
@@ -69,9 +69,9 @@ class Choice:
 
 
 class ProxySearch:
-    """Both tuners have the real input's space; `allowed` says which of it can run on the proxy.
+    """Chooses each run's input and configuration. Tell each run to the tuner of its input.
 
-    Tell each run to the tuner of its input.
+    Both tuners have the real input's space; `allowed` says which of it can run on the proxy.
     """
 
     def __init__(self, real: Tuner, proxy: Tuner, allowed: Callable[[Config], bool]) -> None:
@@ -86,7 +86,7 @@ class ProxySearch:
         self._reason_dropped = reason
 
     @one_blas_thread()
-    def ask(self, *, must_finish: bool = False) -> Choice | None:
+    def ask(self, *, must_finish: bool = False) -> NextRun | None:
         """None when nothing is left to run on the real input. `must_finish` ends the proxy's search."""
         if not self.real.has_untried:
             return None
@@ -95,7 +95,7 @@ class ProxySearch:
             return self._by_the_real_input()
         if config := self._unpaired():
             self.proxy.reserve(config)
-            return Choice(config, True, "it shows how well the proxy agrees with the real input")
+            return NextRun(config, True, "it shows how well the proxy agrees with the real input")
         is_opening = len(self.real.runs) + len(self.real.pending) < SETTINGS.proxy_free_runs
         if is_opening or agreement.trust < SETTINGS.proxy_least_trust:
             return self._by_the_real_input()
@@ -172,15 +172,15 @@ class ProxySearch:
                 return dict(config)
         return None
 
-    def _by_the_real_input(self) -> Choice | None:
+    def _by_the_real_input(self) -> NextRun | None:
         config = self.real.next_config(repeats=False, by_cost=True)
         return (
             None
             if config is None
-            else Choice(config, False, "it is the most promising of those not yet tried")
+            else NextRun(config, False, "it is the most promising of those not yet tried")
         )
 
-    def _on_the_proxy(self, agreement: Agreement) -> Choice | None:
+    def _on_the_proxy(self, agreement: Agreement) -> NextRun | None:
         """The proxy's next run, if that is worth more than one on the real input."""
         if self._runs_unchecked >= _MOST_RUNS_UNCHECKED or not self._is_within_its_share(agreement):
             return None
@@ -192,7 +192,7 @@ class ProxySearch:
             if on_proxy <= self._gain_rate_on_the_real_input(agreement):
                 self.proxy.release(config)
                 return None
-        return Choice(config, True, "it is the most promising of those not yet tried on the proxy")
+        return NextRun(config, True, "it is the most promising of those not yet tried on the proxy")
 
     def _is_within_its_share(self, agreement: Agreement) -> bool:
         """The less the proxy is trusted, the less of the time it may take."""
@@ -240,7 +240,7 @@ class ProxySearch:
         return (trust * if_agreeing + (1 - trust) * _GAIN_UNGUIDED) / cost
 
     def _score_of_the_real_best(self) -> float:
-        """On the proxy; -inf if that is not known."""
+        """What the real input's best configuration scores on the proxy; -inf if that is not known."""
         best = self.real.beliefs.best
         if best is None:
             return -math.inf
@@ -274,8 +274,11 @@ class ProxySearch:
         rows = _rows_in(self.proxy.beliefs, self.real.beliefs)[self.real.beliefs.observed.accepted]
         return bool(found[1] > self.proxy.beliefs.scores[rows[rows >= 0]].max(initial=-np.inf))
 
-    def _found_on_the_proxy(self, agreement: Agreement) -> Choice | None:
-        """Its new best at once. If it is trusted, its runners-up take turns with the real input's search."""
+    def _found_on_the_proxy(self, agreement: Agreement) -> NextRun | None:
+        """A find of the proxy's to run on the real input.
+
+        A new best runs at once. A trusted proxy's runners-up take turns with the real input's own search.
+        """
         found = self._best_untried()
         is_its_turn = (len(self.real.runs) + len(self.real.pending)) % 2 == 1
         is_trusted = agreement.trust >= SETTINGS.proxy_trusts[1]
@@ -283,7 +286,7 @@ class ProxySearch:
             return None
         config = found[0]
         self.real.reserve(config)
-        return Choice(config, False, "it did best on the proxy, of those not yet tried on the real input")
+        return NextRun(config, False, "it did best on the proxy, of those not yet tried on the real input")
 
 
 def _rows_in(beliefs: Beliefs, other: Beliefs) -> np.ndarray:

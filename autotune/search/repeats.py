@@ -28,7 +28,8 @@ def _knowledge_gradient(
 def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarray) -> int | None:
     """A row of the observations, not `closed`, that is worth more than the one whose codes are `untried`."""
     observed = beliefs.observed
-    retries, open_rows = observed.unsettled & ~closed, observed.accepted & ~closed
+    retries = observed.unsettled & ~closed
+    open_rows = observed.accepted & ~closed
     if untried is None and retries.any():
         return int(np.argmax(retries))
     count = len(observed.evidence)
@@ -39,7 +40,8 @@ def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarr
     # A frontier's points are timed again when it is confirmed.
     if not open_rows.any() or count < 2 or len(beliefs.metrics) > 1:
         return None
-    model, noise = beliefs.model(), observed.noise
+    model = beliefs.model()
+    noise = observed.noise
     mean, std = model.observed
     mean = np.where(observed.accepted, mean, -np.inf)
     leader = int(np.argmax(mean))
@@ -48,7 +50,8 @@ def row_to_repeat(beliefs: Beliefs, untried: np.ndarray | None, closed: np.ndarr
         return int(np.argmax(np.where(open_rows, mean, -np.inf)))
     # The posterior is in warped scores, so the noise and the least gain must be too.
     slope = float(model.warp.slope(model.warp.inverse(mean[leader])))
-    gains, noise = np.zeros(count), noise * slope
+    gains = np.zeros(count)
+    noise = noise * slope
     if observed.accepted.sum() > 1:
         rivals = np.where(np.arange(count) == leader, np.delete(mean, leader).max(), mean[leader])
         gains[open_rows] = _knowledge_gradient(mean[open_rows], std[open_rows], rivals[open_rows], noise)

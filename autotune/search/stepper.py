@@ -58,13 +58,15 @@ class Stepper:
     """Chooses runs for one job, and knows which configurations are taken."""
 
     def __init__(self, beliefs: Beliefs, seed: int) -> None:
-        self._beliefs, self._candidates = beliefs, beliefs.candidates
+        self._beliefs = beliefs
+        self._candidates = beliefs.candidates
         self._pool = self._candidates.pool
         self._random = random.Random(seed)
         self._rng = np.random.default_rng(self._random.getrandbits(64))
         self._taken: set[int] = set()
         self._free = np.ones(len(self._pool.ids), dtype=bool)
-        self._shortlist, self._listed_at = np.arange(0), 0
+        self._shortlist = np.arange(0)
+        self._listed_at = 0
         self._nearest: dict[int, np.ndarray] = {}
         self.take(identities(beliefs.observed.codes))
 
@@ -86,12 +88,14 @@ class Stepper:
 
     def choose(self, pending: Sequence[Config], aim: Aim) -> Config | None:
         """An untried configuration, if any is left."""
-        beliefs, observed = self._beliefs, self._beliefs.observed
+        beliefs = self._beliefs
+        observed = self._beliefs.observed
         if not self._free.any():
             return self._any_left()
         if self._candidates.whole and self._free.sum() == 1:
             return self._best_free(self._free)
-        running, count = beliefs.encoding.codes(pending[-_MOST_PENDING:]), len(beliefs.runs)
+        running = beliefs.encoding.codes(pending[-_MOST_PENDING:])
+        count = len(beliefs.runs)
         begun = np.concatenate([observed.codes[-MOST_FITTED:], running])
         if beliefs.guide is None or not beliefs.guide.is_plausible:
             if (
@@ -123,7 +127,7 @@ class Stepper:
         return self._candidates.configs[int(np.argmax(np.where(self._free, utilities, -np.inf)))]
 
     def _any_left(self) -> Config | None:
-        """Once the pool is used up. That is the end, unless it was only a sample."""
+        """An untried configuration outside a pool that is used up. Only a sampled pool leaves any."""
         if self._candidates.whole:
             return None
         space = self._beliefs.space
@@ -152,7 +156,8 @@ class Stepper:
 
     def _portfolio(self, begun: np.ndarray) -> np.ndarray:
         """System 1's pick first; then what would do most for the recorded jobs that it suits least."""
-        beliefs, guide = self._beliefs, self._beliefs.guide
+        beliefs = self._beliefs
+        guide = self._beliefs.guide
         assert guide is not None
         speeds = expected_speeds(beliefs)
         if not len(begun):
@@ -169,7 +174,7 @@ class Stepper:
         return (gains + 0.03) * speeds**0.3
 
     def _by_forecast(self, std: float) -> Config:
-        """The first runs tell which recorded job this one is like.
+        """The best candidate by history's forecast, whose standard deviations are multiplied by `std`.
 
         The best that meets a limit lies next to where the limit bites, so under one, runs gather there.
         """
@@ -206,7 +211,8 @@ class Stepper:
         return worth
 
     def _most_worth(self, running: np.ndarray, aim: Aim) -> Config:
-        beliefs, worth = self._beliefs, self._worth(running, aim)
+        beliefs = self._beliefs
+        worth = self._worth(running, aim)
         leaders = np.argsort(-beliefs.scores, kind="stable")[: min(_LEADERS, beliefs.observed.accepted.sum())]
         if len(beliefs.metrics) > 1:
             leaders = self._rng.permutation(beliefs.frontier)[:_LEADERS]
@@ -220,7 +226,8 @@ class Stepper:
         return self._climb(worth, parents, (worths.max(), best))
 
     def _proposed_rows(self, leaders: np.ndarray) -> np.ndarray:
-        free, count = np.flatnonzero(self._free), len(self._beliefs.runs)
+        free = np.flatnonzero(self._free)
+        count = len(self._beliefs.runs)
         if len(free) <= _SHORTLIST + _AT_RANDOM:
             return free
         # The whole pool is scored only now and then; in between, the last shortlist stands for it.

@@ -18,20 +18,24 @@ from autotune.search.beliefs import Beliefs
 _WORTHWHILE_GAIN = 0.02
 # A gain is ruled out when no untried configuration has this chance of it. Like configurations win together,
 # so on replays the largest chance was about that of any winning, and the sum of the chances far above it.
-_CHANCE_TO_STOP, _CHANCE_TO_STATE = 0.02, 0.05
+_CHANCE_TO_STOP = 0.02
+_CHANCE_TO_STATE = 0.05
 # Real results surprise far more often than a Gaussian allows, so the tails are those of Student's t.
 _DEGREES_OF_FREEDOM = 4
-_LEAST_RUNS, _RUNS_PER_KNOB = 8, 2
-_QUIET_SHARE, _LEAST_QUIET_RUNS = 1 / 3, 5
+_LEAST_RUNS = 8
+_RUNS_PER_KNOB = 2
+_QUIET_SHARE = 1 / 3
+_LEAST_QUIET_RUNS = 5
 _NEARBY = 100
 
 
 def reason_to_stop(beliefs: Beliefs) -> str:
-    """Empty while the sweep should go on."""
+    """Why the sweep may stop early; empty while it should go on."""
     count = len(beliefs.runs)
     if count < _LEAST_RUNS + _RUNS_PER_KNOB * len(beliefs.encoding.names) or not _can_tell(beliefs):
         return ""
-    scores, rows = _scores(beliefs), beliefs.frontier
+    scores = _scores(beliefs)
+    rows = beliefs.frontier
     nearly_there = (scores[:, None] > scores[rows] - _WORTHWHILE_GAIN).all(axis=2)
     quiet = count - 1 - int(nearly_there.argmax(axis=0).max())
     if quiet < max(_LEAST_QUIET_RUNS, _QUIET_SHARE * count):
@@ -47,7 +51,8 @@ def likely_left(beliefs: Beliefs, kept: Sequence[Config]) -> float | None:
 
     In a space too large to list, the best may be many changes away, where the model does not look.
     """
-    count, candidates = len(beliefs.runs), beliefs.candidates
+    count = len(beliefs.runs)
+    candidates = beliefs.candidates
     if not candidates.whole or not _LEAST_RUNS <= count < len(candidates.configs) or not _can_tell(beliefs):
         return None
     rows = beliefs.observed.rows_of(beliefs.ids_of(kept))
@@ -58,7 +63,7 @@ def likely_left(beliefs: Beliefs, kept: Sequence[Config]) -> float | None:
 
 
 def _can_tell(beliefs: Beliefs) -> bool:
-    """Where all runs are alike, the model knows nothing of what makes one fast: a needle may be anywhere."""
+    """Whether the runs differ. If all are alike, nothing shows what makes one fast, or where to look."""
     observed = beliefs.observed
     return bool(observed.accepted.any()) and all(
         np.ptp(beliefs.model(metric).scale.score(observed.values[metric][observed.samples > 0]))
@@ -81,7 +86,8 @@ def _possible_gain(beliefs: Beliefs, rows: np.ndarray, chance: float) -> float:
     prediction = beliefs.predict(codes)
     if not (hopeful := ~prediction.measured & (prediction.valid > chance)).any():
         return -math.inf
-    luck, hopes = stdtrit(_DEGREES_OF_FREEDOM, 1 - chance / prediction.valid[hopeful]), []
+    luck = stdtrit(_DEGREES_OF_FREEDOM, 1 - chance / prediction.valid[hopeful])
+    hopes = []
     for model in map(beliefs.model, beliefs.metrics):
         mean, std = model.predict(codes[hopeful])
         hopes.append(model.warp.inverse(mean + luck * std))

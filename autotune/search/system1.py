@@ -18,7 +18,8 @@ from autotune.search.prediction import Prediction
 UNFAMILIAR_DISCOUNT = 0.8
 _RUNNERS_UP = 3
 # The pick is compared with the strongest rivals, and with a sample of the rest.
-_RIVALS, _OTHERS = 100, 60
+_RIVALS = 100
+_OTHERS = 60
 # The pick was chosen for its record, which therefore flatters it.
 _LEAST_REGRET = 0.008
 _NEAR = -math.log(1 - NEAR_BEST)
@@ -35,13 +36,15 @@ def expected_speeds(beliefs: Beliefs) -> np.ndarray:
     """For the whole pool, by history: relative speed, marked down for likely failures and broken limits."""
     assert beliefs.guide is not None
     codes = beliefs.candidates.pool.codes
-    speeds, risk = beliefs.guide.members.mean(axis=1) + 1e-9, beliefs.risk(codes)
+    speeds = beliefs.guide.members.mean(axis=1) + 1e-9
+    risk = beliefs.risk(codes)
     return speeds * np.where(risk < 0.5, 1 - risk / 2, (1 - risk) / 100) * beliefs.allowed(codes) ** 2
 
 
 def _field(beliefs: Beliefs) -> tuple[list[Config], np.ndarray]:
     """The pool, and the job's own runs where it is only a sample."""
-    configs, pool = list(beliefs.candidates.configs), beliefs.candidates.pool
+    configs = list(beliefs.candidates.configs)
+    pool = beliefs.candidates.pool
     if beliefs.candidates.whole or not beliefs.runs:
         return configs, pool.codes
     untried = np.flatnonzero(beliefs.observed.rows_of(pool.ids) < 0)
@@ -76,8 +79,9 @@ def _chance_near_best(beliefs: Beliefs, codes: np.ndarray, prediction: Predictio
 
 
 def _with_track_record(beliefs: Beliefs, codes: np.ndarray, chance: float) -> float:
-    """Noise only ever slows a run, so a posterior gives the pick's rivals more chances than they have.
+    """Blends the pick's `chance` of being near the best with how it did in other jobs.
 
+    Noise only ever slows a run, so a posterior gives the pick's rivals more chances than they have.
     How far short of the best the pick fell in other jobs is the better guide, where that is known.
     """
     assert beliefs.ensemble is not None
@@ -95,7 +99,8 @@ def _grounds(beliefs: Beliefs, config: Config, measured: bool) -> list[str]:
         reasons.append(f"it is expected to beat the {len(beliefs.runs)} measured for this job")
     if (ensemble := beliefs.ensemble) is not None:
         recorded = ensemble.look_up(beliefs.encoding.codes([config]))
-        ran, near = recorded.rows[0] >= 0, ensemble.speeds(recorded)[0] >= 1 - NEAR_BEST
+        ran = recorded.rows[0] >= 0
+        near = ensemble.speeds(recorded)[0] >= 1 - NEAR_BEST
         nearest = ensemble.sources[int(np.argmax(ensemble.weights))].job
         reasons.append(
             f"it was within 5% of the best in {(ran & near).sum()} of "
@@ -106,7 +111,8 @@ def _grounds(beliefs: Beliefs, config: Config, measured: bool) -> list[str]:
 
 def _without_history(beliefs: Beliefs) -> Decision:
     """The default, unless it is known not to do; then the untried configuration most likely to."""
-    config, reason = beliefs.space.default, "there is nothing to pick from, so this is the default"
+    config = beliefs.space.default
+    reason = "there is nothing to pick from, so this is the default"
     if beliefs.runs:
         configs, codes = _field(beliefs)
         valid = beliefs.predict(codes).valid
@@ -127,7 +133,8 @@ def pick(beliefs: Beliefs) -> Pick:
         return Pick(_without_history(beliefs), 0.0)
     utilities = np.where(prediction.valid > 0, _utilities(beliefs, prediction), -1)
     row, *runners_up = np.argsort(-utilities, kind="stable")[: _RUNNERS_UP + 1].tolist()
-    unfamiliar, chance = beliefs.unfamiliarities(), _chance_near_best(beliefs, codes, prediction, row)
+    unfamiliar = beliefs.unfamiliarities()
+    chance = _chance_near_best(beliefs, codes, prediction, row)
     if not beliefs.runs and not beliefs.limits:
         chance = _with_track_record(beliefs, codes[[row]], chance)
     # The calibration is learned on jobs that had not run yet.

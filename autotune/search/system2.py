@@ -8,7 +8,7 @@ from autotune.core.decision import Decision
 from autotune.core.run import Run
 from autotune.core.values import INACTIVE, Config, changed_knobs, format_metric, format_value, is_number
 from autotune.models.calibration import log_odds
-from autotune.models.moves import BEST_MOVE, PROGRESS, least_gain, noise_of, reachable, right_options
+from autotune.models.moves import BEST_MOVE, PROGRESS, least_gain, reachable, repeat_noise, right_options
 from autotune.models.step_model import FEATURES, TELEMETRY, StepModel
 from autotune.search.beliefs import Beliefs
 from autotune.search.estimates import estimate_at
@@ -57,16 +57,17 @@ def _direction(start: Config, move: Config) -> int:
 def _noises(beliefs: Beliefs, codes: np.ndarray, start: Run | None) -> np.ndarray:
     """How much each configuration's repeats vary; the first of `codes` is the start."""
     if (ensemble := beliefs.ensemble) is None:
-        return np.full(len(codes), noise_of(start))
+        return np.full(len(codes), repeat_noise(start))
     noises = ensemble.noise(ensemble.look_up(codes))
     if start is not None and "noise" in start.telemetry:
-        noises[0] = noise_of(start)
+        noises[0] = repeat_noise(start)
     return noises
 
 
 def weigh_options(beliefs: Beliefs, start: Config, refused: frozenset[int] = frozenset()) -> Options:
-    """`refused` holds the identities of configurations that must not be offered."""
-    around, run = neighbourhood(beliefs, start), beliefs.run_of(start)
+    """Describes each move from `start`, and staying. `refused` holds identities that must not be offered."""
+    around = neighbourhood(beliefs, start)
+    run = beliefs.run_of(start)
     prediction = beliefs.predict(around.codes)
     least = least_gain(_noises(beliefs, around.codes, run))
     samples = beliefs.sample(around.codes, prediction)
@@ -130,7 +131,8 @@ def shares(model: StepModel, features: np.ndarray) -> np.ndarray:
 
     The others divide what is left. Progress counts most in the choice, since a harmless move wastes a run.
     """
-    right, ranked = model.probabilities(features), model.probabilities(features, _WEIGHT_IN_THE_CHOICE)
+    right = model.probabilities(features)
+    ranked = model.probabilities(features, _WEIGHT_IN_THE_CHOICE)
     utilities = _PROGRESS_SHARE * ranked[:, PROGRESS] + (1 - _PROGRESS_SHARE) * ranked[:, BEST_MOVE]
     # Among moves that are equally sure, the one that gains more at once.
     utilities += _EAGERNESS * (1 + features[:, FEATURES.index("gain")])
@@ -143,7 +145,8 @@ def shares(model: StepModel, features: np.ndarray) -> np.ndarray:
 
 
 def _telemetry_notes(run: Run) -> list[str]:
-    readings, notes = run.telemetry, []
+    readings = run.telemetry
+    notes = []
     on_device = readings.get("device_busy", 0) > 0
     if on_device and readings["device_busy"] < 0.5:
         notes.append(f"the device was busy for only {readings['device_busy']:.0%} of the time")
@@ -174,7 +177,9 @@ def _named_value(metric: str, value: float) -> str:
 
 
 def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> list[str]:
-    run, row, prediction = beliefs.run_of(start), options.rows[chosen], options.prediction
+    run = beliefs.run_of(start)
+    row = options.rows[chosen]
+    prediction = options.prediction
     if len(options.rows) == 1:
         reasons = ["no single change is left: each was slower, failed or is not allowed"]
     elif row == 0:
@@ -184,7 +189,8 @@ def _grounds(beliefs: Beliefs, start: Config, options: Options, chosen: int) -> 
         ]
     else:
         move = options.configs[chosen]
-        change, value = describe_change(start, move), estimate_at(beliefs, move, prediction, row).value
+        change = describe_change(start, move)
+        value = estimate_at(beliefs, move, prediction, row).value
         if prediction.measured[row] and value is not None:
             reasons = [f"{change} was measured, and gave {_named_value(beliefs.metric.name, value)}"]
         elif value is None or not _has_evidence(beliefs, start, move):

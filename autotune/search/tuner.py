@@ -63,7 +63,8 @@ class Tuner:
     ) -> None:
         self.objective = Objective() if objective is None else Objective.of(objective)
         self.space = space if isinstance(space, Space) else Space(space)
-        self.fingerprint, self._seed = fingerprint, seed
+        self.fingerprint = fingerprint
+        self._seed = seed
         self.objective = replace(self.objective, optional=self.space.optional)
         inputs = {name: plain(value) for name, value in (inputs or {}).items()}
         self.job = Job(workload or "", inputs, machine or this_machine().name)

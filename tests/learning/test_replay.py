@@ -142,6 +142,7 @@ def test_a_maximised_metric_is_searched_upwards_until_the_space_runs_out(tmp_pat
     [
         (["--limit", "secnds < 2"], "did you mean 'seconds'"),
         (["--limit", "seconds < 0"], "no valid run"),
+        (["--limit", "seconds <= 1.05 * default.seconds"], "do not say what the default gave"),
         (["--minimize", "seconds", "--maximize", "seconds"], "not both"),
         (["--plot", "plot.png"], "HTML"),
         (["--plot", "missing/plot.html"], "no folder missing"),

@@ -18,7 +18,8 @@ _SHORT_VISITS = 25
 # On a return visit the model's best guesses have run, and it is surer of the rest than it has cause to be.
 _SURPRISE = 2.0
 # How many inputs are weighed as the next to visit, and how many stand for all that it is to serve.
-_CANDIDATES, _REPRESENTATIVES = 60, 300
+_CANDIDATES = 60
+_REPRESENTATIVES = 300
 
 
 def contrasts(
@@ -29,7 +30,8 @@ def contrasts(
     if leader is None:
         known = list(grid.worked(number)) or np.flatnonzero(grid.allowed(number))
         leader = int(max(known, key=means.__getitem__, default=0))
-    variances, shared = covariance.diagonal(), covariance[leader]
+    variances = covariance.diagonal()
+    shared = covariance[leader]
     return (
         leader,
         means - means[leader],
@@ -51,7 +53,8 @@ class Chooser:
     """
 
     def __init__(self, grid: Grid, seed: int) -> None:
-        self._grid, self._rng = grid, np.random.default_rng(seed)
+        self._grid = grid
+        self._rng = np.random.default_rng(seed)
         # The expected improvement that each input had when last looked at. It seldom rises.
         self._gains: dict[int, float] = {}
         self._used_up: set[int] = set()
@@ -103,7 +106,8 @@ class Chooser:
 
     def _most_central(self, new: list[int], visited: list[int]) -> int:
         """The one that leaves all inputs nearest to a visited one, as in k-medoids."""
-        model, weights = self._grid.kernel_model, np.array(self._grid.weights)
+        model = self._grid.kernel_model
+        weights = np.array(self._grid.weights)
         candidates = self._rng.permutation(new)[:_CANDIDATES]
         served = np.arange(len(weights))
         if len(served) > _REPRESENTATIVES:
@@ -120,7 +124,8 @@ class Chooser:
             return self._gains.get(number, math.inf) * self._grid.weights[number]
 
         # One at random too, since a gain does rise when the model changes its mind.
-        number, current = int(self._rng.choice(numbers)), set()
+        number = int(self._rng.choice(numbers))
+        current = set()
         while number not in current:
             current.add(number)
             self._gains[number] = (self.best_on(number, ()) or (0, 0.0))[1]

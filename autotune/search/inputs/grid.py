@@ -29,10 +29,15 @@ _FITTED_ENOUGH = 100
 
 
 class Grid:
-    """Constraints and conditions may read the inputs, in place of the space's constants of the same name."""
+    """Numbers the inputs and configurations, and holds each pair's result and the model of them all.
+
+    Constraints and conditions may read the inputs, in place of the space's constants of the same name.
+    """
 
     def __init__(self, space: Space, names: Iterable[str], objective: Objective, seed: int) -> None:
-        self.names, self.objective, self._rng = list(names), objective, random.Random(seed)
+        self.names = list(names)
+        self.objective = objective
+        self._rng = random.Random(seed)
         if both := [name for name in self.names if name in space.knobs]:
             raise InputError(f"{both[0]!r} is both a knob and an input; rename one")
         self.constraints = [text for text in space.constraints if expression(text).names & {*self.names}]
@@ -57,7 +62,9 @@ class Grid:
         self._config_numbers: dict[str, int] = {}
         self._answered: dict[str, bool | None] = {}
         self._allowed: dict[int, np.ndarray] = {}
-        self._encoding, self._model, self._stale = encoding_of(self.space), SpeedModel(), True
+        self._encoding = encoding_of(self.space)
+        self._model = SpeedModel()
+        self._stale = True
         self._features = np.empty((0, 0))
         sizes = [group.columns for group in self._encoding.groups]
         self._group_columns = np.repeat(np.eye(len(sizes), dtype=bool), sizes, axis=1)
@@ -68,7 +75,7 @@ class Grid:
         self.space_on(space.constants)
 
     def space_on(self, inputs: Mapping[str, Any]) -> Space:
-        """With the knobs that are active on that input, and without the constraints that read it."""
+        """The space with the knobs that are active on that input, without the constraints that read it."""
         key = tuple(
             residual(text, {n: inputs[n] for n in self.names if n in inputs})
             for text in self.conditions.values()
@@ -105,7 +112,8 @@ class Grid:
         """Adds the input if it is new, and adds to its weight."""
         if (key := key_of(inputs)) not in self._input_numbers:
             self.check_names(inputs)
-            self._input_numbers[key], self._stale = len(self.inputs), True
+            self._input_numbers[key] = len(self.inputs)
+            self._stale = True
             self.inputs.append({name: inputs[name] for name in self.names})
             self.weights.append(0.0)
             self.space_on(inputs)
@@ -114,7 +122,8 @@ class Grid:
 
     def config_number(self, config: Config) -> int:
         if (key := key_of(config)) not in self._config_numbers:
-            self._config_numbers[key], self._stale = len(self.configs), True
+            self._config_numbers[key] = len(self.configs)
+            self._stale = True
             self.configs.append(dict(config))
         return self._config_numbers[key]
 
@@ -127,7 +136,7 @@ class Grid:
         return known
 
     def allowed_on(self, inputs: Sequence[Inputs], configs: Sequence[Config]) -> np.ndarray:
-        """(inputs, configurations). A constraint is worked out once for the values that it reads."""
+        """Whether each configuration meets the constraints on each input, with a row for each input."""
         allowed = np.ones((len(inputs), len(configs)), dtype=bool)
         for text in self.constraints:
             allowed &= self._answers(text, inputs, configs, if_open=True)
@@ -230,7 +239,7 @@ class Grid:
         return [config for config, loss in self.results.get(number, {}).items() if loss is None]
 
     def chances(self) -> np.ndarray:
-        """That each configuration works on another input; none for one that gave a wrong result."""
+        """The chance that each configuration works on another input; 0 for one that gave a wrong result."""
         chances = np.ones(len(self.configs))
         for config in self._ever_failed:
             tried = [number for number, losses in self.results.items() if config in losses]
@@ -250,7 +259,7 @@ class Grid:
 
     @property
     def kernel_model(self) -> SpeedModel:
-        """Knows where inputs lie and how alike they are. Past the first results it may not know those."""
+        """A model for telling how alike inputs are. Past the first results, its speeds may be stale."""
         if self._result_count > _NEAREST_RESULTS:
             self._model.describe(self.inputs, *self._config_features())
             if self._model.fitted_results >= _FITTED_ENOUGH:
@@ -258,7 +267,7 @@ class Grid:
         return self.model
 
     def model_near(self, number: int) -> SpeedModel:
-        """Good for that input alone, until the next call."""
+        """A model of the results nearest to that input. It holds for that one alone, until the next call."""
         model = self.kernel_model
         if self._result_count <= _NEAREST_RESULTS:
             return model

@@ -18,14 +18,20 @@ _PANEL = 12
 _FLOOR = 0.02
 
 
-class Race:
-    """A score is the weighted geometric mean of the shares of each input's best speed, or the least share."""
+class OneConfigChooser:
+    """Picks the next run of a search for one setting, and ranks the configurations that have run.
+
+    On each input, a configuration reaches some share of the best speed there. Its score is the weighted
+    geometric mean of those shares or, with `worst_case`, the least of them.
+    """
 
     def __init__(self, grid: Grid, seed: int, *, worst_case: bool) -> None:
-        self._grid, self._rng, self._worst_case = grid, np.random.default_rng(seed), worst_case
+        self._grid = grid
+        self._rng = np.random.default_rng(seed)
+        self._worst_case = worst_case
 
     def _wanted(self) -> list[int]:
-        """An input on which nothing works would rule out every configuration."""
+        """The inputs that count. One on which nothing works would rule out every configuration."""
         grid = self._grid
         return [
             number
@@ -60,13 +66,15 @@ class Race:
         """Those that have run, and are allowed and never failed on any input, best first."""
         if not (numbers := self._wanted()):
             return []
-        scores, eligible = self._scores(self._shares(numbers), numbers), self._eligible(numbers)
+        scores = self._scores(self._shares(numbers), numbers)
+        eligible = self._eligible(numbers)
         run = {config for number in numbers for config in self._grid.worked(number)}
         return sorted((config for config in sorted(run) if eligible[config]), key=lambda c: -scores[c])
 
     def choose(self, taken: Collection[Pair]) -> Pair | None:
-        """None once every other configuration has lost."""
-        grid, numbers = self._grid, self._wanted()
+        """The input and configuration to run next; None once every rival of the leader has lost."""
+        grid = self._grid
+        numbers = self._wanted()
         if not numbers:
             return None
         if leaders := self.ranked():
@@ -94,7 +102,8 @@ class Race:
         taken: Collection[Pair],
     ) -> Pair | None:
         """The rival that could be furthest ahead, on the input of the panel where that is least sure."""
-        grid, panel = self._grid, [numbers[row] for row in rows]
+        grid = self._grid
+        panel = [numbers[row] for row in rows]
         free = np.array([untried(grid, number, taken) for number in panel])
         # A lead is only known once both have run, so the leader's turn counts as one of its rival's.
         doubts = np.array([contrasts(grid, grid.model, number, leader)[2] for number in panel]) * (

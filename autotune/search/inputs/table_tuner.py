@@ -16,7 +16,7 @@ from autotune.models.threads import one_blas_thread
 from autotune.search.cutoff import Cutoff
 from autotune.search.inputs.choosing import Chooser, Pair
 from autotune.search.inputs.grid import Grid
-from autotune.search.inputs.one_config import Race
+from autotune.search.inputs.one_config import OneConfigChooser
 from autotune.search.told import read_told
 from autotune.space.space import Space
 from autotune.stats.objective import Objective
@@ -29,7 +29,11 @@ if TYPE_CHECKING:
 
 # When `settle` stops: the runs on the first input and how many fewer on each after it, the fewest and most on
 # any, and the share of the speed that another run must promise. Chosen in benchmarks/shapes.py.
-_FIRST_RUNS, _RUNS_SAVED, _FEWEST_RUNS, _MOST_RUNS, _LEAST_GAIN = 16, 3, 4, 24, 0.0008
+_FIRST_RUNS = 16
+_RUNS_SAVED = 3
+_FEWEST_RUNS = 4
+_MOST_RUNS = 24
+_LEAST_GAIN = 0.0008
 
 
 class TableTuner:
@@ -66,18 +70,21 @@ class TableTuner:
         self.objective = replace(Objective.of(objective or Objective()), optional=self.space.optional)
         self.objective.require_one("a dispatch table")
         self._fingerprint = fingerprint
-        self.workload, self.machine = workload or "", machine or this_machine().name
+        self.workload = workload or ""
+        self.machine = machine or this_machine().name
         self.grid = Grid(self.space, rows[0], self.objective, seed)
         for row, weight in zip(rows, weights, strict=True):
             self.grid.input_number(row, weight)
         self._chooser = Chooser(self.grid, seed)
         # The default's last told run on each input, for the limits that read it.
         self._defaults: dict[Job, Run] = {}
-        self.race = Race(self.grid, seed, worst_case=worst_case) if one_config else None
-        self._worst_case, self._asked = worst_case, 0
+        self.race = OneConfigChooser(self.grid, seed, worst_case=worst_case) if one_config else None
+        self._worst_case = worst_case
+        self._asked = 0
         self._pending: set[Pair] = set()
         self._skipped: set[Pair] = set()
-        self._store, self._declared = (store or Store()) if workload else None, False
+        self._store = (store or Store()) if workload else None
+        self._declared = False
         self._series: dict[str, int] = {}
         self._with_proxy = None if proxy is None else self._proxy_search(proxy, seed)
         if self._store:
@@ -193,7 +200,8 @@ class TableTuner:
         status: Status | str | None = None,
     ) -> None:
         """Records one run: the objective's value (by default, seconds), or None or NaN for a failure."""
-        grid, given = self.grid, {name: plain(item) for name, item in inputs.items()}
+        grid = self.grid
+        given = {name: plain(item) for name, item in inputs.items()}
         status, numbers = read_told(self.objective, value, metrics, status)
         grid.check_names(given)
         config = grid.space_on(given).whole(config)
@@ -221,7 +229,8 @@ class TableTuner:
         if not self._declared:
             self._declared, record = True, store.workload(self.workload) or WorkloadRecord(self.workload)
             if record.source is None:
-                space, mark = self.space.to_json(), self._fingerprint
+                space = self.space.to_json()
+                mark = self._fingerprint
                 store.save_workload(replace(record, objective=self.objective, space=space, fingerprint=mark))
 
     def observe(self, run: Run) -> None:
@@ -265,5 +274,5 @@ class TableTuner:
         """The best single setting for all inputs; None while none is allowed on all and has never failed."""
         if self._with_proxy:
             return self._with_proxy.real.best()
-        ranked = (self.race or Race(self.grid, 0, worst_case=False)).ranked()
+        ranked = (self.race or OneConfigChooser(self.grid, 0, worst_case=False)).ranked()
         return dict(self.grid.configs[ranked[0]]) if ranked else None
