@@ -86,7 +86,8 @@ def guarded_app(service: Service, *routers: APIRouter, **options: Any) -> FastAP
 
 
 def predict_routes(service: Service) -> APIRouter:
-    router, picks = APIRouter(), Picks(service.store)
+    router = APIRouter()
+    picks = Picks(service.store)
 
     @router.post(PREDICT_PATH)
     async def predict(jobs: Annotated[JobOrJobs, Body()]) -> Json:
@@ -181,7 +182,8 @@ def run_routes(service: Service) -> APIRouter:
     @router.post(UPLOAD_PATH, openapi_extra={"requestBody": {"content": {"application/octet-stream": {}}}})
     async def import_runs(request: Request, query: Annotated[ImportQuery, Query()]) -> Json:
         """Imports the file that is the body; or, from a multipart form, each `file` with those `attached`."""
-        by, uploads = actor(request.user, query.by, "api"), await uploads_in(request, query.file_name)
+        by = actor(request.user, query.by, "api")
+        uploads = await uploads_in(request, query.file_name)
         return Json(await asyncio.to_thread(service.import_uploads, *uploads, query, by))
 
     @router.delete(UPLOAD_PATH)
@@ -224,7 +226,8 @@ def sweep_routes(service: Service) -> APIRouter:
 
 
 def session_routes(service: Service) -> APIRouter:
-    router, facility = APIRouter(prefix="/v1"), service.facility
+    router = APIRouter(prefix="/v1")
+    facility = service.facility
 
     @router.post("/sessions", status_code=201)
     def start_session(body: SessionBody, request: Request) -> Json:
@@ -257,7 +260,8 @@ def session_routes(service: Service) -> APIRouter:
     @router.post("/approvals/{id}")
     def decide_approval(id: str, body: DecisionBody, request: Request) -> Json:
         """Approves or rejects a move. Whoever comes second is answered 409."""
-        by, approve = actor(request.user, body.by, "api"), body.decision == "approve"
+        by = actor(request.user, body.by, "api")
+        approve = body.decision == "approve"
         return Json(
             facility.decide(id, approve, by, whole_session=body.whole_session, note=body.note).to_json()
         )

@@ -159,7 +159,9 @@ async def _with_checked_body(scope: Scope, headers: Headers, receive: Receive) -
 
 
 async def _read_body(headers: Headers, receive: Receive, most: int) -> bytes:
-    body, announced, more = bytearray(), int(headers.get("content-length", 0)), True
+    body = bytearray()
+    announced = int(headers.get("content-length", 0))
+    more = True
     while more and max(announced, len(body)) <= most:
         message = await receive()
         if message["type"] != "http.request":

@@ -61,7 +61,10 @@ class Listener:
                 ) from None
 
     def with_free_port(self) -> "Listener":
-        """Serve binds with SO_REUSEPORT, and would silently share a port with another server."""
+        """Checks that the port is free, or takes a free one for 0.
+
+        Serve binds with SO_REUSEPORT, and would silently share a port with another server.
+        """
         try:
             family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
             with socket.create_server((self.host, self.port), family=family) as probe:
@@ -78,11 +81,11 @@ class Listener:
 
 
 @dataclass(frozen=True)
-class Server:
+class RunningServer:
     url: str
 
     def wait(self) -> None:
-        """Until the caller is interrupted, or Serve is gone."""
+        """Waits until the caller is interrupted, or Serve is gone."""
         from ray import serve
 
         head = HeadWatch()
@@ -116,7 +119,7 @@ def _checked(settings: Settings, listener: Listener) -> Settings:
 
 
 @contextmanager
-def serving(settings: Settings, listener: Listener, address: str | None = None) -> Iterator[Server]:
+def serving(settings: Settings, listener: Listener, address: str | None = None) -> Iterator[RunningServer]:
     require("gradio", "the console")
     settings = _checked(settings, listener)
     # A server that was killed may still hold its port on a cluster, until it is cleared away.
@@ -132,7 +135,7 @@ def serving(settings: Settings, listener: Listener, address: str | None = None) 
             # An embedded Ray takes Serve down with it.
             cleanup.callback(_shut_down, HeadWatch())
         _deploy(settings, listener)
-        yield Server(listener.url)
+        yield RunningServer(listener.url)
 
 
 def _shut_down(head: HeadWatch) -> None:

@@ -23,7 +23,7 @@ _SPEC_SECONDS = 1.0
 
 
 def definition(name: str, store: Store) -> object:
-    """All but its runs that an answer about this workload rests on."""
+    """What an answer about this workload rests on, apart from its runs."""
     workload = find_target(name, store, trusted=False)
     return workload and (workload.spec, fingerprint(workload)), store.workload(name), store.machines()
 
@@ -32,9 +32,12 @@ class _Basis:
     """What one workload's picks rest on. When any of it changes, a new one takes its place."""
 
     def __init__(self, name: str, store: Store) -> None:
-        self._name, self._store, self._checked = name, store, time.monotonic()
+        self._name = name
+        self._store = store
+        self._checked = time.monotonic()
         # Reading the store again for each job would cost half as much as predicting.
-        self._snapshot, self._learned = Snapshot(store, name), load_learned(store)
+        self._snapshot = Snapshot(store, name)
+        self._learned = load_learned(store)
         self._definition = definition(name, store)
         # Looking the name up for each job would cost more than predicting.
         self._workload = workload_to_open(name, store, trusted=False)

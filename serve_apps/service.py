@@ -125,7 +125,7 @@ class Service:
     def table(
         self, workload: str, inputs: Mapping[str, str], machine: str | None, most_configs: int
     ) -> Table:
-        """The last few are kept: one can take many seconds to fit, and is first shown, then downloaded."""
+        """A dispatch table. The last few are kept, since one is slow to fit and is shown, then downloaded."""
         basis = repr((Sweeps(self.store).revision(workload), definition(workload, self.store)))
         return _table(self.store.home, workload, tuple(inputs.items()), machine, most_configs, basis)
 

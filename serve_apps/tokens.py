@@ -51,7 +51,8 @@ class Tokens:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._names, self._read_at = read_tokens(path), time.monotonic()
+        self._names = read_tokens(path)
+        self._read_at = time.monotonic()
 
     def name_for(self, authorization: str) -> str | None:
         """Programs send `Bearer TOKEN`; browsers send the token as the password of Basic authentication."""

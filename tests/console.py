@@ -1,21 +1,64 @@
 """What a person does in the console."""
 
+from contextlib import contextmanager, suppress
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
+from live_server import TOKENS
 
 from autotune.bundled.serve_apps.console.navigation import GROUPS
 
-expect = pytest.importorskip("playwright.sync_api").expect
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
 
 HOSTILE = "<img src=x onerror=alert(1)>{{7*7}}${7*7}"
+_WAIT_UNTIL_QUIET = """() => new Promise((resolve) => {
+  let timer;
+  // On a machine so busy that the page's polls leave no gap, it goes on after this long.
+  setTimeout(resolve, 30000);
+  const restart = () => {
+    clearTimeout(timer);
+    if (!document.body.classList.contains("at-busy")) timer = setTimeout(finish, 250);
+  };
+  const observer = new MutationObserver(restart);
+  const finish = () => resolve(observer.disconnect());
+  observer.observe(document.body, { attributeFilter: ["class"] });
+  restart();
+})"""
 
 
 def settle(page):
-    """Waits until a whole poll has come and gone with no other request open."""
-    with page.expect_response("**/run/predict*"):
-        pass
-    expect(page.locator("body.at-busy")).to_have_count(0)
+    """Waits until no request has been open for a moment, since the answer to one often starts the next."""
+    page.evaluate(_WAIT_UNTIL_QUIET)
+
+
+def sign_in(page, server, name):
+    """Gives a token as the password, which the browser then remembers.
+
+    Playwright's own `http_credentials` would turn the browser's cache off, and make each reload slow.
+    """
+    page.goto(server.url.replace("://", f"://user:{TOKENS[name]}@") + "/manifest.json")
+
+
+@contextmanager
+def dismissing_password_prompts(page):
+    """A request that is refused its password waits until the browser's prompt is answered."""
+    devtools = page.context.new_cdp_session(page)
+
+    def answer(method, **options):
+        def send(event):
+            # A request may still be under way when the block ends.
+            with suppress(playwright.Error):
+                devtools.send(method, {"requestId": event["requestId"], **options})
+
+        return send
+
+    cancel = {"response": "CancelAuth"}
+    devtools.on("Fetch.requestPaused", answer("Fetch.continueRequest"))
+    devtools.on("Fetch.authRequired", answer("Fetch.continueWithAuth", authChallengeResponse=cancel))
+    devtools.send("Fetch.enable", {"handleAuthRequests": True})
+    yield
+    devtools.detach()
 
 
 def shown(page):
@@ -69,10 +112,8 @@ def offered(page, label):
     box = page.get_by_label(label, exact=True)
     box.click()
     expect(page.get_by_role("listbox")).to_be_visible()
-    names = [
-        option.get_attribute("aria-label")
-        for option in page.get_by_role("listbox").get_by_role("option").all()
-    ]
+    options = page.get_by_role("listbox").get_by_role("option")
+    names = options.evaluate_all("(options) => options.map((option) => option.ariaLabel)")
     box.blur()
     return names
 

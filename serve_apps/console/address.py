@@ -53,7 +53,7 @@ def _control_value(box: Any, text: str) -> Any:
 
 
 class Address:
-    """Make it last, when every view has said what it keeps in the address."""
+    """Ties the page to its address. Make it last, when every view has said what it keeps there."""
 
     def __init__(self, page: Page, blocks: gr.Blocks, tabs: gr.Tabs, bar: gr.HTML) -> None:
         self._page = page

@@ -159,7 +159,8 @@ def mount_console(app: FastAPI, service: Service) -> FastAPI:
     async def manifest() -> dict[str, str]:
         return {"name": "autotune", "start_url": "/ui/"}
 
-    blocks, scripts = _build(service), (markup.SCRIPT, Path(__file__).with_name("page.js"))
+    blocks = _build(service)
+    scripts = (markup.SCRIPT, Path(__file__).with_name("page.js"))
     # No event uses Gradio's queue, whose thousand polls a second would disturb timed runs.
     blocks._queue.sleep_when_free = blocks._queue.progress_update_sleep_when_free = 60
     return gr.mount_gradio_app(

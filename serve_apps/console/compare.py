@@ -20,7 +20,8 @@ def build(page: Page) -> None:
         transfer = gr.HTML()
         cards = gr.HTML()
         with gr.Row():
-            agreement, ranking = new_plot(), new_plot()
+            agreement = new_plot()
+            ranking = new_plot()
     page.keep_in_address(against=against)
 
     def draw(values: Values) -> Updates:

@@ -1,9 +1,11 @@
 """Dispatch: which configuration serves which inputs on the chosen machine, and the table as a file."""
 
+import shlex
 from urllib.parse import urlencode
 
 import gradio as gr
 
+from autotune.core.errors import InputError
 from autotune.reports import markup
 from autotune.reports.dispatch import DispatchMap, file_name
 from autotune.tables.table import MOST_CONFIGS, SUFFIXES
@@ -60,7 +62,17 @@ def build(page: Page) -> None:
             return without_table(markup.notice(complaint, "bad"))
         if len(inputs) > _MOST_INPUTS_UNASKED and values[asked] != workload:
             return without_table(heading + markup.hint(f"{len(inputs):,} inputs take a while to fit."), True)
-        drawn = DispatchMap(page.service.table(workload, {}, machine, limit), inputs)
+        try:
+            table = page.service.table(workload, {}, machine, limit)
+        except InputError as error:
+            # Its advice names options of the command line, for which this view has no fields.
+            advice = markup.join(
+                f"It goes by the objective of the workload's latest sweep, and {error}. ",
+                markup.code(f"autotune table {shlex.quote(workload)}"),
+                " takes another objective.",
+            )
+            raise Nothing(f"No table of {workload} can be shown here", advice) from None
+        drawn = DispatchMap(table, inputs)
         first, first_update = keep_or_first(values[across], drawn.axes)
         second, second_update = keep_or_first(values[up], drawn.axes, but=first)
         query = urlencode({"workload": workload, "machine": machine, "most_configs": limit})

@@ -16,12 +16,14 @@ def listen(
     outputs: Iterable[Any] = (),
     **options: Any,
 ) -> Any:
-    """The handler gets its inputs' values as one dict by component, and returns its updates likewise."""
+    """Calls a handler on the server. It gets the inputs' values, and returns its updates, by component."""
     defaults = {
         # Plain requests, so that a slow handler holds up nobody else's.
         "queue": False,
         "trigger_mode": "always_last",
         "show_progress": "hidden",
+        # Even hidden, progress is sent to every output so far on each request, which slows the page down.
+        "show_progress_on": [],
         "api_visibility": "undocumented",
     }
     return gr.on(triggers, handler, set(inputs) or None, list(dict.fromkeys(outputs)), **(defaults | options))
@@ -32,7 +34,7 @@ def in_browser(triggers: Any, script: str, inputs: Iterable[Any] = (), outputs: 
 
 
 def show_meanwhile(triggers: Any, output: gr.HTML, text: str) -> None:
-    """Until a slow handler of the event replaces it. Call this first: Gradio runs handlers in turn."""
+    """Shows a text until a slow handler replaces it. Call this first, since Gradio runs handlers in turn."""
     in_browser(triggers, f"() => {json.dumps(markup.notice(text))}", outputs=[output])
 
 

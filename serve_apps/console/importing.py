@@ -31,7 +31,8 @@ _FOR_TABLES = {
     "ok": ("Status that means ok", "passed"),
     "decimal": ("Decimal mark", ". or ,"),
 }
-_REPLACE, _ATTACHED = "Replace earlier imports", "Files that they refer to"
+_REPLACE = "Replace earlier imports"
+_ATTACHED = "Files that they refer to"
 _LABELS = {name: label for name, (label, _) in (_USUAL | _FOR_TABLES).items()} | {"replace": _REPLACE}
 _FORM = Markup("""<form class="at-card">
 <h3 class="at-heading">Import runs</h3>
@@ -85,7 +86,8 @@ def build(page: Page, message: gr.HTML) -> None:
         answer = json.loads(sent["answer"])
         if "error" in answer:
             return {refusal: markup.notice(reworded(answer["error"], _LABELS), "bad")}
-        job, names = answer["job"], list(answer["workloads"])
+        job = answer["job"]
+        names = list(answer["workloads"])
         chosen = page.picker.show(Job(**job)) if job else page.picker.choose(names[0] if names else None)
         return {**chosen, message: _report(answer), refusal: ""}
 

@@ -36,7 +36,7 @@ def _field(name: str, knob: Knob, config: Config) -> dict[str, Any]:
 
 
 class KnobForm:
-    """`box` holds what is shown, and nothing else is sent. See knobs.js."""
+    """The form, which knobs.js draws. `box` holds its whole state as JSON."""
 
     def __init__(self) -> None:
         self.box = gr.HTML(

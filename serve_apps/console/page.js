@@ -36,6 +36,11 @@
     }
   };
 
+  // Gradio copies every component's properties at each change, one plain value at a time. Those need no copy,
+  // and the browser's own function is slow enough on them to hold up each click.
+  const clone = window.structuredClone;
+  window.structuredClone = (value, options) => (typeof value === "object" ? clone(value, options) : value);
+
   // The controls that a person has set, and that therefore stand in the address. See address.py.
   window.atChosen = new Set();
 

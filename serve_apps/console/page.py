@@ -73,7 +73,9 @@ class Kept:
 
 class Page:
     def __init__(self, service: Service, picker: Picker, name: gr.Textbox) -> None:
-        self.service, self.picker, self.name = service, picker, name
+        self.service = service
+        self.picker = picker
+        self.name = name
         self.open_tab = hidden_text()
         # Changes whenever the audit log does.
         self.revision = hidden_text()
@@ -152,7 +154,8 @@ class View:
     """A part of a tab, which gives way to a message when it cannot be drawn."""
 
     def __init__(self, page: Page, title: str) -> None:
-        self._page, self._title = page, title
+        self._page = page
+        self._title = title
         # Changes whenever it is to be drawn.
         self._request = hidden_text()
         self.message = gr.HTML(elem_classes="at-message")
@@ -172,7 +175,8 @@ class View:
 
         All of those go through one listener, so a slow answer to an earlier state cannot come last.
         """
-        page, picker = self._page, self._page.picker
+        page = self._page
+        picker = self._page.picker
 
         def handle(values: Values) -> Updates:
             try:

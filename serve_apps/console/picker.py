@@ -37,7 +37,7 @@ def parse_pairs(text: str | None) -> dict[str, str]:
 
 
 class Picker:
-    """Its choices are suggestions: the server checks whatever is sent, as it does for the API."""
+    """The fields that choose a job. The server checks whatever they send, as it does for the API."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -54,7 +54,8 @@ class Picker:
 
     def job(self, values: Mapping[Any, Any]) -> dict[str, Any]:
         """The fields of a JobBody."""
-        inputs, machine = parse_pairs(values[self.inputs]), values[self.machine] or None
+        inputs = parse_pairs(values[self.inputs])
+        machine = values[self.machine] or None
         return {"workload": values[self.workload] or "", "inputs": inputs, "machine": machine}
 
     def open(self, values: Mapping[Any, Any]) -> OpenJob:
@@ -80,10 +81,15 @@ class Picker:
     def choose(
         self, name: str | None, inputs: str | None = None, machine: str | None = None
     ) -> dict[Any, Any]:
-        """What is not given is that of the workload's fullest job, and the workload is the latest used."""
+        """Gives the updates that choose a job.
+
+        With no name, it is the workload that was used last. Inputs or a machine that are not given are those
+        of the workload's job with the most runs.
+        """
         if not name:
             return self.show(job) if (job := self._first_job()) else self.choose(self._recorded_names()[0])
-        jobs, (description, declared) = self._jobs(name), self._declared(name)
+        jobs = self._jobs(name)
+        (description, declared) = self._declared(name)
         fitting = [job for job in jobs if machine in (None, job.machine)]
         # An address that names a machine is a whole one, so it may be of a job that has no inputs.
         if inputs is None and machine is not None and any(not job.inputs for job in fitting):
@@ -122,7 +128,8 @@ class Picker:
 
     def _jobs(self, name: str) -> list[Job]:
         """This machine's first, then the fullest."""
-        here, counts = this_machine().name, self._service.store.jobs(name)
+        here = this_machine().name
+        counts = self._service.store.jobs(name)
         return [c.job for c in sorted(counts, key=lambda c: (c.job.machine != here, -c.runs))]
 
     def _recorded_names(self) -> list[str]:

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from autotune.core.decision import Decision
 from autotune.core.errors import InputError
+from autotune.core.run import Run
 from autotune.core.values import Config, key_of
 from autotune.facility.policy import ApprovalPolicy, Level
 from autotune.jobs.answers import prediction
@@ -15,6 +16,7 @@ from autotune.jobs.jobs import OpenJob
 from autotune.jobs.suggestions import portable_command
 from autotune.reports import markup
 from autotune.reports.card import what_to_run
+from autotune.stats.capacity import at_its_level
 
 from ..schemas import AskBody
 from . import links
@@ -34,20 +36,34 @@ _IN_A_SESSION = {
 }
 
 
+def _measured(job: OpenJob) -> dict[str, Run]:
+    """The job's results by configuration. One with a ramp is found both with its level and without."""
+    measured: dict[str, Run] = {}
+    for run in job.runs():
+        result = at_its_level(run)
+        measured[key_of(run.config)] = result
+        measured[key_of(result.config)] = result
+    return measured
+
+
+def _runners_up(pick: Decision, measured: dict[str, Run]) -> list[list[Markup]]:
+    rows = []
+    for other in pick.runners_up[:_MOST_OPTIONS]:
+        run = measured.get(key_of(other["config"]))
+        config = run.config if run else other["config"]
+        if config != pick.config:
+            rows.append([markup.changes(config, pick.config), result_text(other.get("expected"), run)])
+    return rows
+
+
 def _pick(job: OpenJob, pick: Decision, policy: ApprovalPolicy) -> Markup:
-    measured = {key_of(run.config): run for run in job.runs()}
+    measured = _measured(job)
     figures = {
         "Chance within 5% of best": f"{pick.confidence:.0%}" if pick.expected else markup.muted("unknown"),
         **estimate_tiles(pick.expected, pick.failure_risk, measured.get(key_of(pick.config))),
         "In a session": _IN_A_SESSION[policy.judge(pick)[0]],
     }
-    rows = [
-        [
-            markup.changes(other["config"], pick.config),
-            result_text(other.get("expected"), measured.get(key_of(other["config"]))),
-        ]
-        for other in pick.runners_up[:_MOST_OPTIONS]
-    ]
+    rows = _runners_up(pick, measured)
     return markup.card(
         markup.heading(
             markup.join("System 1's pick ", markup.badge("familiar" if pick.familiar else "unfamiliar"))
@@ -94,7 +110,8 @@ def _answer(answer: dict[str, Any], asked: AskBody) -> Markup:
 
 
 def build(page: Page) -> None:
-    service, picker = page.service, page.picker
+    service = page.service
+    picker = page.picker
     view = View(page, TITLE)
     with view.body:
         with gr.Row():

@@ -82,9 +82,11 @@ def no_runs(job: OpenJob, tab: str) -> Nothing:
         return Nothing(f"The runs of {job.job} are stale", advice)
     title = f"Nothing is recorded for {job.job}"
     if others := [other for other in recorded if other.inputs == job.job.inputs]:
-        lead, names = "It ran on another machine: ", [other.machine for other in others]
+        lead = "It ran on another machine: "
+        names = [other.machine for other in others]
     elif others := sorted(recorded, key=lambda other: other.machine != job.job.machine):
-        lead, names = "It ran with other inputs: ", list(map(str, others[:_MOST_OFFERED]))
+        lead = "It ran with other inputs: "
+        names = list(map(str, others[:_MOST_OFFERED]))
     else:
         start = links.link("Start a session", links.SESSIONS)
         return Nothing(

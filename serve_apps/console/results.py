@@ -48,7 +48,7 @@ def _sweep_link(job: OpenJob) -> Markup:
 
 
 class ObjectiveChoice:
-    """Among those that the job was tuned for. It shows only where there are several."""
+    """Chooses among the objectives that the job was tuned for. It shows only where there are several."""
 
     def __init__(self) -> None:
         self.box = gr.Dropdown([], label="Tuned for", allow_custom_value=True, visible=False)
@@ -73,7 +73,8 @@ def build(page: Page) -> None:
         summary = gr.HTML()
         frontier = new_plot()
         with gr.Row():
-            progress, importance = new_plot(), new_plot()
+            progress = new_plot()
+            importance = new_plot()
         with gr.Row():
             across = gr.Dropdown([], label="Heat map: across", allow_custom_value=True)
             down = gr.Dropdown([], label="Heat map: down", allow_custom_value=True)

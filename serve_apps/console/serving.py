@@ -35,7 +35,8 @@ _HOW_TO_FILL = (
 
 
 def _choice(results: Results, trade_off: TradeOff) -> Markup:
-    objective, chosen = trade_off.objective, trade_off.chosen(results.runs)
+    objective = trade_off.objective
+    chosen = trade_off.chosen(results.runs)
     closest = objective.closest(results.runs)
     if (run := chosen or (closest and results.like(closest))) is None:
         return Markup("")

@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 from commandline import autotune, autotune_json
 from histories import BEST, SIZES, record, tuner
+from typer.testing import CliRunner
 
 from autotune.cli.advise import show_evaluation
+from autotune.cli.main import make_app
 from autotune.core.errors import AutotuneError
 from autotune.learning import learn as learning
 from autotune.learning.learn import last_evaluation, learn
@@ -78,13 +82,18 @@ def test_a_damaged_model_is_set_aside_with_a_warning(caplog):
     assert "run `autotune learn`" in caplog.text
 
 
+def printed(*arguments):
+    """Runs a command in this process, which has already imported the models' slow libraries."""
+    return CliRunner().invoke(make_app(), arguments, catch_exceptions=False).stdout
+
+
 def test_predict_on_the_command_line():
     record()
-    pick = autotune_json("predict", *JOB)
+    pick = json.loads(printed("predict", "--json", *JOB))
     assert (pick["config"], pick["familiar"]) == (BEST, True)
     assert 0.85 < pick["confidence"] <= 1
     assert all(isinstance(reason, str) for reason in pick["reasons"])
-    shown = autotune("predict", *JOB, "--machine", "other").stdout
+    shown = printed("predict", *JOB, "--machine", "other")
     assert all(part in shown for part in ("tile=32", "unfamiliar", "never run on other", "runners-up"))
 
 
@@ -94,13 +103,13 @@ def test_decide_on_the_command_line():
     assert (move["config"], move["stop"]) == (BEST, False)
     assert move["options"][0] == {"config": BEST, "probability": move["confidence"]}
     at_best = [part for name, value in BEST.items() for part in ("--set", f"{name}={value}")]
-    assert "stop here" in autotune("decide", *JOB, *at_best).stdout
+    assert "stop here" in printed("decide", *JOB, *at_best)
     assert "tile" in autotune("decide", *JOB, "--set", "tiel=8", status=2).stderr
 
 
 def test_learn_on_the_command_line():
     record(sizes=SIZES[:2])
-    shown = autotune("learn").stdout
+    shown = printed("learn")
     assert "Learned from 2 recorded jobs" in shown
     assert "speed of the pick    100.0% of the best" in shown
     assert last_evaluation(Store())["jobs"] == 2

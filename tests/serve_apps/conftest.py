@@ -1,6 +1,8 @@
+from urllib.parse import urlsplit
+
 import pytest
 from browser import browser_page
-from live_server import TOKENS, LiveServer
+from live_server import LiveServer
 
 
 @pytest.fixture(scope="session")
@@ -18,11 +20,15 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def page(server):
     """It ends with its module, since Playwright keeps an event loop running in this thread."""
-    with browser_page(http_credentials={"username": "", "password": TOKENS["bob"]}) as opened:
+    from console import sign_in
+
+    with browser_page() as opened:
+        sign_in(opened, server, "bob")
         opened.goto(server.url)
         opened.get_by_label("Signed in as").wait_for()
         opened.locator(".at-groups").wait_for()
         yield opened
     # The browser logs each refusal, and some tests provoke one.
     assert [error for error in opened.errors if "Failed to load resource" not in error] == []
-    assert all(url.startswith((server.url, "data:", "blob:")) for url in opened.urls)
+    requested = [urlsplit(url) for url in opened.urls if not url.startswith(("data:", "blob:"))]
+    assert {(url.hostname, url.port) for url in requested} == {("127.0.0.1", server.port)}

@@ -8,6 +8,7 @@ from commandline import autotune_json
 from console import (
     HOSTILE,
     choose,
+    dismissing_password_prompts,
     expect,
     follow,
     import_files,
@@ -15,6 +16,7 @@ from console import (
     open_tab,
     settle,
     shown,
+    sign_in,
     wait_for_address,
 )
 from live_server import TOKENS, until
@@ -342,13 +344,16 @@ def test_a_manifest_is_imported_with_its_traces(page, tmp_path):
 def test_a_revoked_token_signs_the_page_out_and_works_once_it_is_given_again(page, server):
     kept = server.tokens.read_text()
     try:
-        server.tokens.write_text(f'alice = "{TOKENS["alice"]}"\n')
-        expect(page.get_by_role("alert")).to_contain_text("You are signed out")
+        with dismissing_password_prompts(page):
+            server.tokens.write_text(f'alice = "{TOKENS["alice"]}"\n')
+            expect(page.get_by_role("alert")).to_contain_text("You are signed out")
         expect(page.get_by_label("Signed in as")).to_be_hidden()
     finally:
         server.tokens.write_text(kept)
         until(lambda: server.client("bob").get("/v1/sessions").is_success)
-    page.reload()
+    address = page.url
+    sign_in(page, server, "bob")
+    page.goto(address)
     expect(page.get_by_label("Signed in as")).to_have_value("bob")
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(shown(page)).to_contain_text("2 of 2 traces")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from commandline import autotune_json
-from console import choose, expect, follow, offered, open_tab, query_of, settle, shown, wait_for_address
+from console import choose, expect, follow, offered, open_tab, query_of, settle, wait_for_address
 from live_server import until
 
 from autotune.core.curve import Curve, Load
@@ -17,6 +17,7 @@ from autotune.facility.state import Event
 from autotune.stats.objective import Objective
 from autotune.stats.points import Point
 from autotune.stats.verdict import SearchSummary, Verdict
+from autotune.store.records import WorkloadRecord
 from autotune.store.store import Store
 from autotune.store.sweep_record import Sweep
 from autotune.store.sweeps import Sweeps
@@ -107,22 +108,6 @@ def test_a_swept_file_can_be_read_in_every_view_but_not_run(page, server, packed
     assert server.api.post("/v1/predict", json=job | {"inputs": {"file": "other.log"}}).status_code == 400
 
 
-def test_on_a_phone_nothing_is_off_screen_or_squeezed(page, packed):
-    page.set_viewport_size({"width": 375, "height": 700})
-    try:
-        page.goto(page.url.partition("?")[0] + f"?sweep={packed[1]}")
-        copy = shown(page).get_by_role("button", name="Copy").first
-        expect(copy).to_be_visible()
-        until(lambda: copy.bounding_box()["x"] + copy.bounding_box()["width"] <= 375, 10)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        chip = open_tab(page, "Playground").locator("td .at-chip").first
-        assert chip.bounding_box()["height"] < 30
-    finally:
-        page.set_viewport_size({"width": 1280, "height": 900})
-        page.reload()
-        page.locator(".at-groups").wait_for()
-
-
 @pytest.fixture(scope="module")
 def recorded(page, server):
     """Jobs whose names begin alike. Only `size=2048` ran tile=4, which would be the best anywhere."""
@@ -138,6 +123,19 @@ def recorded(page, server):
         for tile in ran
     )
     until(lambda: "ds1/mat" in offered(page, "Workload"))
+
+
+def test_dispatch_says_why_a_frontier_has_no_table(page, server):
+    store = Store(server.home)
+    store.add_all(
+        Run(Job("both", {"n": n}, "rack"), {"tile": tile}, metrics={"seconds": n / tile, "joules": tile})
+        for n in (1, 2)
+        for tile in (1, 2)
+    )
+    store.save_workload(WorkloadRecord("both", Objective.of([Objective(), Objective("joules")])))
+    tab = follow(page, tab="Dispatch", workload="both")
+    expect(tab).to_contain_text("needs one objective")
+    expect(tab).to_contain_text("autotune table both takes another objective")
 
 
 def test_what_is_typed_or_linked_is_the_job_that_is_shown_and_downloaded(page, recorded):
@@ -219,3 +217,23 @@ def test_the_audit_log_can_be_searched_and_paged(page, server):
     expect(tab.locator("tbody tr")).to_have_count(1)
     wait_for_address(page, containing="ERIN", before=None)
     assert [entry["by"] for entry in server.get("/v1/audit", containing="erin find")] == ["erin"]
+
+
+def test_on_a_phone_nothing_is_off_screen_or_squeezed(page, packed):
+    """It comes last, since it leaves the page narrow."""
+
+    def wait_until_shown(selector, condition):
+        # Looked up and measured in one step, since the view may be drawn again at any time.
+        page.wait_for_function(
+            f"""() => {{
+              const shown = [...document.querySelectorAll("{selector}")].find((each) => each.offsetParent);
+              const box = shown?.getBoundingClientRect();
+              return box && {condition};
+            }}"""
+        )
+
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(page.url.partition("?")[0] + f"?sweep={packed[1]}")
+    wait_until_shown(".at-copyable button", "box.right <= 375 && document.documentElement.scrollWidth <= 375")
+    expect(open_tab(page, "Playground")).to_contain_text("Runners-up differ in")
+    wait_until_shown("td .at-chip", "box.height < 30")

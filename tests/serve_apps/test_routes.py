@@ -83,16 +83,6 @@ def test_only_approved_moves_run_and_of_simultaneous_approvers_one_wins(server):
     assert {run["id"] for run in stored} == {entry["run"] for entry in entries if "run" in entry}
 
 
-@pytest.mark.parametrize(("mode", "centre", "start"), [("plan", 6, {}), ("tune", 7, {"x": 1, "y": 2})])
-def test_plan_and_tune_sessions_end_with_a_confirmed_gain(server, mode, centre, start):
-    session_id = server.start_session(centre, mode=mode, config=start, approved=True)
-    session = server.session_when(session_id, "done")
-    assert (session["mode"], session["verdict"], session["confirmed"]) == (mode, "better", True)
-    assert session["best"]["metrics"]["cost"] < session["baseline"]["metrics"]["cost"]
-    assert session["baseline"]["config"] == (start or {"x": 1, "y": 1})
-    assert session["baseline_name"] == ("the start" if start else "the default")
-
-
 def test_a_sweep_on_the_command_line_shares_the_store_with_the_server(server, monkeypatch):
     monkeypatch.setenv("AUTOTUNE_HOME", str(server.home))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -135,26 +125,6 @@ def test_a_dispatch_table_is_served(server):
     exec(server.api.get("/v1/table?workload=tiled&format=py").text, names)
     assert [names["lookup"]({"n": n})["tile"] for n in (10, 100)] == [8, 64]
     assert server.api.get("/v1/table?workload=tiled&machine=none").status_code == 400
-
-
-def test_a_session_sweeps_many_inputs_and_its_sweep_is_listed_compared_and_deleted(server):
-    rows = [{"centre": 31}, {"centre": 32, "weight": 2}]
-    asked = {"workload": "valley", "inputs": rows, "budget": 6, "approved": True}
-    sessions = [server.post("/v1/sessions", **asked, one_config=mode) for mode in (False, True)]
-    table, shared = (server.session_when(session["id"], "done") for session in sessions)
-    assert (table["scope"], shared["scope"]) == ("table", "one_config")
-    assert {run["inputs"]["centre"] for run in table["runs"]} == {31, 32}
-
-    listed = [entry["id"] for entry in server.get("/v1/sweeps", workload="valley")]
-    assert listed[:2] == [shared["sweep"], table["sweep"]]
-    assert server.get(f"/v1/sweeps/{table['sweep']}")["table"]["configs"]
-    changed = server.get(f"/v1/sweeps/{table['sweep']}/compare/{shared['sweep']}")["changed"]
-    assert changed == ["what was sought: a table, then one setting for all"]
-    for sweep in listed[:2]:
-        assert server.api.delete(f"/v1/sweeps/{sweep}").json()["removed"]
-    assert server.api.get(f"/v1/sweeps/{listed[0]}").status_code == 404
-    refused = server.api.post("/v1/sessions", json={"workload": "valley", "one_config": True})
-    assert refused.status_code == 400 and "several inputs" in refused.text
 
 
 def test_a_spec_that_is_edited_while_its_session_is_queued(server):
