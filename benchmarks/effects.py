@@ -1,6 +1,7 @@
 """How well a winner is trimmed, through the real session: python -m benchmarks.effects [SWEEPS]
 
-A job has 30 switches, of which three count. Each sweep has a budget of 40 runs.
+A job has 30 switches, of which three count. Each sweep has a budget of 40 runs. In the last problem the
+switches interact, and the budget is 60.
 """
 
 import math
@@ -8,7 +9,7 @@ import random
 import statistics
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,9 @@ from .simulation import FormulaRunner, run_on, simulated_job
 _SWITCHES = [f"s{number}" for number in range(30)]
 _BUDGET = 40
 _SWEEPS = 40
+# For the switches that interact: the budget, and the noise of a quiet machine.
+_BUDGET_FOR_FLAGS = 60
+_QUIET = 0.005
 # For each problem: the speed-ups of the three switches, and the noise.
 PROBLEMS: dict[str, tuple[Sequence[float], str]] = {
     "1.3x, 1.2x and 1.1x": ((1.3, 1.2, 1.1), "log-normal, 2%"),
@@ -72,6 +76,44 @@ def trimmed(speedups: Sequence[float], noise: Noise, seed: int, *, trim: bool = 
     )
 
 
+def like_a_compiler(seed: int) -> Callable[[Config], float]:
+    """Gives the speed of a job whose switches interact, as a compiler's flags do.
+
+    One switch nearly doubles the speed. Three more give 10%, 4% and 1.5%, but only beside it. Where one of
+    the two largest is off, a few other switches count. Every switch also gains or loses about 0.2%.
+    """
+    rng = random.Random(seed)
+    large, medium, small, slight, *others = rng.sample(_SWITCHES, len(_SWITCHES))
+    layout = {name: rng.gauss(0, 0.002) for name in _SWITCHES}
+    without_large = {name: rng.gauss(0, 0.1) for name in rng.sample(others, 3)}
+    without_medium = {name: rng.gauss(0, 0.05) for name in rng.sample(others, 3)}
+
+    def speed(config: Config) -> float:
+        def total(gains: Mapping[str, float]) -> float:
+            return sum(gain for name, gain in gains.items() if config[name])
+
+        if not config[large]:
+            return math.exp(total(layout) + total(without_large))
+        gains = {large: 0.6, medium: 0.1, small: 0.04, slight: 0.015}
+        lost = 0.0 if config[medium] else min(total(without_medium), 0.03)
+        return math.exp(total(layout) + total(gains) + lost)
+
+    return speed
+
+
+def trimmed_flags(seed: int) -> tuple[int, float, float]:
+    """Gives the changes that stay, their share of the best speed that was seen, and the runs added."""
+    rng = random.Random(seed)
+    speed = like_a_compiler(seed)
+    runner = FormulaRunner(lambda config: 10 * rng.lognormvariate(0, _QUIET) / speed(config))
+    with tempfile.TemporaryDirectory() as home:
+        job = simulated_job("flags", {name: [False, True] for name in _SWITCHES}, Store(Path(home)))
+        result = run_on(runner, job, budget=_BUDGET_FOR_FLAGS, seed=seed, early_stop=False)
+    config = result.config or {}
+    best = max(speed(order.config) for order in runner.orders[:_BUDGET_FOR_FLAGS])
+    return sum(config.values()), speed(config) / best, result.answer.search.trimming_runs / _BUDGET_FOR_FLAGS
+
+
 def _line(found: Sequence[Trimmed]) -> str:
     def mean(name: str) -> float:
         return statistics.fmean(getattr(each, name) for each in found)
@@ -90,6 +132,13 @@ def main() -> None:
         for trim in (True, False):
             found = [trimmed(speedups, NOISES[noise], seed, trim=trim) for seed in range(count)]
             print(f"{name}{'' if trim else ', --no-trim'}: {_line(found)}", flush=True)
+
+    changes, speeds, added_runs = zip(*map(trimmed_flags, range(count)), strict=True)
+    print(
+        f"switches that interact: changes {statistics.fmean(changes):.1f} (at most {max(changes)}), "
+        f"speed {statistics.fmean(speeds):.1%} (at least {min(speeds):.1%}), "
+        f"runs added {statistics.fmean(added_runs):.2f}"
+    )
 
 
 if __name__ == "__main__":

@@ -35,6 +35,8 @@ _MOST_RUNS_APART = 5
 _ERRORS_OF_NO_LOSS = 1.25
 _ERRORS_OF_A_LOSS = 2.5
 _ERRORS_TO_RULE_OUT = 2.5
+# The loss that passes grows with the changes undone, up to this many. It is then about 2.5%.
+_CHANGES_THAT_ADD_UP = 6
 # Stalls that so few runs outlast are too rare to mislead the model.
 _RARE_STALLS = 3
 # A version is not cut short until it takes this many times as long as the baseline.
@@ -97,10 +99,16 @@ class Ablations:
     def can_afford(self, runs: int) -> bool:
         return self.runs + runs * len(self._panel) <= self._allowance
 
-    @property
-    def least_loss(self) -> float:
-        """A smaller loss does not count. In a metric that never varies, any does."""
-        return 0.0 if self.noise.is_exact else LEAST_REAL
+    def _least_loss(self, config: Config, against: Config) -> float:
+        """The smallest loss between the two that counts. In a metric that never varies, any loss does.
+
+        A change that does nothing still moves the code and the data a little, and the search has kept
+        the lucky side of each. So undoing many of them may cost more than undoing one.
+        """
+        if self.noise.is_exact:
+            return 0.0
+        differences = sum(config[knob] != against.get(knob) for knob in config)
+        return LEAST_REAL * math.sqrt(min(differences, _CHANGES_THAT_ADD_UP))
 
     def problem(self, config: Config) -> str:
         """Why it is no answer, whatever its speed. Empty if no reason is known."""
@@ -289,7 +297,7 @@ class Ablations:
         found = self.loss(config, against)
         if found is None or not self._has_floor(against):
             return "unsure"
-        is_a_loss = found.loss > max(self.least_loss, _ERRORS_OF_A_LOSS * found.error)
+        is_a_loss = found.loss > max(self._least_loss(config, against), _ERRORS_OF_A_LOSS * found.error)
         # One slow run may be the first stall that is seen.
         if (
             is_a_loss
@@ -297,7 +305,7 @@ class Ablations:
             and not self.may_have_stalled(config, against)
         ):
             return "worse"
-        passes = max(self.least_loss, min(_ERRORS_OF_NO_LOSS * found.error, WORTH_RUNS))
+        passes = max(self._least_loss(config, against), min(_ERRORS_OF_NO_LOSS * found.error, WORTH_RUNS))
         is_ruled_out = found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS
         has_enough = min(self.count(config), self.count(against)) >= self.enough_runs(fewest)
         return "as_good" if found.loss <= passes and is_ruled_out and has_enough else "unsure"
@@ -307,5 +315,7 @@ class Ablations:
         found = self.loss(config, against)
         if found is None or not self._has_floor(against):
             return False
-        is_small = found.loss <= max(self.least_loss, min(_ERRORS_OF_A_LOSS * found.error, WORTH_RUNS))
+        is_small = found.loss <= max(
+            self._least_loss(config, against), min(_ERRORS_OF_A_LOSS * found.error, WORTH_RUNS)
+        )
         return is_small and found.loss + _ERRORS_TO_RULE_OUT * found.error < MATTERS

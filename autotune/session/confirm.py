@@ -157,7 +157,10 @@ class Confirmation:
             race.left_out = self.trimming.ablations.new_cases.difference(*self.trimmed.values())
 
     def _in_place_of(self, leader: Candidate, standings: Standings) -> Candidate:
-        """The leader, trimmed. A trimmed winner stays until one with more changes is measurably better."""
+        """Gives the leader, trimmed, or an earlier trimmed winner that has fewer changes and is close to it.
+
+        Trimming gives up a little speed on purpose, so the untrimmed rivals are often slightly ahead.
+        """
         if self.trimming is None:
             return leader
         own = self.trimmed.get(leader)
@@ -168,7 +171,7 @@ class Confirmation:
         for holder in filter(self.rounds.stands, reversed(self.trimmed.values())):
             entrant = standings.of(holder[0].config)
             is_smaller = len(changes_of(holder[0].config)) < len(changes_of(leader[0].config))
-            if entrant and is_smaller and not scores.beats(standings.front[0], entrant):
+            if entrant and is_smaller and not scores.beats(standings.front[0], entrant, WORTH_RUNS):
                 return holder
         return leader
 

@@ -187,13 +187,13 @@ class Scores:
         by_noise = critical_t(_DECISIVE, self.noise.freedom) * self.noise.ordinary * self._error(one, other)
         return self.lead(one, other) + math.hypot(by_noise, self._scores[one].bad_luck)
 
-    def beats(self, one: Entrant, other: Entrant) -> bool:
+    def beats(self, one: Entrant, other: Entrant, least_lead: float = LEAST_REAL) -> bool:
         """Whether it is measurably better. In an exact metric, any difference counts."""
         lead = self.lead(one, other)
         if self.noise.is_exact or lead <= 0:
             return lead > 0
         by_noise = critical_t(_DECISIVE, self.noise.freedom) * self.noise.ordinary * self._error(one, other)
-        return lead > max(LEAST_REAL, by_noise, self._scores[other].bad_luck)
+        return lead > max(least_lead, by_noise, self._scores[other].bad_luck)
 
 
 def _block_offsets(cells: Iterable[dict[Hashable, list[float]]]) -> dict[Hashable, float]:

@@ -22,10 +22,14 @@ _PRIOR_ODDS = 0.1
 _RIDGE = 0.02
 # No fit is trusted beyond this standard deviation.
 _LEAST_NOISE = 0.003
-# A run that is this far behind the best counts half: effects add up only near the winner.
-_FAR_BEHIND = 0.5
+# A run that is this far behind the best counts half, since effects add up only near the winner. The runs
+# are fitted once for each. The wide fit finds large effects, and the narrow one those that they would drown.
+_FAR_BEHIND = (0.5, 0.05)
 # The search ends at a size whose best explanation is this much less likely than the best, as a logarithm.
 _HOPELESS = 5.0
+
+# For each input, the configurations that ran on it, with their losses.
+Runs = Sequence[Sequence[tuple[Config, float]]]
 
 
 def _progress(value: Any, before: Any, after: Any) -> float:
@@ -36,26 +40,27 @@ def _progress(value: Any, before: Any, after: Any) -> float:
 
 
 class Screening:
-    """`runs` has the configurations of each input, with their losses. `origin` has a value for every knob."""
+    """Gives each of the winner's `changes` a chance of helping. `origin` has a value for every knob."""
 
-    def __init__(
-        self, runs: Sequence[Sequence[tuple[Config, float]]], origin: Config, changes: Config
-    ) -> None:
+    def __init__(self, runs: Runs, origin: Config, changes: Config) -> None:
         self._origin = origin
         self._changes = changes
+        self._fits = [self._fit(runs, far_behind) for far_behind in _FAR_BEHIND]
+        helping = np.max([chances @ (coefficients > 0) for chances, coefficients in self._fits], axis=0)
+        # For each change, the chance that it helps, by the fit that gives it most.
+        self.chances: dict[str, float] = dict(zip(changes, helping.tolist(), strict=False))
+
+    def _fit(self, runs: Runs, far_behind: float) -> tuple[np.ndarray, np.ndarray]:
         terms = []
         gains = []
         for on_input in filter(None, runs):
             rows = np.array([self._terms(config) for config, _ in on_input])
             losses = np.array([loss for _, loss in on_input])
-            weights = 1 / (1 + ((losses - losses.min()) / _FAR_BEHIND) ** 2)
+            weights = 1 / (1 + ((losses - losses.min()) / far_behind) ** 2)
             # Each input has a level of its own.
             terms.append(np.sqrt(weights)[:, None] * (rows - np.average(rows, 0, weights)))
             gains.append(np.sqrt(weights) * (np.average(losses, 0, weights) - losses))
-        self._chances, self._coefficients = _explanations(np.concatenate(terms), np.concatenate(gains))
-        helping = self._chances @ (self._coefficients > 0)
-        # For each change, the chance that it helps.
-        self.chances: dict[str, float] = dict(zip(changes, helping.tolist(), strict=False))
+        return _explanations(np.concatenate(terms), np.concatenate(gains))
 
     def _terms(self, config: Config) -> list[float]:
         """A term for each change; then one for each knob, if it is at neither end of a change."""
@@ -68,8 +73,10 @@ class Screening:
     def most_telling(self, configs: Sequence[Config], winner: Config) -> Config:
         """The one on whose distance from the winner the explanations disagree most."""
         steps = np.array([self._terms(config) for config in configs]) - self._terms(winner)
-        predicted = self._coefficients @ steps.T
-        spreads = self._chances @ np.abs(predicted - self._chances @ predicted)
+        spreads = np.zeros(len(configs))
+        for chances, coefficients in self._fits:
+            predicted = coefficients @ steps.T
+            spreads += chances @ np.abs(predicted - chances @ predicted)
         return configs[int(spreads.argmax())]
 
 

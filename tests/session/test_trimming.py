@@ -84,6 +84,22 @@ def test_small_gains_that_add_up_are_kept(job):
     assert len(changed(result)) >= 7
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_slight_gains_go_although_an_untrimmed_rival_is_then_ahead(job, seed):
+    """On a quiet machine, six changes of 0.3% each add up to a loss that shows. `spare` does nothing."""
+    rng = random.Random(seed)
+
+    def seconds(config):
+        slight = sum(config[name] for name in "cdefgh")
+        return 10 / (1 + config["b"]) * 0.997**slight * rng.gauss(1, 0.001)
+
+    equals = [ALL_ON | {"spare": value} for value in range(8)]
+    result, _ = swept(job(knobs=SWITCHES | {"spare": list(range(8))}), seconds, first=equals, budget=9)
+    assert changed(result) == "b"
+    # One trimming is enough. The rivals are not each trimmed in turn.
+    assert result.answer.search.trimming_runs <= 18
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_heavy_noise_does_not_cost_a_gain(job, seed):
     rng = random.Random(seed)
