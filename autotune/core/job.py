@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from autotune.core.values import Inputs, digest_of, format_config
+from autotune.core.values import Inputs, digest_of, format_config, format_value, key_of, parse_value
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,14 @@ class Job:
     def __str__(self) -> str:
         inputs = f" ({format_config(self.inputs)})" if self.inputs else ""
         return f"{self.workload}{inputs} on {self.machine}"
+
+    def has_input(self, name: str, value: Any) -> bool:
+        """Whether an input has this value. The value may be given as text, as on a command line."""
+        if name not in self.inputs:
+            return False
+        own = self.inputs[name]
+        spellings = (key_of(value), key_of(parse_value(format_value(value))))
+        return key_of(own) in spellings or str(own) == value
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -12,7 +12,7 @@ from typing import Any
 
 from autotune.core.errors import AutotuneError, InputError, unknown_name
 from autotune.core.run import Run
-from autotune.core.values import format_value, key_of, parse_value
+from autotune.core.values import format_value
 from autotune.files.output import FileKind, output_file
 from autotune.formats.own_table import write_csv, write_parquet
 from autotune.formats.t4 import write_t4
@@ -110,8 +110,7 @@ def select_runs(
         recorded = [job for job in jobs if name in job.inputs]
         if not recorded:
             raise unknown_name("input", name, sorted({known for job in jobs for known in job.inputs}))
-        spellings = (key_of(value), key_of(parse_value(str(value))))
-        jobs = [j for j in recorded if key_of(j.inputs[name]) in spellings or str(j.inputs[name]) == value]
+        jobs = [job for job in recorded if job.has_input(name, value)]
         if not jobs:
             values = dict.fromkeys(format_value(job.inputs[name]) for job in recorded)
             raise unknown_name(f"value of {name}", value, values)

@@ -5,7 +5,6 @@ from typing import Any
 
 from autotune.core.errors import InputError, unknown_name
 from autotune.core.run import Run
-from autotune.core.values import format_value, key_of, parse_value
 from autotune.jobs.names import find_target
 from autotune.jobs.projects import stored_name
 from autotune.jobs.recorded import recorded_knobs
@@ -71,8 +70,7 @@ def list_runs(
     for name, value in inputs.items():
         if name not in known:
             raise unknown_name("input", name, sorted(known))
-        spellings = {key_of(value), key_of(parse_value(format_value(value)))}
-        jobs = [job for job in jobs if key_of(job.inputs.get(name)) in spellings]
+        jobs = [job for job in jobs if job.has_input(name, value)]
     jobs = [job for job in jobs if machine in (None, job.machine)]
     found = [run for name in names for run in store.runs(name, [job for job in jobs if job.workload == name])]
     wanted = (at_its_level(run) for run in found if repeats or run.phase == "search")

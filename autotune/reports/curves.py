@@ -1,13 +1,12 @@
 """The curves of a ramp: latency against throughput at each level of load, for the best and the baseline."""
 
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autotune.core.curve import Curve
 from autotune.core.errors import shorten
 from autotune.core.values import format_value
-from autotune.reports.labels import figure
+from autotune.reports.labels import figure, first_match
 from autotune.space.expressions import expression
 from autotune.stats.capacity import medians
 from autotune.stats.gauge import by_level
@@ -70,14 +69,14 @@ class Curves:
         maximized = [
             goal.metric for goal in verdict.objective.goals if goal.maximize and goal.metric in names
         ]
-        throughput = maximized[0] if maximized else _first_match(_THROUGHPUTS, names) or knob
+        throughput = maximized[0] if maximized else first_match(_THROUGHPUTS, names, knob)
         names = [name for name in names if name != throughput]
         for sides in filter(None, map(comparison_sides, verdict.objective.limits)):
             bound = expression(sides[1])
             if sides[0] in names and bound.names <= verdict.job.inputs.keys():
                 return cls(knob, throughput, sides[0], float(bound(verdict.job.inputs)), lines)
         limited = [name for name in names if name in verdict.objective.names]
-        return cls(knob, throughput, _first_match(_LATENCIES, limited or names) or "seconds", None, lines)
+        return cls(knob, throughput, first_match(_LATENCIES, limited or names, "seconds"), None, lines)
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """The headings and rows, for a terminal."""
@@ -146,10 +145,6 @@ class Curves:
 def curve_plot(verdict: Verdict) -> "Figure | None":
     curves = Curves.of(verdict)
     return curves.plot() if curves else None
-
-
-def _first_match(patterns: tuple[str, ...], names: list[str]) -> str | None:
-    return next((name for pattern in patterns for name in names if re.search(pattern, name)), None)
 
 
 def _levels_to_show(line: Line) -> list[float]:

@@ -65,3 +65,8 @@ def file_stem(job: Job) -> str:
     """Its key tells apart jobs whose names differ only in what a file name cannot hold."""
     words = "-".join(map(format_value, [job.workload, *job.inputs.values(), job.machine]))
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', words).strip('-')[:100]}-{job.key[:6]}".lstrip("-")
+
+
+def first_match(patterns: Sequence[str], names: Sequence[str], otherwise: str) -> str:
+    """Chooses the metric to show: the first name that fits the earliest pattern."""
+    return next((name for pattern in patterns for name in names if re.search(pattern, name)), otherwise)

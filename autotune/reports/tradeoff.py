@@ -1,6 +1,5 @@
 """Two metrics against each other under a limit, such as a model server's energy and latency."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,14 +12,15 @@ from autotune.formats.vocabulary import more_is_better
 from autotune.jobs.suggestions import portable_command
 from autotune.reports import plots
 from autotune.reports.card import MOST_POINTS, frontier_table
+from autotune.reports.labels import first_match
 from autotune.reports.results import Results
 from autotune.space.expressions import expression
 from autotune.stats.objective import AnyRun, Objective, comparison_sides
 from autotune.stats.points import Point
 
 # What to show first, when the objective does not say.
-_COSTS = (r"(energy|joules)_per_token", "throughput|per_sec", "joules", "^seconds$", "")
-_LATENCIES = (r"median_itl", r"itl|tpot|ttft|latency", "^seconds$", "watts", "")
+_COSTS = (r"(energy|joules)_per_token", "throughput|per_sec", "joules", "^seconds$")
+_LATENCIES = (r"median_itl", r"itl|tpot|ttft|latency", "^seconds$", "watts")
 
 
 def metrics_of(runs: Sequence[Run]) -> list[str]:
@@ -43,10 +43,6 @@ def stated_limit(stated: Objective, metric: str) -> float | None:
     return None
 
 
-def _first_match(patterns: Sequence[str], names: Sequence[str]) -> str:
-    return next(name for pattern in patterns for name in names if re.search(pattern, name))
-
-
 @dataclass(frozen=True)
 class TradeOff:
     metric: str
@@ -65,14 +61,14 @@ class TradeOff:
             return cls(stated.metric, stated.metrics[1], None, stated)
         names.sort(key=lambda name: name in USAGE_METRICS)
         says_little = stated.metric not in names or (stated.metric == "seconds" and not stated.limits)
-        metric = _first_match(_COSTS, names) if says_little else stated.metric
+        metric = first_match(_COSTS, names, names[0]) if says_little else stated.metric
         names.remove(metric)
         limited = (name for limit in stated.limits for name in sorted(expression(limit).names))
         for name in limited:
             bound = stated_limit(stated, name)
             if name in names and bound is not None:
                 return cls(metric, name, bound, stated)
-        return cls(metric, _first_match(_LATENCIES, names), None, stated)
+        return cls(metric, first_match(_LATENCIES, names, names[0]), None, stated)
 
     @property
     def is_incidental(self) -> bool:
