@@ -103,9 +103,13 @@ def test_the_commands_print_what_the_page_shows(page, ending, tmp_path):
         r"checksum \d+|expected \d+|Output was (?:not )?verified|^ok: wrote|^wrong:", re.MULTILINE
     )
     for command, shown in steps:
-        done = subprocess.run(
-            command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=240
-        )
+        # Status 3 says that the machine was too noisy to tell. A user would run the command again.
+        for _ in range(4):
+            done = subprocess.run(
+                command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=240
+            )
+            if done.returncode != 3:
+                break
         assert facts.findall(done.stdout) == facts.findall(shown), f"{command}\n{done.stdout}{done.stderr}"
         # The gate may rightly say `slower` when other tests begin to load the machine.
         assert done.returncode == done.stdout.startswith(("wrong:", "slower:")), done.stderr

@@ -27,7 +27,7 @@ needs_lammps = pytest.mark.skipif(
 @needs_lammps
 def test_a_sweep_measures_and_verifies_real_runs():
     before = set(FOLDER.iterdir())
-    result = autotune_json("sweep", "lammps", *SMALL, "--budget", 2, "--no-trim")
+    result = autotune_json("sweep", "lammps", *SMALL, "--budget", 2, "--no-confirm")
     assert [run["status"] for run in result["runs"]] == ["ok", "ok"]
     assert 0 < result["best"]["metrics"]["loop_seconds"] < result["best"]["metrics"]["seconds"]
     assert set(FOLDER.iterdir()) == before

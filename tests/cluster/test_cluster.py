@@ -80,7 +80,7 @@ options = {{"address": {cluster.address!r}, "machine": "big"}}
 assert autotune.sweep(etl, **options).config == {{"wait": 0.001}}
 assert autotune.best_config("etl", machine="big") == {{"wait": 0.001}}
 example = {str(ROOT / "configs/examples/matmul.toml")!r}
-result = autotune.sweep(example, inputs={{"n": 128}}, budget=2, **options)
+result = autotune.sweep(example, inputs={{"n": 128}}, budget=2, trim=False, **options)
 assert [run.ok for run in result.runs] == [True, True], result
 """
     (tmp_path / "mine.py").write_text(program)
