@@ -38,6 +38,10 @@ _METERED = ("joules", "mean_watts", "peak_watts")
 _MOST_WARMUP_CALLS = 3
 _WARMUP_SHARE = 0.2
 _LEAST_TIMED_SHARE = 0.1
+# A call that raises the process's peak memory by this much is not counted, within the two limits.
+_GROWTH_GB = 0.001
+_MOST_LEFT_OUT = 10
+_MOST_SECONDS_LEFT_OUT = 0.3
 # How long the call on scrambled buffers may take, against the slowest timed one.
 _PROBE_FACTOR = 10
 _PROBE_SECONDS = 2.0
@@ -150,10 +154,18 @@ def _measure_rank(trial: Trial, function: Function, local_rank: int, watchdog: W
     return warned if calls.watch.changes_inputs else outcome
 
 
+def _may_leave_out(calls: list[float], untimed_seconds: float, trial: Trial) -> bool:
+    """Whether calls of these times can be spared. A function that leaks never stops growing."""
+    seconds = sum(calls) + untimed_seconds
+    return trial.allowance > 0 and len(calls) <= _MOST_LEFT_OUT and seconds < _MOST_SECONDS_LEFT_OUT
+
+
 def _time(
     trial: Trial, calls: Calls, ranks: OneRank, helpers: usage.HelperMeter, cores: int, watchdog: Watchdog
 ) -> Outcome:
     samples: list[float] = []
+    # An allocator may grow its heap over the first calls. They pay for fresh pages, which later ones do not.
+    left_out: list[float] = []
     communicated = ranks.communication_seconds
     least_seconds = trial.allowance * _LEAST_TIMED_SHARE
     calls.untimed_seconds = prepared = 0.0
@@ -164,16 +176,25 @@ def _time(
         while not repeats.enough(
             samples, trial, most=_MOST_REPEATS, least_seconds=least_seconds, untimed=prepared
         ):
-            samples.append(calls.timed())
+            peak_before_gb = usage.own_quick_peak_gb()
+            sample = calls.timed()
+            growth_gb = ranks.slowest(usage.own_quick_peak_gb() - peak_before_gb)
             prepared = ranks.slowest(calls.untimed_seconds) if calls.prepares else 0.0
+            if growth_gb > _GROWTH_GB and _may_leave_out([*left_out, sample], prepared, trial):
+                left_out.append(sample)
+                calls.cpu_seconds.pop()
+            else:
+                samples.append(sample)
+    every_call = [*left_out, *samples]
     timed = time.perf_counter() - began - calls.untimed_seconds
     helpers.read(now=True)
     cpu_seconds = statistics.median(calls.cpu_seconds[-len(samples) :])
-    cpu_seconds += (of_helpers := max(helpers.cpu_seconds() - helpers_before, 0) / len(samples))
+    cpu_seconds += (of_helpers := max(helpers.cpu_seconds() - helpers_before, 0) / len(every_call))
     seconds = statistics.median(samples)
     peak_gb = max(calls.peak_gb, helpers.peak_gb)
-    telemetry = repeats.timing_telemetry(samples, cpu_seconds * len(samples) / timed, cores)
-    telemetry["communication_share"] = min(1.0, (ranks.communication_seconds - communicated) / sum(samples))
+    telemetry = repeats.timing_telemetry(samples, cpu_seconds * len(every_call) / timed, cores)
+    communicating = ranks.communication_seconds - communicated
+    telemetry["communication_share"] = min(1.0, communicating / sum(every_call))
     telemetry |= {"peak_memory_gb": peak_gb, **(helpers.telemetry if of_helpers else {})}
     metrics = {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_memory_gb": peak_gb}
     outcome = Outcome(metrics=metrics, samples=tuple(samples))

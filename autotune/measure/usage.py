@@ -53,10 +53,13 @@ def _in_gigabytes(max_rss: int) -> float:
     return max_rss / _KB_PER_GB / (1 if _LINUX else 1024)
 
 
+def own_quick_peak_gb() -> float:
+    """This process's peak memory, by a call that is cheap enough to make between timed runs."""
+    return _in_gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
 def own_peak_gb() -> float:
-    return _gigabytes("self", "status", "VmHWM") or _in_gigabytes(
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    )
+    return _gigabytes("self", "status", "VmHWM") or own_quick_peak_gb()
 
 
 def reset_own_peak() -> None:

@@ -129,3 +129,10 @@ def test_references_of_nothing_from_the_first_release(function):
         assert not holds_nothing(summarise(value)) and not holds_nothing(as_released(summarise(value)))
     outcome = function("return object()", expected=as_released(summarise(object())))
     assert (outcome.status, outcome.result) == ("ok", None)
+
+
+def test_calls_in_which_the_heap_still_grows_are_not_timed(function):
+    """As with an allocator that takes fresh pages for its first calls. The later calls take no time."""
+    body = "if len(state) < 6: state[len(state)] = b'x' * 2**22; time.sleep(0.01)\nreturn 1"
+    outcome = function(body, allowance=10, repeats=3)
+    assert min(outcome.samples) < 0.01
