@@ -15,8 +15,21 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("steady")
 
-# Tests that share a costly fixture, or that hold every core against a time limit, stay in one process.
-_TOGETHER = {"serve_apps": "served", "questions": "served", "cluster": "timed", "test_faults.py": "timed"}
+# Sweeps take turns on the cores, so a test with long trials holds up any other that has trials. Each of the
+# two processes therefore begins with a lane of folders and files, in this order. Any other file goes to the
+# first process that is free.
+_LANES = {
+    # Tests that run few trials or none. Then the server's, which share a trained classifier with `questions`.
+    "computing": [
+        *("core", "space", "stats", "store", "formats", "models", "search", "learning", "tables", "adapters"),
+        *("kernels", "session/test_noise.py", "questions", "serve_apps"),
+    ],
+    # Tests with long trials. Then those that hold every core against a time limit.
+    "timing": [
+        *("test_recipes.py", "test_manual.py", "apps", "measure/server", "session/test_with_a_proxy.py"),
+        *("session/test_faults.py", "session/test_many_inputs.py", "cluster"),
+    ],
+}
 
 
 def pytest_sessionstart():
@@ -24,12 +37,21 @@ def pytest_sessionstart():
     compileall.compile_dir(Path(__file__).parents[1] / "autotune", quiet=2)
 
 
+def _place(item):
+    """Gives a test's group, and its rank within the group."""
+    for lane, parts in _LANES.items():
+        for rank, part in enumerate(parts):
+            if item.path.is_relative_to(Path(__file__).parent / part):
+                return lane, rank
+    return item.path.stem, 0
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    places = {item: _place(item) for item in items}
+    items.sort(key=places.get)
     for item in items:
-        group = _TOGETHER.get(item.path.name) or _TOGETHER.get(item.path.parent.name, item.path.stem)
-        if not item.get_closest_marker("xdist_group"):
-            item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(places[item][0]))
 
 
 @pytest.fixture(autouse=True)

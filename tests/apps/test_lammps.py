@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 from applications import FOLDER, trial_of
-from commandline import autotune_json
+from benches import sweep_here
 
 from autotune.workloads import catalog
 
 HNS = Path(catalog.find_installed("lammps").resolve_inputs()["folder"])
-SMALL = [f"--input={setting}" for setting in ("x=1", "y=1", "z=1", "steps=1")]
+SMALL = {"x": 1, "y": 1, "z": 1, "steps": 1}
 
 
 def has_reaxff():
@@ -27,16 +27,16 @@ needs_lammps = pytest.mark.skipif(
 @needs_lammps
 def test_a_sweep_measures_and_verifies_real_runs():
     before = set(FOLDER.iterdir())
-    result = autotune_json("sweep", "lammps", *SMALL, "--budget", 2, "--no-confirm")
-    assert [run["status"] for run in result["runs"]] == ["ok", "ok"]
-    assert 0 < result["best"]["metrics"]["loop_seconds"] < result["best"]["metrics"]["seconds"]
+    result = sweep_here("lammps", SMALL, budget=2, confirm=False)
+    assert [run.status for run in result.runs] == ["ok", "ok"] and result.verified
+    assert 0 < result.best.metrics["loop_seconds"] < result.best.metrics["seconds"]
     assert set(FOLDER.iterdir()) == before
 
 
 @needs_lammps
 def test_two_ranks_share_one_simulation(tmp_path):
     folder = shutil.copytree(HNS, tmp_path / "my input")
-    trial = trial_of("lammps", tmp_path, {"folder": str(folder), "x": 1, "y": 1, "z": 1, "steps": 1}, ranks=2)
+    trial = trial_of("lammps", tmp_path, {"folder": str(folder), **SMALL}, ranks=2)
     done = subprocess.run(trial.program.argv, cwd=FOLDER, capture_output=True, text=True, check=True)
     assert done.stdout.count("on 2 procs for 1 steps with 304 atoms") == 1
 

@@ -72,7 +72,6 @@ def test_one_setting_shows_the_input_that_got_slower(spec):
     assert [row["inputs"] for row in result["inputs"] if row["slower"]] == [{"n": 16}]
 
 
-@pytest.mark.xdist_group("timed")
 @pytest.mark.skipif(this_machine().cores < 2, reason="needs two cores")
 def test_inputs_run_side_by_side_within_their_own_knob_values(tmp_path):
     (spec := tmp_path / "par.toml").write_text("""

@@ -42,7 +42,6 @@ def test_a_sweep_runs_each_configuration_and_its_runs_export_and_import(tmp_path
         assert {repr(run.config) for run in read_file(tmp_path / name).runs} == {repr(r.config) for r in runs}
 
 
-@pytest.mark.xdist_group("served")
 def test_a_question_may_name_a_conditional_knob(tmp_path, home, trained_home):
     shutil.copytree(trained_home / "questions", home / "questions")
     (tmp_path / "job.toml").write_text(JOB)
