@@ -78,7 +78,7 @@ def test_each_kind_of_failure_is_recorded_as_such_and_the_sweep_goes_on(write, r
 
 def test_a_timeout_leaves_no_process_behind_not_even_a_daemon(write, tmp_path, runner):
     script = "sleep 600 & echo $! >> pids\n(setsid sleep 600 & echo $! >> pids)\necho $$ >> pids\nsleep $1\n"
-    spec = 'run = "sh fork.sh {wait}"\ntimeout = "1.5s"\nknobs = { wait = [0, 600] }'
+    spec = 'run = "sh fork.sh {wait}"\ntimeout = "1.5s"\nrepeats = 2\nknobs = { wait = [0, 600] }'
     assert statuses(sweep_here(write(spec, fork_sh=script), runner=runner, confirm=False), "wait") == {
         0: "ok",
         600: "timeout",
