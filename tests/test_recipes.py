@@ -82,7 +82,10 @@ def test_a_cargo_release_profile(tmp_path):
 
 @needs("java", "javac")
 def test_jvm_flags_against_memory(tmp_path):
-    result, answer = Recipe("jvm", tmp_path).sweep("--budget 2 --try 'collector=Serial heap_mb=64'")
+    recipe = Recipe("jvm", tmp_path)
+    spec = recipe.folder / "jvm.toml"
+    spec.write_text("repeats = 1\n" + spec.read_text())
+    result, answer = recipe.sweep("--budget 2 --try 'collector=Serial heap_mb=64'")
     assert result["verified"] and statuses(result) == {"ok"}
     smallest = min(result["frontier"], key=lambda point: point["metrics"]["peak_memory_gb"])
     assert smallest["config"]["heap_mb"] == 64

@@ -72,7 +72,7 @@ def test_the_python_api_tunes_the_c_example_and_a_function_of_its_own(cluster, t
     program = f"""
 import time, autotune
 
-@autotune.register(knobs={{"wait": [0.04, 0.001]}}, inputs={{"rows": 3}})
+@autotune.register(knobs={{"wait": [0.04, 0.001]}}, inputs={{"rows": 3}}, repeats=3)
 def etl(config, inputs):
     return lambda: time.sleep(config["wait"]) or list(range(inputs["rows"]))
 

@@ -64,7 +64,7 @@ def projects(tmp_path):
 
 def sweep_cost():
     options = {"knobs": {"x": [2, 1, 4]}, "metrics": {"cost": r"\d+"}, "minimize": "cost", "name": "job"}
-    return autotune.sweep("sh cost {x}", **options)
+    return autotune.sweep("sh cost {x}", repeats=1, **options)
 
 
 def test_two_projects_with_one_command_share_nothing(projects, monkeypatch, tmp_path):
@@ -109,7 +109,7 @@ def test_after_a_variable_changes_nothing_is_reused(monkeypatch):
     def sweep(sign, **options):
         monkeypatch.setenv("SIGN", sign)
         options |= {"knobs": {"x": [2, 1]}, "metrics": {"t": ".+"}, "minimize": "t", "name": "job"}
-        return autotune.sweep("echo $((9 + $SIGN * {x}))", shell=True, **options)
+        return autotune.sweep("echo $((9 + $SIGN * {x}))", shell=True, repeats=1, **options)
 
     assert sweep("1").config == {"x": 1}
     monkeypatch.delenv("SIGN")
@@ -146,7 +146,7 @@ def test_an_output_that_is_given_its_sources_date_counts_as_written(tmp_path):
         (tmp_path / name).write_text(name.replace("out", "2"))
         os.utime(tmp_path / name, (0, 0))
     (tmp_path / "job.toml").write_text(
-        "run = 'cp -p {x} out'\nknobs.x = [2, 1]\nobjective.minimize = 'cost'\n"
+        "run = 'cp -p {x} out'\nrepeats = 2\nknobs.x = [2, 1]\nobjective.minimize = 'cost'\n"
         "metrics.cost = { regex = '.', file = 'out' }"
     )
     result = autotune.sweep(tmp_path / "job.toml")
