@@ -64,7 +64,7 @@ def projects(tmp_path):
 
 def sweep_cost():
     options = {"knobs": {"x": [2, 1, 4]}, "metrics": {"cost": r"\d+"}, "minimize": "cost", "name": "job"}
-    return autotune.sweep("sh cost {x}", repeats=1, **options)
+    return autotune.sweep("sh cost {x}", **options)
 
 
 def test_two_projects_with_one_command_share_nothing(projects, monkeypatch, tmp_path):
@@ -109,7 +109,7 @@ def test_after_a_variable_changes_nothing_is_reused(monkeypatch):
     def sweep(sign, **options):
         monkeypatch.setenv("SIGN", sign)
         options |= {"knobs": {"x": [2, 1]}, "metrics": {"t": ".+"}, "minimize": "t", "name": "job"}
-        return autotune.sweep("echo $((9 + $SIGN * {x}))", shell=True, repeats=1, **options)
+        return autotune.sweep("echo $((9 + $SIGN * {x}))", shell=True, **options)
 
     assert sweep("1").config == {"x": 1}
     monkeypatch.delenv("SIGN")
